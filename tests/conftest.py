@@ -1,0 +1,37 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.project import Folder
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def server():
+    """An OpenAI-compatible server on loopback."""
+    from tests.support.chat_server import ChatServer
+
+    with ChatServer() as running:
+        yield running
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project."""
+    root = tmp_path / "a project"
+    root.mkdir()
+    made = Folder(root)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def project(folder, server):
+    """A project whose default provider, `main`, is the test server."""
+    folder.env["TEST_API_KEY"] = server.key
+    folder.main = {"type": "openai", "base_url": server.url, "api_key": "${TEST_API_KEY}", "model": "test"}
+    folder.configure(providers={"main": folder.main})
+    return folder

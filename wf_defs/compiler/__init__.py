@@ -1,0 +1,1 @@
+"""Turns checked pipelines into Dagster definitions, and runs them."""

@@ -1,0 +1,1 @@
+"""What all kinds of step share: order, items, attempts, reuse, events and the result."""

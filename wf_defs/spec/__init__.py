@@ -1,0 +1,1 @@
+"""What users write, and the checks on it. Nothing here imports Dagster."""

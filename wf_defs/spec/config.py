@@ -1,0 +1,69 @@
+"""The models of wf.yaml."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from wf_resources.providers.base import Price, ProviderSettings
+from wf_resources.settings import Settings
+from wf_resources.values import Json
+
+
+class Agent(Settings):
+    """A provider with a role."""
+
+    provider: str
+    model: str | None = None
+    system: str | None = None
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    params: dict[str, Json] = Field(default_factory=dict)
+    price: Price | None = None
+    """For a model that costs other than the provider's own."""
+    shared: list[str] = Field(default_factory=list)
+    env: list[str] = Field(default_factory=list)
+
+
+class Workspace(Settings):
+    path: str
+    access: Literal["read", "write"] = "read"
+
+
+class Embedding(Settings):
+    provider: str | None = None
+    """None: the model runs in process."""
+    model: str | None = None
+
+
+class Store(Settings):
+    key: str | None = None
+    singleton: bool = False
+    fields: Json = None
+    json_schema: Json = Field(None, alias="schema")
+    """Once loaded, the JSON Schema itself, whether it came from `fields`, a file or inline."""
+    embedding: Embedding | None = None
+    description: str | None = None
+
+
+class Storage(Settings):
+    """Where state lives when machines share it. By default it is all in `.wf/`."""
+
+    database: str | None = None
+    artifacts: str | None = None
+    queue: str | None = None
+
+
+class Config(Settings):
+    pipelines: list[str] = Field(default_factory=lambda: ["pipelines"])
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    """Once loaded, never empty, and each entry is of its type's own class."""
+    agents: dict[str, Agent] = Field(default_factory=dict)
+    workspaces: dict[str, Workspace] = Field(default_factory=dict)
+    stores: dict[str, Store] = Field(default_factory=dict)
+    secrets: list[str] = Field(default_factory=list)
+    hooks: list[str] = Field(default_factory=list)
+    storage: Storage = Field(default_factory=Storage)
+
+    def agent(self, name: str) -> Agent:
+        """A provider's name also serves as an agent."""
+        return self.agents.get(name) or Agent(provider=name)

@@ -1,0 +1,20 @@
+"""One runner for each kind of step. `repeat`, `call` and `approve` steer the run, so the engine has those."""
+
+from typing import Any
+
+from wf_defs.steps.base import StepRunner
+from wf_resources.plugins import Table
+
+RUNNERS: Table[type[StepRunner[Any]]] = Table(
+    "wf.steps",
+    {
+        "prompt": "wf_defs.steps.prompt:PromptRunner",
+        "template": "wf_defs.steps.template:TemplateRunner",
+        "python": "wf_defs.steps.function:FunctionRunner",
+        "run": "wf_defs.steps.command:CommandRunner",
+        "read": "wf_defs.steps.read:ReadRunner",
+        "write": "wf_defs.steps.write:WriteRunner",
+        "match": "wf_defs.steps.match:MatchRunner",
+        "store": "wf_defs.steps.store:StoreRunner",
+    },
+)

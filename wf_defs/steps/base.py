@@ -1,0 +1,133 @@
+"""What a kind of step implements, and what the engine gives it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from wf_defs.spec.steps import Step
+from wf_resources.values import Json
+
+if TYPE_CHECKING:
+    from wf_defs.spec.config import Config
+    from wf_defs.spec.shapes import Shape
+    from wf_resources.providers.base import Observer, Provider
+    from wf_resources.secrets import Secrets
+    from wf_resources.stores import Stores
+    from wf_resources.workspace.guard import Guard
+
+Scope = Mapping[str, Json]
+"""The names that templates see: `inputs`, `steps`, `input`, `item` and so on. Never `secrets`."""
+
+
+@dataclass(frozen=True)
+class Services:
+    """The project and its resources, as one run sees them."""
+
+    project: Path
+    config: Config
+    secrets: Secrets
+    providers: Mapping[str, Provider[Any]]
+    guard: Guard
+    stores: Stores
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """Where a step stands in its run."""
+
+    services: Services
+    observer: Observer
+    run_id: str
+    pipeline: str
+    key: str
+    """Unique in the run: the step's id, with its round and its callers."""
+    shape: Shape | None
+    preview: bool
+    trial: bool
+    """The run has a `--limit`, so its results must not replace real ones."""
+    files: Path
+    """The folder in which the step's promised `files` are kept with its artifact. It may not exist yet."""
+    paths_are_trusted: bool
+    """False if the step's own key (`read`, `write`) was made from a step's output, an item, a variable or a store."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """An earlier reply to the same task, and what was wrong with it."""
+
+    reply: str | None
+    error: str
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try at one task. The runner fills in the record as it goes, so that a failure leaves one too."""
+
+    scope: Scope
+    key: str
+    """The same for every attempt at this task in this run, also after a resume."""
+    number: int = 1
+    rejected: Rejection | None = None
+
+    prompt: str | None = None
+    reply: str | None = None
+    invocation: Json = None
+    calls: int = 0
+    """Replies that were paid for."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    """Promised files by name: where each is kept."""
+
+
+S = TypeVar("S", bound=Step)
+
+
+class StepRunner(ABC, Generic[S]):
+    """Does one attempt on one input. Retries, items, reuse, shapes, the journal and events belong to the engine.
+
+    One runner serves all items of a step. `run` is called on the run's event loop, so it must not block,
+    and it is cancelled when the attempt or the run is out of time.
+    """
+
+    Spec: ClassVar[type[Step]]
+    """The model of the step. A plugin's runner must set it."""
+    shares_answers: ClassVar[bool] = False
+    """Whether another run may reuse an answer. If not, only a resume does."""
+    times_itself: ClassVar[bool] = False
+    """Whether `run` applies the step's `timeout` itself."""
+    runs_in_preview: ClassVar[bool] = False
+    """Whether `run` is free and changes nothing. If not, a preview calls `simulate`."""
+
+    def __init__(self, step: S, context: StepContext) -> None:
+        self.step = step
+        self.context = context
+        self.services = context.services
+
+    @property
+    def concurrency(self) -> int:
+        """How many items run at once, unless the step says."""
+        return 1
+
+    @abstractmethod
+    def prepare(self, scope: Scope) -> Json:
+        """Renders the task: all that decides the outcome, and no secret. It changes nothing and may be repeated.
+
+        The engine prepares every item before it runs the first, and does a task again only if it differs.
+        """
+
+    @abstractmethod
+    async def run(self, task: Json, attempt: Attempt) -> Json:
+        """Does the task. The engine then holds the output to the step's shape and `expect`."""
+
+    def simulate(self, task: Json, attempt: Attempt) -> Json:
+        """Stands in for `run` in a preview."""
+        from wf_defs.spec.placeholder import Placeholder
+
+        shape = self.context.shape
+        return shape.example() if shape else Placeholder()

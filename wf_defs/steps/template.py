@@ -1,0 +1,18 @@
+"""The `template` step."""
+
+from wf_defs.spec.steps import TemplateStep
+from wf_defs.spec.templates import render
+from wf_defs.steps.base import Attempt, Scope, StepRunner
+from wf_resources.values import Json
+
+
+class TemplateRunner(StepRunner[TemplateStep]):
+    """Renders a value, with no model."""
+
+    runs_in_preview = True
+
+    def prepare(self, scope: Scope) -> Json:
+        return render(self.step.template, scope)
+
+    async def run(self, task: Json, attempt: Attempt) -> Json:
+        return task

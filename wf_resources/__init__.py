@@ -1,0 +1,1 @@
+"""The outside world: providers, workspaces, sources, stores, secrets, the journal and artifacts."""

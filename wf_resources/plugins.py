@@ -1,0 +1,40 @@
+"""Tables of step kinds, providers and sources. Built-in rows and entry points load alike, on first use."""
+
+import pkgutil
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Generic, TypeVar, cast
+
+from wf_resources.errors import UsageError
+
+T = TypeVar("T")
+
+
+class Table(Generic[T]):
+    """Maps names to `module:attribute` targets. A built-in name cannot be replaced."""
+
+    def __init__(self, group: str, built_in: Mapping[str, str]) -> None:
+        self.group = group
+        self.built_in = built_in
+
+    @cached_property
+    def installed(self) -> dict[str, str]:
+        # Scanning installed packages is slow, so it waits until a name is not built in.
+        from importlib.metadata import entry_points
+
+        return {point.name: point.value for point in entry_points(group=self.group) if point.name not in self.built_in}
+
+    def names(self) -> list[str]:
+        return [*self.built_in, *self.installed]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.built_in or name in self.installed
+
+    def __getitem__(self, name: str) -> T:
+        if name in self.built_in:
+            return cast(T, pkgutil.resolve_name(self.built_in[name]))
+        target = self.installed[name]
+        try:
+            return cast(T, pkgutil.resolve_name(target))
+        except Exception as error:
+            raise UsageError(f'The plugin "{name}" ({target}) cannot be loaded: {error}. Reinstall it.') from error

@@ -1,0 +1,124 @@
+"""What the engine asks of a provider, and what it gets back."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from wf_resources.errors import ProviderUnusable
+from wf_resources.settings import Settings
+from wf_resources.values import Json
+
+if TYPE_CHECKING:
+    from wf_resources.secrets import Secrets
+
+
+class Price(Settings):
+    """USD for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ProviderSettings(Settings):
+    """An entry of `providers` in wf.yaml. Strings may hold `${VAR}`, which the provider expands when it is used."""
+
+    type: str
+    model: str | None = None
+    concurrency: PositiveInt = 16
+    rpm: PositiveFloat | None = None
+    tpm: PositiveFloat | None = None
+    price: Price | None = None
+    fallback: str | None = None
+
+    def secret_texts(self) -> list[str]:
+        """The settings, unexpanded, whose values are secret."""
+        return []
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Mapping[str, str]]
+    """`{role, content}` turns, the system text first."""
+    model: str | None = None
+    """None: the provider's own."""
+    schema: Mapping[str, Json] | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    params: Mapping[str, Json] = field(default_factory=dict)
+    timeout: float | None = None
+    """For the call itself. Waiting for a turn, or for a server to recover, does not count."""
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str
+    """As it came, with any thinking that the server left in it."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    flaw: str | None = None
+    """Why this is no answer although it was paid for: it is cut, empty or refused."""
+    invocation: Json = None
+    """How it was obtained, for the journal."""
+
+
+class Observer(Protocol):
+    """The run's side of a call."""
+
+    def admit(self) -> None:
+        """Call once, when the request's turn has come and before it is first sent. Raises BudgetSpent."""
+
+    def waiting(self, reason: str, seconds: float) -> None:
+        """Tells the user that the call is held up."""
+
+    def warn(self, message: str) -> None:
+        """Adds a warning to the result. Equal messages count once."""
+
+
+S = TypeVar("S", bound=ProviderSettings)
+
+
+class Provider(ABC, Generic[S]):
+    """One for each entry of `providers` and each run. Making one is cheap and cannot fail.
+
+    Its coroutines all run on the run's event loop.
+    """
+
+    Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
+    is_agent: ClassVar[bool] = False
+    """An agent works in a workspace and is never reused between runs; a chat model only answers."""
+    reports_cost: ClassVar[bool] = False
+    """Whether its replies have a cost even where the settings have no `price`."""
+
+    def __init__(self, name: str, settings: S, secrets: Secrets, project: Path) -> None:
+        self.name = name
+        self.settings = settings
+        self.secrets = secrets
+        self.project = project
+
+    def identity(self, model: str | None) -> Json:
+        """Who would answer: the part of a call's key that the request does not hold. It holds no secret."""
+        return [self.settings.type, self.secrets.expand(model or self.settings.model or "")]
+
+    @abstractmethod
+    async def ask(self, request: Request, observer: Observer) -> Reply:
+        """Gets one reply, within this provider's limits, waiting out faults that pass.
+
+        Raises ProviderUnusable if no request can succeed, ItemError if this one cannot, or AttemptTimeout.
+        """
+
+    async def embed(self, texts: Sequence[str], model: str | None, observer: Observer) -> list[list[float]]:
+        """One vector for each text."""
+        raise ProviderUnusable(f'Provider "{self.name}" cannot embed texts. Use one of type local or openai.')
+
+    async def close(self) -> None:  # noqa: B027
+        """Frees what the provider opened."""

@@ -1,0 +1,122 @@
+"""The environment of a run: where `${VAR}` is resolved, and where secrets are masked."""
+
+import base64
+import json
+import os
+import re
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from wf_resources.errors import StepError, UsageError
+from wf_resources.values import Json, map_text
+
+MASK = "***"
+SHORTEST_SECRET = 8
+"""Anything shorter is a placeholder (`api_key: ollama`), and masking it would spoil ordinary text."""
+
+VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
+URL_PASSWORD = re.compile(r"(?P<before>://[^/@:\s]*:)(?P<password>[^/\s]+)(?=@)")
+
+
+def read_dotenv(project: Path) -> dict[str, str]:
+    path = project / ".env"
+    if not path.is_file():
+        return {}
+    import io
+
+    from dotenv import dotenv_values
+
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f".env cannot be read: {error}. Save it as UTF-8 text.") from error
+    values = dotenv_values(stream=io.StringIO(text, newline=None))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def hide_url_passwords(text: str) -> str:
+    """Masks the password of any URL in the text, however short it is."""
+    return URL_PASSWORD.sub(rf"\g<before>{MASK}", text)
+
+
+class Secrets:
+    """Knows the secret values of one project. `names` are the variables that hold one."""
+
+    def __init__(self, project: Path, names: Iterable[str] = ()) -> None:
+        self._dotenv = read_dotenv(project)
+        self.environment: Mapping[str, str] = {**self._dotenv, **os.environ}
+        self._names = set(names)
+        self._forms: tuple[str, ...] = ()
+        self._lock = threading.Lock()
+        for name in self._names:
+            self.add(self.environment.get(name, ""))
+
+    def add(self, secret: str) -> None:
+        """Masks this value from now on, also in the encodings that URLs, JSON and headers give it."""
+        secret = secret.strip()
+        if len(secret) < SHORTEST_SECRET:
+            return
+        encoded = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
+        forms = {secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1], encoded}
+        with self._lock:
+            # Longest first, so that a secret which contains another leaves no remnant.
+            self._forms = tuple(sorted({*self._forms, *forms}, key=len, reverse=True))
+
+    def add_url(self, url: str) -> None:
+        for found in URL_PASSWORD.finditer(url):
+            self.add(found["password"])
+            self.add(unquote(found["password"]))
+
+    def value(self, name: str) -> str:
+        if name not in self.environment:
+            raise StepError(f"The environment variable {name} is not set. Export it, or add it to .env.")
+        return self.environment[name]
+
+    def expand(self, text: str) -> str:
+        """Resolves `${VAR}` and `${VAR:-default}`."""
+
+        def resolve(found: re.Match[str]) -> str:
+            if found["default"] is None:
+                return self.value(found["name"])
+            return self.environment.get(found["name"]) or found["default"]
+
+        expanded = VARIABLE.sub(resolve, text)
+        self.add_url(expanded)
+        return expanded
+
+    def mask_text(self, text: str) -> str:
+        for form in self._forms:
+            if form in text:
+                text = text.replace(form, MASK)
+        return text
+
+    def mask(self, value: Json) -> Json:
+        """The value without its secrets. One that holds none is returned as it is, not copied."""
+        return map_text(value, self.mask_text) if self._forms and self._holds_secret(value) else value
+
+    def _holds_secret(self, value: Json) -> bool:
+        pending = [value]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, str):
+                if len(part) >= SHORTEST_SECRET:
+                    for form in self._forms:
+                        if form in part:
+                            return True
+            elif isinstance(part, dict):
+                pending.extend(part)
+                pending.extend(part.values())
+            elif isinstance(part, list | tuple):
+                pending.extend(part)
+        return False
+
+    def public_environment(self) -> dict[str, str]:
+        """The process's environment, less all secrets and all that `.env` names."""
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if name not in self._names and name not in self._dotenv and self.mask_text(value) == value
+        }

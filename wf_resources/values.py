@@ -1,0 +1,55 @@
+"""JSON, the one form in which values pass between steps and into storage."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import pydantic_core
+
+Json: TypeAlias = Any
+"""None, bool, int, finite float, str, or lists and string-keyed dicts of those."""
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encode(value: Json, *, indent: int | None = None) -> bytes:
+    """UTF-8 JSON, with keys in their order."""
+    try:
+        return pydantic_core.to_json(value, indent=indent, inf_nan_mode="null")
+    except (pydantic_core.PydanticSerializationError, UnicodeEncodeError):
+        return pydantic_core.to_json(map_text(value, well_formed), indent=indent, inf_nan_mode="null")
+
+
+def decode(data: bytes | str) -> Json:
+    """Raises ValueError for anything but strict JSON."""
+    return pydantic_core.from_json(data, allow_inf_nan=False, cache_strings="keys")
+
+
+def digest(value: Json) -> str:
+    """Names a value. Stored answers are found by it, so it must never change."""
+    return hashlib.sha256(encode(value)).hexdigest()[:32]
+
+
+def well_formed(text: str) -> str:
+    """Replaces lone surrogates, which JSON can carry and UTF-8 cannot."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def map_text(value: Json, change: Callable[[str], str]) -> Json:
+    """A copy of the value with every string, keys too, changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_text(key, change): map_text(part, change) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_text(part, change) for part in value]
+    return value
+
+
+def estimate_tokens(text: str) -> int:
+    """A count that needs no tokenizer: about four bytes of UTF-8 make a token."""
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return (size + 3) // 4
