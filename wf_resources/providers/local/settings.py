@@ -1,0 +1,17 @@
+"""What wf.yaml can say about a local model."""
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from wf_resources.providers.base import ProviderSettings
+
+DEFAULT_CHAT_MODEL = "ibm-granite/granite-4.0-350m"
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class LocalSettings(ProviderSettings):
+    concurrency: PositiveInt = 2
+    context: int = Field(8192, ge=256)
+    """Tokens that one call's prompt and reply may fill."""
+    max_tokens: PositiveInt = 1024
+    temperature: NonNegativeFloat = 0.0
+    threads: PositiveInt | None = None
