@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import pydantic_core
@@ -10,6 +10,7 @@ import pydantic_core
 Json: TypeAlias = Any
 """None, bool, int, finite float, str, or lists and string-keyed dicts of those."""
 
+_PIECE = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -29,6 +30,38 @@ def decode(data: bytes | str) -> Json:
 def digest(value: Json) -> str:
     """Names a value. Stored answers are found by it, so it must never change."""
     return hashlib.sha256(encode(value)).hexdigest()[:32]
+
+
+def encode_in_pieces(value: Json, depth: int = 3) -> Iterator[bytes]:
+    """The bytes of `encode`, without ever holding those of a long list at once."""
+    if isinstance(value, list) and len(value) > _PIECE:
+        for start in range(0, len(value), _PIECE):
+            yield (b"," if start else b"[") + encode(value[start : start + _PIECE])[1:-1]
+        yield b"]"
+    elif isinstance(value, dict) and 0 < len(value) <= _PIECE and depth:
+        for position, (key, part) in enumerate(value.items()):
+            yield (b"," if position else b"{") + encode(str(key)) + b":"
+            yield from encode_in_pieces(part, depth - 1)
+        yield b"}"
+    else:
+        yield encode(value)
+
+
+def digest_large(value: Json) -> str:
+    """The same as `digest`, in less memory and more time."""
+    hashed = hashlib.sha256()
+    for piece in encode_in_pieces(value):
+        hashed.update(piece)
+    return hashed.hexdigest()[:32]
+
+
+def is_within(value: Json, size: int) -> bool:
+    """Whether the value's JSON has at most `size` bytes."""
+    for piece in encode_in_pieces(value):
+        size -= len(piece)
+        if size < 0:
+            return False
+    return True
 
 
 def well_formed(text: str) -> str:

@@ -114,6 +114,11 @@ class StepRunner(ABC, Generic[S]):
         """How many items run at once, unless the step says."""
         return 1
 
+    def input(self, scope: Scope) -> Json:
+        """What the step works on: in `for_each` the item, unless the step names an `input` of its own."""
+        works_on_item = self.step.for_each is not None and "input" not in self.step.model_fields_set
+        return scope["item" if works_on_item else "input"]
+
     @abstractmethod
     def prepare(self, scope: Scope) -> Json:
         """Renders the task: all that decides the outcome, and no secret. It changes nothing and may be repeated.
@@ -124,6 +129,23 @@ class StepRunner(ABC, Generic[S]):
     @abstractmethod
     async def run(self, task: Json, attempt: Attempt) -> Json:
         """Does the task. The engine then holds the output to the step's shape and `expect`."""
+
+    def question(self, task: Json) -> Json:
+        """The part of the task by which its answer is found again."""
+        return task
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether equal questions in one run may share one answer."""
+        return False
+
+    def recall(self, reply: str | None, output: Json) -> Json:
+        """The output that a recorded answer stands for."""
+        return output
+
+    def is_gone(self, task: Json) -> bool:
+        """Whether what the task reads has vanished, so that a resume keeps the earlier output."""
+        return False
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         """Stands in for `run` in a preview."""

@@ -1,0 +1,28 @@
+"""How a run was asked for. This is the Dagster job's run config."""
+
+from dataclasses import dataclass, field
+
+from wf_resources.values import Json
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: dict[str, Json] = field(default_factory=dict)
+    preview: bool = False
+    fresh: bool = False
+    limit: int | None = None
+    continue_on_error: bool = False
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Goes on with an earlier run, with that run's options."""
+
+    run: str
+    leg: int | None = None
+    """The leg that this follows. If the run has gone on since, the request is stale."""
+    from_step: str | None = None
+    approve: bool | None = None
+    """The answer to a waiting step."""
+    step: str | None = None
+    note: str = ""

@@ -1,0 +1,104 @@
+"""Decides which nodes run, and when. It runs nothing itself."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from wf_defs.engine.plan import Block, Frame, Node, Plan
+from wf_resources.journal.records import StepStatus
+
+Verdict = Literal["run", "skipped", "not_run", "unused"]
+"""`unused`: the node lies in a round that never began."""
+
+
+class Schedule:
+    def __init__(self, plan: Plan, *, continue_on_error: bool = False) -> None:
+        self._continue_on_error = continue_on_error
+        self._pending = dict.fromkeys(plan.nodes.values())
+        self._statuses: dict[Node, StepStatus] = {}
+        self._halted: set[Block | None] = set()
+        """The blocks in which no new step starts. None stands for the whole run."""
+        self._rounds_begun: set[Frame] = set()
+        self._canceled = False
+
+    @property
+    def failed(self) -> bool:
+        return None in self._halted
+
+    @property
+    def waiting(self) -> list[Node]:
+        return [node for node, status in self._statuses.items() if status == "waiting"]
+
+    def halt(self) -> None:
+        """No new step starts, but for those marked `always`."""
+        self._halted.add(None)
+
+    def cancel(self) -> None:
+        self._canceled = True
+
+    def forgives(self, node: Node) -> bool:
+        """Whether the run can succeed although this node failed."""
+        return self._goes_on(node) or any(self._goes_on(block.end) for block in node.enclosing())
+
+    def settle(self, node: Node, status: StepStatus, *, another_round: bool = False) -> None:
+        self._statuses[node] = status
+        if node.block and status == "succeeded" and (node.role == "start" or another_round):
+            done = node.frame.round if node.role == "until" and node.frame.round else 0
+            self._rounds_begun.update(node.block.frames[done : done + 1])
+        if status == "failed" and (node.role == "until" or not self._goes_on(node)):
+            for block in node.enclosing():
+                self._halted.add(block)
+                if self._goes_on(block.end):
+                    return
+            self.halt()
+
+    def due(self) -> Iterator[tuple[Node, Verdict]]:
+        """Each node whose turn has come, once. The caller settles those that it is told to run."""
+        progressed = True
+        while progressed:
+            progressed = False
+            for node in self.waiting:
+                if self._is_halted(node, heed_always=False):
+                    self._statuses[node] = "not_run"
+                    yield node, "not_run"
+            for node in list(self._pending):
+                if all(self._statuses.get(other, "waiting") != "waiting" for other in node.waits_for):
+                    del self._pending[node]
+                    verdict = self._judge(node)
+                    if verdict != "run":
+                        self._statuses[node] = "not_run" if verdict == "not_run" else "skipped"
+                        progressed = True
+                    yield node, verdict
+
+    def _judge(self, node: Node) -> Verdict:
+        frame = node.frame
+        if frame.block and frame not in self._rounds_begun:
+            if frame.last:
+                return "unused"
+            return self._as_its_start(frame.block)
+        if node.role == "end" and node.block:
+            began = self._statuses[node.block.start] in ("succeeded", "failed")
+            return "run" if began else self._as_its_start(node.block)
+        return "not_run" if self._is_halted(node, heed_always=node.role != "until") else "run"
+
+    def _as_its_start(self, block: Block) -> Verdict:
+        outer = block.start.frame
+        while outer.block and outer not in self._rounds_begun:
+            if outer.last:
+                return "unused"
+            outer = outer.block.start.frame
+        return "skipped" if self._statuses[block.start] == "skipped" else "not_run"
+
+    def _is_halted(self, node: Node, *, heed_always: bool) -> bool:
+        if self._canceled:
+            return True
+        if heed_always and node.step.always:
+            return False
+        for block in node.enclosing():
+            if block in self._halted:
+                return True
+            if block.end.step.always:
+                return False
+        return self.failed
+
+    def _goes_on(self, node: Node) -> bool:
+        return self._continue_on_error or node.step.continue_on_error

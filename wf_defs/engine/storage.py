@@ -1,0 +1,45 @@
+"""Opens a project's journal and artifacts. It reads only `storage` from wf.yaml, so looking at runs stays quick."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from wf_resources.artifacts import Artifacts
+from wf_resources.errors import StepError, UsageError
+from wf_resources.journal import Journal
+from wf_resources.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Storage:
+    journal: Journal
+    artifacts: Artifacts
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.journal.close()
+
+
+def open_storage(root: Path) -> Storage:
+    return Storage(Journal(root, storage_setting(root, "database")), open_artifacts(root))
+
+
+def open_artifacts(root: Path) -> Artifacts:
+    return Artifacts(root, storage_setting(root, "artifacts"))
+
+
+def storage_setting(root: Path, name: str) -> str | None:
+    """A key of `storage`, with its variables resolved."""
+    config = root / "wf.yaml"
+    # Dropping NULs makes the word visible in UTF-16 too.
+    if not config.is_file() or b"storage" not in config.read_bytes().replace(b"\0", b""):
+        return None
+    from wf_defs.spec.project import load_project
+
+    setting = getattr(load_project(root).config.storage, name)
+    try:
+        return Secrets(root).expand(setting or "") or None
+    except StepError as error:
+        raise UsageError(f"wf.yaml: `storage.{name}`: {error}") from error

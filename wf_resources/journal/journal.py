@@ -1,0 +1,176 @@
+"""Runs, their steps and their events."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from wf_resources.database import Database
+from wf_resources.errors import UsageError
+from wf_resources.journal import tables
+from wf_resources.journal.attempts import Attempts
+from wf_resources.journal.locks import RunLocks
+from wf_resources.journal.records import RunRecord, StepRecord
+from wf_resources.journal.spending import Spending
+from wf_resources.journal.tables import attempts, events, legs, runs, steps
+from wf_resources.state import state_folder
+from wf_resources.values import Json, decode, encode
+
+R = TypeVar("R", RunRecord, StepRecord)
+
+_SAVE_STEP = sa.text(
+    f"INSERT INTO {steps.name} (run_id, key, record) VALUES (:run_id, :key, :record) "
+    "ON CONFLICT (run_id, key) DO UPDATE SET record = excluded.record"
+)
+
+
+class Journal:
+    """In `.wf/journal.db`, or in the PostgreSQL database at `url`."""
+
+    def __init__(self, project: Path, url: str | None = None) -> None:
+        self._database = Database("journal", url or state_folder(project) / "journal.db", tables.MIGRATIONS)
+        self.is_shared = self._database.is_shared
+        self.attempts = Attempts(self._database)
+        self.locks = RunLocks(project, self._database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def spending(self, run_id: str, scope: str) -> Spending:
+        return Spending(self._database, run_id, scope)
+
+    def begin_leg(self, run: RunRecord) -> None:
+        with self._database.writing() as connection:
+            connection.execute(runs.delete().where(runs.c.id == run.id))
+            connection.execute(runs.insert().values(id=run.id, **_run_columns(run)))
+            connection.execute(legs.insert().values(dagster_run_id=run.dagster_run_id, run_id=run.id))
+
+    def end_leg(self, run: RunRecord) -> None:
+        with self._database.writing() as connection:
+            connection.execute(runs.update().where(runs.c.id == run.id).values(_run_columns(run)))
+            this_leg = legs.c.dagster_run_id == run.dagster_run_id
+            connection.execute(legs.update().where(this_leg).values(ended=time.time()))
+
+    def leg(self, dagster_run_id: str) -> tuple[str, float | None] | None:
+        """The run that a Dagster run is a leg of, and when that leg ended."""
+        with self._database.reading() as connection:
+            row = connection.execute(sa.select(legs).where(legs.c.dagster_run_id == dagster_run_id)).first()
+        return (row.run_id, row.ended) if row else None
+
+    def run(self, run_id: str) -> RunRecord:
+        run = self._stored_run(run_id)
+        if run.status == "running" and not self.locks.is_held(run_id):
+            # It may have ended well between the two looks.
+            run = self._stored_run(run_id)
+            if run.status == "running":
+                run.status = "interrupted"
+                run.duration_s += max(0, self._last_sign_of_life(run_id) - run.leg_started)
+        return run
+
+    def find_run(self, name: str, *, previews: bool) -> RunRecord:
+        """By its id, the start of that, the id of one of its Dagster runs, or `latest`."""
+        if name == "latest":
+            query = sa.select(runs.c.id).order_by(runs.c.started.desc()).limit(1)
+            query = query if previews else query.where(~runs.c.preview)
+        else:
+            matches = legs.c.dagster_run_id.startswith(name.lower(), autoescape=True)
+            query = sa.select(legs.c.run_id).where(matches).distinct().limit(2)
+        with self._database.reading() as connection:
+            found = connection.scalars(query).all()
+        if len(found) > 1:
+            raise UsageError(f'More than one run starts with "{name}". Give more of the id; `wf runs` lists them.')
+        if not found and name == "latest":
+            raise UsageError("This project has no run yet. Start one with `wf run PIPELINE`.")
+        if not found:
+            raise UsageError(f'There is no run "{name}". `wf runs` lists them.')
+        return self.run(found[0])
+
+    def runs(self, pipeline: str | None = None) -> list[dict[str, Json]]:
+        """A line for each run, newest first."""
+        columns = runs.c.id.label("run_id"), runs.c.pipeline, runs.c.status, runs.c.preview, runs.c.started
+        query = sa.select(*columns, runs.c.duration_s).order_by(runs.c.started.desc())
+        if pipeline:
+            query = query.where(runs.c.pipeline == pipeline)
+        with self._database.reading() as connection:
+            lines = [row._asdict() for row in connection.execute(query)]
+        for line in lines:
+            if line["status"] == "running":
+                run = self.run(line["run_id"])
+                line.update(status=run.status, duration_s=run.duration_s)
+        return lines
+
+    def save(self, run_id: str, records: Sequence[StepRecord] = (), event: Json = None) -> None:
+        with self._database.writing() as connection:
+            if records:
+                rows = [{"run_id": run_id, "key": record.key, "record": _text(vars(record))} for record in records]
+                connection.execute(_SAVE_STEP, rows)
+            if event:
+                connection.execute(events.insert(), {"run_id": run_id, "event": _text(event)})
+
+    def steps(self, run_id: str) -> dict[str, StepRecord]:
+        with self._database.reading() as connection:
+            stored = connection.scalars(sa.select(steps.c.record).where(steps.c.run_id == run_id))
+            records = [_load(StepRecord, text) for text in stored]
+        return {record.key: record for record in sorted(records, key=lambda record: record.position)}
+
+    def events(self, run_id: str) -> Iterator[Json]:
+        query = sa.select(events.c.event).where(events.c.run_id == run_id).order_by(events.c.id)
+        with self._database.reading() as connection:
+            yield from map(decode, connection.scalars(query))
+
+    def drop_run(self, run_id: str) -> list[str]:
+        """Forgets a run but not its answers. Returns the ids of its Dagster runs."""
+        with self._database.writing() as connection:
+            ids = list(connection.scalars(sa.select(legs.c.dagster_run_id).where(legs.c.run_id == run_id)))
+            for table in (legs, steps, events, tables.budgets):
+                connection.execute(table.delete().where(table.c.run_id == run_id))
+            connection.execute(runs.delete().where(runs.c.id == run_id))
+        return ids
+
+    def drop_orphans(self, *, keep_answers: bool) -> int:
+        """Drops the attempts of dropped runs, but for answers that a kept run used. Returns how many answers went."""
+        kept_runs = sa.select(runs.c.id)
+        reuses = attempts.alias("reuses")
+        in_use = sa.select(reuses.c.source).where(reuses.c.source.is_not(None))
+        orphans = attempts.delete().where(attempts.c.run_id.not_in(kept_runs))
+        is_answer = sa.and_(attempts.c.question.is_not(None), attempts.c.failure.is_(None), attempts.c.calls > 0)
+        with self._database.writing() as connection:
+            connection.execute(orphans.where(~is_answer, attempts.c.id.not_in(in_use)))
+            return 0 if keep_answers else connection.execute(orphans.where(attempts.c.id.not_in(in_use))).rowcount
+
+    def compact(self) -> None:
+        """Gives freed space back to the disk. PostgreSQL sees to that itself."""
+        if not self.is_shared:
+            with self._database.reading() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _stored_run(self, run_id: str) -> RunRecord:
+        with self._database.reading() as connection:
+            text = connection.scalar(sa.select(runs.c.record).where(runs.c.id == run_id))
+        if text is None:
+            raise UsageError(f'There is no run "{run_id}". `wf runs` lists them.')
+        return _load(RunRecord, text)
+
+    def _last_sign_of_life(self, run_id: str) -> float:
+        query = sa.select(sa.func.max(attempts.c.time + attempts.c.duration_s)).where(attempts.c.run_id == run_id)
+        with self._database.reading() as connection:
+            return connection.scalar(query) or 0.0
+
+
+def _run_columns(run: RunRecord) -> dict[str, Json]:
+    listed = {name: getattr(run, name) for name in ("pipeline", "status", "preview", "started", "duration_s")}
+    return {**listed, "record": _text(vars(run))}
+
+
+def _text(value: Json) -> str:
+    # As JSON, a NUL is an escape, which PostgreSQL's text accepts.
+    return encode(value).decode()
+
+
+def _load(kind: type[R], text: str) -> R:
+    stored = decode(text)
+    return kind(**{field.name: stored[field.name] for field in fields(kind) if field.name in stored})

@@ -1,0 +1,143 @@
+"""What the journal holds. Fields may be added, with a default; none may be renamed or removed."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from wf_resources.values import Json
+
+RunStatus = Literal["running", "waiting", "succeeded", "failed", "timed_out", "canceled", "interrupted"]
+StepStatus = Literal["succeeded", "failed", "skipped", "not_run", "running", "waiting"]
+
+ArtifactRef = dict[str, Json]
+"""`{id, path, schema, size}`. The path is relative, so a project can be moved."""
+
+
+@dataclass(slots=True)
+class Usage:
+    calls: int = 0
+    reused: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None: no call had a price."""
+    saved_tokens: int = 0
+    saved_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def add(self, other: "Usage") -> None:
+        self.calls += other.calls
+        self.reused += other.reused
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.saved_tokens += other.saved_tokens
+        if other.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + other.cost_usd
+        if other.saved_usd is not None:
+            self.saved_usd = (self.saved_usd or 0) + other.saved_usd
+
+
+@dataclass
+class RunRecord:
+    """A run as its user knows it. Each resume or approval is a further leg of it, and a Dagster run of its own."""
+
+    id: str
+    pipeline: str
+    started: float
+    status: RunStatus = "running"
+    preview: bool = False
+    leg: int = 0
+    dagster_run_id: str = ""
+    leg_started: float = 0.0
+    duration_s: float = 0.0
+    """Of the legs that have ended."""
+    timeout_used_s: float = 0.0
+    """What earlier legs took of the run's `timeout`."""
+    options: dict[str, Json] = field(default_factory=dict)
+    store: str | None = None
+    operation: str | None = None
+    outline: dict[str, dict[str, Json]] = field(default_factory=dict)
+    """The steps in the file's order, so that the result outlives the file."""
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    output: ArtifactRef | None = None
+    variables: dict[str, ArtifactRef] = field(default_factory=dict)
+
+
+@dataclass
+class StepRecord:
+    key: str
+    name: str | None
+    """The step's name in the result, which all its rounds share. None for the engine's own bookkeeping."""
+    leg: int = 0
+    """The record describes the run only if this is the run's present leg. Else it just remembers finished work."""
+    position: int = 0
+    round: int | None = None
+    status: StepStatus = "not_run"
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    started: float | None = None
+    duration_s: float = 0.0
+    context: dict[str, Json] = field(default_factory=dict)
+    fingerprint: str | None = None
+    """Names the work that made `artifact`."""
+    artifact: ArtifactRef | None = None
+    files: dict[str, Json] = field(default_factory=dict)
+    afresh_after: int | None = None
+    """Set by `--from`: answers up to this attempt id do not count."""
+    simulated: bool = False
+    """In a preview: the output is made up, or was made from one that is."""
+    question: str | None = None
+    """What an `approve` step asks, and with `asked` the digest of that and its input."""
+    asked: str | None = None
+    answer: dict[str, Json] | None = None
+
+
+class AttemptRecord(NamedTuple):
+    """A row of the table `attempts`."""
+
+    run_id: str
+    step: str
+    item: int | None
+    number: int
+    time: float
+    duration_s: float = 0.0
+    question: str | None = None
+    """The digest by which the answer is found again. None if it must not be."""
+    sample: int = 0
+    """Its number among the step's equal questions."""
+    source: int | None = None
+    """The attempt whose answer this one reuses. Its tokens and cost are then what was saved."""
+    failure: str | None = None
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    answer: str | None = None
+    """JSON: `{reply, output, error, files}`."""
+    detail: str | None = None
+    """JSON: `{prompt, context, invocation}`."""
+
+    @property
+    def usage(self) -> Usage:
+        if self.source is not None:
+            return Usage(reused=1, saved_tokens=self.input_tokens + self.output_tokens, saved_usd=self.cost_usd)
+        return Usage(self.calls, 0, self.input_tokens, self.output_tokens, self.cost_usd)
+
+
+class Answer(NamedTuple):
+    """An attempt as reuse needs it."""
+
+    id: int
+    run_id: str
+    step: str
+    item: int | None
+    question: str
+    sample: int
+    failure: str | None
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    answer: str

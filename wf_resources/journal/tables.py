@@ -1,0 +1,94 @@
+"""The journal's tables, and the migrations that lead to them."""
+
+import sqlalchemy as sa
+
+from wf_resources.database import Migration
+
+_metadata = sa.MetaData()
+# SQLite numbers rows only in a column of exactly this type.
+_serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+runs = sa.Table(
+    "wf_runs",
+    _metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("pipeline", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("preview", sa.Boolean, nullable=False),
+    sa.Column("started", sa.Double, nullable=False, index=True),
+    sa.Column("duration_s", sa.Double, nullable=False),
+    sa.Column("record", sa.Text, nullable=False),
+)
+
+legs = sa.Table(
+    "wf_legs",
+    _metadata,
+    sa.Column("dagster_run_id", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False, index=True),
+    sa.Column("ended", sa.Double),
+)
+
+steps = sa.Table(
+    "wf_steps",
+    _metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("record", sa.Text, nullable=False),
+)
+
+events = sa.Table(
+    "wf_events",
+    _metadata,
+    sa.Column("id", _serial, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False, index=True),
+    sa.Column("event", sa.Text, nullable=False),
+)
+
+budgets = sa.Table(
+    "wf_budgets",
+    _metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Column("usd", sa.Double, nullable=False),
+)
+
+attempts = sa.Table(
+    "wf_attempts",
+    _metadata,
+    sa.Column("id", _serial, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.Column("item", sa.Integer),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("duration_s", sa.Double, nullable=False),
+    sa.Column("question", sa.Text),
+    sa.Column("sample", sa.Integer, nullable=False),
+    sa.Column("source", sa.BigInteger),
+    sa.Column("failure", sa.Text),
+    sa.Column("calls", sa.Integer, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cost_usd", sa.Double),
+    # The wide columns come last, so that SQLite need not read them to reach the others.
+    sa.Column("answer", sa.Text),
+    sa.Column("detail", sa.Text),
+    sa.Index("wf_attempts_of_step", "run_id", "step"),
+    sa.Index(
+        "wf_attempts_of_question",
+        "question",
+        sqlite_where=sa.text("question IS NOT NULL"),
+        postgresql_where=sa.text("question IS NOT NULL"),
+    ),
+    # `--from` and reuse compare ids, so an id that `wf clean` freed must not come back.
+    sqlite_autoincrement=True,
+)
+
+
+def _create_tables(connection: sa.Connection) -> None:
+    _metadata.create_all(connection)
+
+
+MIGRATIONS: list[Migration] = [_create_tables]
