@@ -1,0 +1,251 @@
+"""The filters that wf adds to Jinja's, or puts in their place. Each takes the rendering first."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Undefined
+from jinja2 import filters as builtin
+
+from wf_defs.spec.templating import operations
+from wf_defs.spec.templating.chunks import chunks
+from wf_defs.spec.templating.data import Missing, as_json, as_text, joined, kind_of, plain, require
+from wf_defs.spec.templating.limits import check_digits
+from wf_resources.errors import TemplateError
+from wf_resources.values import Json, decode
+
+if TYPE_CHECKING:
+    from wf_defs.spec.templating.sandbox import Rendering
+
+
+def flatten(rendering: Rendering, values: Any, levels: int | None = None) -> list[Json]:
+    def elements(parts: list[Any], depth: int) -> Iterator[Any]:
+        for part in parts:
+            if isinstance(part, list) and depth != levels:
+                rendering.read(part)
+                yield from elements(part, depth + 1)
+            else:
+                yield part
+
+    return list(elements(_list("flatten", values), 0))
+
+
+def explode(rendering: Rendering, rows: Any, field: str) -> list[Json]:
+    """An element that is a mapping is laid over its parent's other fields; any other takes the list's place."""
+    exploded: list[Json] = []
+    for row in _rows("explode", [rows] if isinstance(rows, Mapping) else rows):
+        if "_error" in row and field not in row:
+            continue
+        elements = _field(rendering, row, field)
+        if not isinstance(elements, list):
+            elements = [] if elements is None else [elements]
+        rendering.read(elements)
+        parent = {name: value for name, value in row.items() if name != field}
+        exploded += ({**parent, **each} if isinstance(each, dict) else {**row, field: each} for each in elements)
+    return exploded
+
+
+def join_on(rendering: Rendering, rows: Any, others: Any, key: str, other_key: str | None = None) -> list[Json]:
+    """A left join. Keys are compared as text, since a CSV file's 7 is a database's 7."""
+    partners: dict[str, list[Json]] = defaultdict(list)
+    blank: dict[str, None] = {}
+    rendering.read(others)
+    for other in _rows("join_on", others):
+        blank.update(dict.fromkeys(other))
+        if (value := _field(rendering, other, other_key or key)) is not None:
+            partners[as_text(value)].append(other)
+    result: list[Json] = []
+    for row in _rows("join_on", rows):
+        value = _field(rendering, row, key)
+        found = [blank] if value is None else partners.get(as_text(value), [blank])
+        rendering.read(found)
+        # The row comes twice: its fields are the first in order, and its values win.
+        result += ({**row, **other, **row} for other in found)
+    return result
+
+
+def unique(rendering: Rendering, values: Any, case_sensitive: bool = False, attribute: Any = None) -> list[Json]:
+    """Jinja's own cannot compare rows."""
+    first: dict[Hashable, Json] = {}
+    for value in values:
+        compared = value if attribute is None else _field(rendering, value, attribute)
+        if isinstance(compared, str):
+            identity: Hashable = compared if case_sensitive else compared.lower()
+        else:
+            identity = compared if type(compared) in (int, float) else (as_json(compared, sort_keys=True),)
+        first.setdefault(identity, value)
+    return list(first.values())
+
+
+def map_(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
+    if "attribute" in options and options.get("default", ...) is None:
+        # Jinja takes `default=none` for no default.
+        found = builtin.sync_do_map(rendering, values, attribute=options["attribute"])
+        return [None if isinstance(each, Undefined) else each for each in found]
+    results = list(builtin.sync_do_map(rendering, values, *args, **options))
+    for result in results:
+        if isinstance(result, Missing):
+            result.among = results
+            return result
+    return results
+
+
+def groupby(
+    rendering: Rendering, rows: Any, attribute: Any, default: Any = None, case_sensitive: bool = False
+) -> list[Json]:
+    """Unlike Jinja's own, it takes null for a group, which comes last."""
+    groups: dict[Hashable, list[Any]] = {}
+    getter = builtin.make_attrgetter(rendering.environment, attribute, default=default)
+    for row in rows:
+        value = plain(getter(row))
+        identity = value.lower() if isinstance(value, str) and not case_sensitive else value
+        groups.setdefault(identity, [value, []])[1].append(row)
+    return [groups[identity] for identity in sorted(groups, key=_null_last)]
+
+
+def sort(
+    rendering: Rendering, values: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
+) -> list[Json]:
+    getter = builtin.make_multi_attrgetter(
+        rendering.environment, attribute, postprocess=None if case_sensitive else builtin.ignore_case
+    )
+    return sorted(values, key=lambda value: [_null_last(part) for part in getter(value)], reverse=reverse)
+
+
+def _null_last(value: Any) -> tuple[bool, Any]:
+    require(value)
+    return value is None, value
+
+
+def join(rendering: Rendering, values: Any, d: Any = "", attribute: Any = None) -> str:
+    if attribute is not None:
+        values = (_field(rendering, value, attribute) for value in values)
+    return joined(map(as_text, values), as_text(d))
+
+
+def tojson(rendering: Rendering, value: Any, indent: int | None = None) -> str:
+    if indent is not None and not (isinstance(indent, int) and 0 <= indent <= 16):
+        raise TemplateError("the indent of tojson is a number, and its limit is 16.")
+    return as_json(value, indent)
+
+
+def fromjson(_: Rendering, text: Any) -> Json:
+    if not isinstance(text, str):
+        raise TemplateError(f"fromjson reads text, and got {kind_of(text)}.")
+    try:
+        return decode(text.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise TemplateError(f"fromjson got text that is not JSON ({error}).") from None
+
+
+def hash_(_: Rendering, value: Any) -> str:
+    text = value if isinstance(value, str) else as_json(value, sort_keys=True)
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def center(rendering: Rendering, value: Any, width: int = 80) -> str:
+    rendering.pad(width)
+    return as_text(value).center(width)
+
+
+def indent(rendering: Rendering, value: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> str:
+    text = as_text(value)
+    rendering.pad((len(width) if isinstance(width, str) else width) * (len(text.splitlines()) + 1))
+    return builtin.do_indent(text, width, first, blank)
+
+
+def wordwrap(
+    rendering: Rendering,
+    value: Any,
+    width: int = 79,
+    break_long_words: bool = True,
+    wrapstring: str = "\n",
+    break_on_hyphens: bool = True,
+) -> str:
+    text = as_text(value)
+    # textwrap copies the rest of a long word for each line that it fills.
+    longest = max(map(len, text.split()), default=0)
+    rendering.work(len(text) // max(width, 1) * (1 + longest // 10_000))
+    lines = builtin.do_wordwrap(rendering.environment, text, width, break_long_words, "\n", break_on_hyphens)
+    return operations.replace(lines, "\n", wrapstring)
+
+
+def batch(rendering: Rendering, values: Any, linecount: int, fill_with: Any = None) -> list[Json]:
+    if not isinstance(linecount, int) or linecount < 1:
+        raise TemplateError(f"batch needs a whole number above zero, and got {as_json(linecount)}.")
+    if fill_with is not None:
+        rendering.pad(linecount * rendering.weigh([fill_with]))
+    return list(builtin.do_batch(values, linecount, fill_with))
+
+
+def slice_(rendering: Rendering, values: Any, slices: int, fill_with: Any = None) -> list[Json]:
+    rendering.pad(slices * rendering.weigh([[fill_with]]))
+    return list(builtin.sync_do_slice(values, slices, fill_with))
+
+
+def round_(_: Rendering, value: float, precision: int = 0, method: Any = "common") -> float:
+    check_digits(precision)
+    return builtin.do_round(value, precision, method)
+
+
+def sum_(rendering: Rendering, values: Any, attribute: Any = None, start: Any = 0) -> Any:
+    if attribute is not None:
+        values = [_field(rendering, value, attribute) for value in values]
+    # Python adds lists in quadratic time.
+    return start + flatten(rendering, values, 1) if isinstance(start, list) else sum(values, start)
+
+
+def _field(rendering: Rendering, row: Any, path: Any) -> Any:
+    if type(row) is dict and path in row:
+        return row[path]
+    value = builtin.make_attrgetter(rendering.environment, path)(row)
+    require(value)
+    return value
+
+
+def _list(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise TemplateError(f"{name} needs a list, and got {kind_of(value)}.")
+    return value
+
+
+def _rows(name: str, value: Any) -> Iterator[Mapping[str, Any]]:
+    """Leaves out null, which is what a tolerated failure leaves in a list."""
+    for row in _list(name, value):
+        if isinstance(row, Mapping):
+            yield row
+        elif row is not None:
+            raise TemplateError(f"{name} needs rows with fields, and got {kind_of(row)} among them.")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "batch": batch,
+    "center": center,
+    "chunks": lambda _, value, tokens, overlap=0: chunks(value, tokens, overlap),
+    "dictsort": lambda _, value, *args, **options: [list(p) for p in builtin.do_dictsort(value, *args, **options)],
+    "explode": explode,
+    "flatten": flatten,
+    "format": lambda rendering, text, *args, **named: operations.percent_format(
+        rendering, as_text(text), named or args
+    ),
+    "fromjson": fromjson,
+    "groupby": groupby,
+    "hash": hash_,
+    "indent": indent,
+    "items": lambda _, value: [list(pair) for pair in builtin.do_items(value)],
+    "join": join,
+    "join_on": join_on,
+    "map": map_,
+    "replace": lambda _, value, *args, **options: operations.replace(as_text(value), *args, **options),
+    "round": round_,
+    "slice": slice_,
+    "sort": sort,
+    "string": lambda _, value: as_text(value),
+    "sum": sum_,
+    "tojson": tojson,
+    "unique": unique,
+    "wordwrap": wordwrap,
+}

@@ -1,0 +1,146 @@
+"""Operators, functions and methods: the ones that templates may use, each within the limits."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jinja2 import Environment
+from jinja2.runtime import LoopContext
+from jinja2.sandbox import SandboxedFormatter
+from jinja2.utils import Cycler
+
+from wf_defs.spec.templating.data import as_text, choices, joined, kind_of, plain
+from wf_defs.spec.templating.limits import MAX_RANGE, Meter, check_digits, check_size
+from wf_resources.errors import TemplateError
+
+_PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?([-#0 +\d.*]*)[a-zA-Z%]")
+_DIGITS_IN_A_BIT = math.log10(2)
+
+_PADDING_METHODS = ("center", "ljust", "rjust", "zfill")
+_TEXT_METHODS = (
+    *_PADDING_METHODS,
+    *("capitalize", "casefold", "lower", "swapcase", "title", "upper", "format", "join", "replace"),
+    *("count", "endswith", "find", "index", "rfind", "rindex", "startswith"),
+    *("isalnum", "isalpha", "isascii", "isdecimal", "isdigit", "islower", "isnumeric", "isspace", "istitle", "isupper"),
+    *("lstrip", "removeprefix", "removesuffix", "rstrip", "strip"),
+    *("partition", "rpartition", "rsplit", "split", "splitlines"),
+)
+_METHODS: dict[type, tuple[str, ...]] = {
+    str: _TEXT_METHODS,
+    Mapping: ("get", "items", "keys", "values"),
+    list: ("count", "index"),
+    LoopContext: ("changed", "cycle"),
+    Cycler: ("next", "reset"),
+}
+
+
+def call_method(meter: Meter, environment: Environment, owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
+    """No method that changes its owner is listed."""
+    allowed = next((names for kind, names in _METHODS.items() if isinstance(owner, kind)), ())
+    if name not in allowed:
+        raise TemplateError(f'{kind_of(owner)} has no method "{name}".{choices(name, allowed, "Its methods are")}')
+    meter.read(None if name == "get" else owner)
+    if name == "format":
+        return _Formatter(environment, meter).vformat(owner, args, options)
+    if name == "join":
+        return joined(map(as_text, *args), owner)
+    if name == "replace":
+        return replace(owner, *args, **options)
+    if name in _PADDING_METHODS and args:
+        meter.pad(args[0])
+    result = getattr(owner, name)(*args, **options)
+    if name == "items":
+        return [list(pair) for pair in result]
+    return list(result) if name in ("keys", "values", "partition", "rpartition") else result
+
+
+def replace(text: str, old: Any, new: Any, count: int | None = None) -> str:
+    old, new = as_text(old), as_text(new)
+    times = text.count(old) if count is None or count < 0 else min(count, text.count(old))
+    check_size(len(text) + times * (len(new) - len(old)))
+    return text.replace(old, new, times)
+
+
+def numbers(meter: Meter, *bounds: int) -> list[int]:
+    """`range`."""
+    span = range(*bounds)
+    meter.count(len(span[: MAX_RANGE + 1]))
+    return list(span)
+
+
+def percent_format(meter: Meter, text: str, values: Any) -> str:
+    fields = _PERCENT_FIELD.findall(text)
+    for flags in fields:
+        if "*" in flags:
+            raise TemplateError("a width in a format must be a number, not `*`.")
+        _charge_widths(meter, flags)
+    if isinstance(values, Mapping) and "%(" in text:
+        check_size(len(fields) * meter.weigh(values))
+        return text % {name: _printable(value) for name, value in values.items()}
+    return text % tuple(map(_printable, values if isinstance(values, tuple) else [values]))
+
+
+def _printable(value: Any) -> Any:
+    return value if type(value) in (int, float) else as_text(value)
+
+
+def _charge_widths(meter: Meter, specification: str) -> None:
+    meter.pad(sum(int(width[:20]) for width in re.findall(r"[1-9]\d*", specification)))
+
+
+class _Formatter(SandboxedFormatter):
+    def __init__(self, environment: Environment, meter: Meter) -> None:
+        super().__init__(environment)
+        self._meter = meter
+
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        return as_text(value) if conversion else value
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        _charge_widths(self._meter, format_spec)
+        text = format(_printable(value), format_spec)
+        self._meter.write(len(text))
+        return text
+
+
+def _add(meter: Meter, left: Any, right: Any) -> Any:
+    if isinstance(left, str) and isinstance(right, str):
+        meter.read(left)
+        return joined((left, right))
+    if isinstance(left, list) and isinstance(right, list):
+        # Copying a list is far cheaper than looking at its elements.
+        meter.work(len(left) // 100 + len(right))
+    elif isinstance(left, str) or isinstance(right, str):
+        raise TypeError(f"{kind_of(left)} and {kind_of(right)} cannot be added. Join with `~`, or convert with `| int`")
+    return left + right
+
+
+def _multiply(meter: Meter, left: Any, right: Any) -> Any:
+    if isinstance(left, int) and isinstance(right, int):
+        check_digits((left.bit_length() + right.bit_length()) * _DIGITS_IN_A_BIT)
+    for repeated, times in ((left, right), (right, left)):
+        if isinstance(repeated, Sequence) and isinstance(times, int):
+            meter.pad(meter.weigh(repeated) * times)
+    return left * right
+
+
+def _power(_: Meter, base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1 and exponent > 0:
+        check_digits(min(exponent, MAX_RANGE) * math.log10(abs(base)))
+    return plain(base**exponent)
+
+
+def _modulo(meter: Meter, left: Any, right: Any) -> Any:
+    return percent_format(meter, left, right) if isinstance(left, str) else left % right
+
+
+OPERATORS: dict[str, Callable[[Meter, Any, Any], Any]] = {
+    "+": _add,
+    "*": _multiply,
+    "**": _power,
+    "%": _modulo,
+    "-": lambda _, left, right: left - right,
+    "/": lambda _, left, right: left / right,
+    "//": lambda _, left, right: left // right,
+}
