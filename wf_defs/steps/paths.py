@@ -1,0 +1,57 @@
+"""Where `read` and `write` may go. A path that was made from data could have been chosen by a model."""
+
+import os
+from pathlib import Path
+
+from wf_defs.steps.base import StepContext
+from wf_resources.errors import ItemError
+from wf_resources.sources.folders import is_private
+from wf_resources.state import FOLDER
+
+
+def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
+    """The real place of a path, with its links followed. Raises ItemError if the step may not go there."""
+    if "\0" in name:
+        raise ItemError(f"{name!r} is not a path: it holds a null character.")
+    project = _real(context.services.project)
+    state = _real(project / FOLDER)
+    written = project / os.path.expanduser(name)  # noqa: PTH111  pathlib's raises for an unknown user.
+    path = _real(written)
+
+    workspace = _workspace_holding(written, state)
+    if workspace and not path.is_relative_to(workspace):
+        raise ItemError(f"{name} leads out of its workspace, through a link or `..`. Name the file itself.")
+    if context.paths_are_trusted:
+        return path
+
+    run = state / "runs" / context.run_id
+    if not writing and any(path.is_relative_to(run / own) for own in ("workspace", "files")):
+        return path
+    if not path.is_relative_to(project):
+        fault = "leave the project"
+    elif (
+        any(map(is_private, path.relative_to(project).parts))
+        or path.is_relative_to(state)
+        or path == _real(project / ".env")
+    ):
+        fault = f"enter .env, .git or {FOLDER}"
+    else:
+        return path
+    raise ItemError(
+        f"{name} is refused: a path made from a step's output cannot {fault}. "
+        "If you mean it, write the path in the pipeline or pass it as an input."
+    )
+
+
+def _real(path: Path) -> Path:
+    # Path.resolve raises on a loop of links; this leaves the error to whoever opens the path.
+    return Path(os.path.realpath(path))
+
+
+def _workspace_holding(path: Path, state: Path) -> Path | None:
+    """An agent can leave links in its workspace, so no path through one is trusted, whoever wrote it."""
+    for folder in path.parents:
+        real = _real(folder)
+        if real.parent == state / "agents" or (real.name == "workspace" and real.parent.parent == state / "runs"):
+            return real
+    return None

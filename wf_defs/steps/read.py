@@ -1,0 +1,106 @@
+"""The `read` step."""
+
+import asyncio
+import functools
+import re
+import uuid
+from typing import Any
+
+from pydantic import ValidationError
+
+from wf_defs.spec.placeholder import TEXT, Placeholder
+from wf_defs.spec.steps import ReadStep
+from wf_defs.spec.templates import render
+from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
+from wf_defs.steps.paths import locate
+from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
+from wf_resources.errors import ItemError, StepError
+from wf_resources.secrets import VARIABLE, hide_url_passwords
+from wf_resources.sources import SOURCES, Reading, Source, source_name
+from wf_resources.sources.files import PathSource
+from wf_resources.values import Json, encode, map_text
+
+
+class ReadRunner(StepRunner[ReadStep]):
+    """Reads from one of the sources."""
+
+    runs_in_preview = True
+
+    def __init__(self, step: ReadStep, context: StepContext) -> None:
+        super().__init__(step, context)
+        self._written = {"path": step.read} if isinstance(step.read, str) else step.read
+        name = source_name(self._written)
+        if name is None:
+            raise StepError(f"`read` names no source. Give it one of: {', '.join(SOURCES.names())}.")
+        self._kind = SOURCES[name]
+        self._secret_options = [option for option in self._kind.secret_options if option in self._written]
+        self._reading = Reading(self.services.project, functools.partial(locate, context), context.observer.warn)
+
+    def prepare(self, scope: Scope) -> Json:
+        masked = with_masked_secrets(scope, self.services)
+        rendered = {
+            name: map_text(render(value, masked), hide_url_passwords)
+            if name in self._secret_options
+            else render(value, scope)
+            for name, value in self._written.items()
+        }
+        options = self._kind.bind(self._written, rendered)
+        return {"options": options, "stamp": self._stamp(options)}
+
+    def is_gone(self, task: Json) -> bool:
+        """Whether the path no longer exists. A resume then keeps what was read before."""
+        return self._kind is PathSource and task["stamp"] is None
+
+    async def run(self, task: Json, attempt: Attempt) -> Json:
+        options = task["options"]
+        if self.context.preview and (TEXT.encode() in encode(options) or self._may_be_made_later(task)):
+            return Placeholder()
+        attempt.invocation = options
+        revealed = {name: self._reveal(self._written[name], attempt.scope) for name in self._secret_options}
+        source = self._source(options | revealed)
+        try:
+            return await asyncio.to_thread(source.read)
+        except asyncio.CancelledError:
+            source.cancel()
+            raise
+
+    def _may_be_made_later(self, task: Json) -> bool:
+        """Whether a file is missing only because the steps before this one did not really run."""
+        if not self.is_gone(task):
+            return False
+        path = self._reading.locate(task["options"]["path"])
+        return not self.context.paths_are_trusted or path.is_relative_to(self.services.project / ".wf")
+
+    def _stamp(self, options: dict[str, Json]) -> Json:
+        try:
+            source = self._source(options) if self._kind is PathSource else None
+            return source.stamp() if isinstance(source, PathSource) else None
+        except ItemError:
+            return []  # `run` reports it, as the failure of this item alone.
+
+    def _source(self, options: dict[str, Json]) -> Source[Any]:
+        try:
+            return self._kind(self._kind.Options.model_validate(options), self._reading)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ")
+            raise ItemError(f"`{next(iter(first['loc']), 'read')}` is not valid: {cause}.") from None
+
+    def _reveal(self, written: Json, scope: Scope) -> Json:
+        """Fills in secrets, so that a variable's value is not rendered and a `${VAR}` in data is not resolved."""
+        secrets = self.services.secrets
+        values: dict[str, str] = {}
+
+        def set_aside(variable: re.Match[str]) -> str:
+            mark = uuid.uuid4().hex
+            values[mark] = secrets.expand(variable[0])
+            return mark
+
+        def put_back(text: str) -> str:
+            for mark, value in values.items():
+                text = text.replace(mark, value)
+            secrets.add_url(text)
+            return text
+
+        marked = map_text(written, functools.partial(VARIABLE.sub, set_aside))
+        return map_text(render(marked, with_secrets(scope, self.services)), put_back)

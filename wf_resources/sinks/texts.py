@@ -1,0 +1,51 @@
+"""JSON, JSON Lines, YAML and plain text."""
+
+from collections.abc import Callable
+from typing import BinaryIO
+
+from wf_resources.values import Json, decode, encode, well_formed
+
+
+def as_text(value: Json) -> str:
+    return well_formed(value) if isinstance(value, str) else encode(value).decode()
+
+
+def write_json_lines(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+    file.writelines(encode(row) + b"\n" for row in (value if isinstance(value, list) else [value]))
+
+
+def write_json(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+    if not value or not isinstance(value, list):
+        file.write(encode(value, indent=2) + b"\n")
+        return
+    # Row by row, so that no second copy of them all is held.
+    for index, row in enumerate(value):
+        file.write((b",\n  " if index else b"[\n  ") + encode(row, indent=2).replace(b"\n", b"\n  "))
+    file.write(b"\n]\n")
+
+
+def write_yaml(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+    if isinstance(value, str):
+        write_text(file, value, warn)
+        return
+    import re
+
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        """Also quotes the strings that only YAML 1.2 takes for numbers, such as 09 and 1e3."""
+
+    number = re.compile(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?$|0o[0-7]+$")
+    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", number, list("-+.0123456789"))  # type: ignore[no-untyped-call, unused-ignore]
+    # The round trip parts values that are one object, which would be written as aliases.
+    yaml.dump(decode(encode(value)), file, Dumper, encoding="utf-8", allow_unicode=True, sort_keys=False)
+
+
+def write_text(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+    """Text as it is, a list with an element on each line, and anything else as JSON."""
+    if isinstance(value, list):
+        file.writelines(("" if part is None else as_text(part)).encode() + b"\n" for part in value)
+    elif isinstance(value, dict):
+        write_json(file, value, warn)
+    elif value is not None:
+        file.write(as_text(value).encode())

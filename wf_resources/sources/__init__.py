@@ -1,0 +1,26 @@
+"""Where a `read` step gets its data. Each source is keyed by the option that names it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wf_resources.plugins import Table
+from wf_resources.sources.base import Reading, Source
+
+__all__ = ["SOURCES", "Reading", "Source", "source_name"]
+
+SOURCES: Table[type[Source[Any]]] = Table(
+    "wf.sources",
+    {
+        "path": "wf_resources.sources.files:PathSource",
+        "sql": "wf_resources.sources.sql:SqlSource",
+        "mongodb": "wf_resources.sources.mongodb:MongoSource",
+        "git": "wf_resources.sources.git:GitSource",
+    },
+)
+
+
+def source_name(options: Mapping[str, object]) -> str | None:
+    """The source that these options name."""
+    built_in = (name for name in options if name in SOURCES.built_in)
+    installed = (name for name in options if name in SOURCES)
+    return next(built_in, None) or next(installed, None)

@@ -1,0 +1,82 @@
+"""What a source implements, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import ClassVar, Generic, TypeAlias, TypeVar
+
+from wf_resources.settings import Settings
+from wf_resources.values import Json
+
+Warn: TypeAlias = Callable[[str], None]
+Written: TypeAlias = Mapping[str, Json]
+"""Options as the pipeline has them: not validated, and with templates where a value is not known yet."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The run's side of a read."""
+
+    project: Path
+    locate: Callable[[str], Path]
+    """Resolves a path that came from the options. Raises ItemError if the step may not go there."""
+    warn: Warn
+    """Adds a warning to the result."""
+
+
+OptionsT = TypeVar("OptionsT", bound=Settings)
+
+
+class Source(ABC, Generic[OptionsT]):
+    """One read. A subclass sets `Options` and implements `read`; the rest is optional.
+
+    Register it under the entry point group `wf.sources`, by the name of the option that selects it.
+    `wf check` imports the module, so import heavy libraries inside `read`.
+    """
+
+    Options: ClassVar[type[Settings]]
+    """The model of the mapping under `read`."""
+    secret_options: ClassVar[tuple[str, ...]] = ()
+    """Options that may hold `${VAR}` and `{{ secrets.X }}`."""
+
+    def __init__(self, options: OptionsT, reading: Reading) -> None:
+        self.options = options
+        self.reading = reading
+
+    @abstractmethod
+    def read(self) -> Json:
+        """Runs on a thread, also in a preview, so it may block and must change nothing. Raises a WfError."""
+
+    def cancel(self) -> None:  # noqa: B027
+        """Called from another thread when nobody waits for `read` any more."""
+
+    @classmethod
+    def bind(cls, written: Written, rendered: dict[str, Json]) -> dict[str, Json]:
+        """The options to use. Here a source with a query language keeps rendered values from becoming code."""
+        return rendered
+
+    @classmethod
+    def problems(cls, options: Written, project: Path) -> list[str]:
+        """Mistakes for `wf check` to report. It must not connect to anything."""
+        return []
+
+    @classmethod
+    def columns(cls, options: Written, project: Path) -> list[str] | None:
+        """The fields of the rows, if `wf check` can know them cheaply."""
+        return None
+
+
+def holds_template(value: Json) -> bool:
+    if isinstance(value, dict):
+        return any(map(holds_template, [*value, *value.values()]))
+    if isinstance(value, list):
+        return any(map(holds_template, value))
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def missing_driver(what: str, module: str, package: str, extra: str) -> list[str]:
+    if find_spec(module):
+        return []
+    return [f'{what} needs a package that is not installed. Run `pip install {package}` (the "{extra}" extra of wf).']

@@ -1,0 +1,115 @@
+"""`read: PATH`: a file, a folder or a glob."""
+
+import contextlib
+import os
+import threading
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from wf_resources.errors import ItemError
+from wf_resources.sources.base import Reading, Source, Warn, Written, holds_template
+from wf_resources.sources.folders import COLUMNS, Folder, split_glob
+from wf_resources.sources.formats import File
+from wf_resources.sources.limits import Unreadable
+from wf_resources.sources.options import PathOptions
+from wf_resources.sources.parquet import parquet_problems
+from wf_resources.values import Json
+
+
+def _ignore(message: str) -> None:
+    pass
+
+
+def read_file(path: Path, warn: Warn = _ignore) -> Json:
+    """The value of a file, as a `read` step gives it. Raises ItemError."""
+    reading = Reading(Path.cwd(), lambda name: Path(name).resolve(), warn)
+    return PathSource(PathOptions(path=str(path)), reading).read()
+
+
+class PathSource(Source[PathOptions]):
+    Options = PathOptions
+
+    def __init__(self, options: PathOptions, reading: Reading) -> None:
+        super().__init__(options, reading)
+        self._cancelled = threading.Event()
+
+    def read(self) -> Json:
+        name = self.options.path
+        try:
+            match self._find(self.reading.warn):
+                case Folder() as folder:
+                    return folder.read(self._cancelled, self.options.encoding)
+                case Path() as path:
+                    return File(path, name, self.options, self.reading.warn).value()
+                case _:
+                    raise Unreadable(self._why_missing())
+        except Unreadable as error:
+            raise ItemError(error.naming(name)) from error
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def stamp(self) -> Json:
+        """Differs whenever the content may. None if there is nothing at the path."""
+        found = self._find(_ignore)
+        if found is None:
+            return None
+        stamps = []
+        for name, path in found.files() if isinstance(found, Folder) else [("", found)]:
+            with contextlib.suppress(OSError):
+                facts = path.stat()
+                stamps.append([name, facts.st_size, facts.st_mtime_ns])
+        return stamps
+
+    def _find(self, warn: Warn) -> Folder | Path | None:
+        name = self.options.path
+        if not name.strip():
+            raise ItemError('The path to read is empty. Name a file, or "." for the whole project.')
+        path = self.reading.locate(name)
+        # Unlike pathlib's, these tests do not raise for a name that is too long or a folder that is closed.
+        if os.path.isfile(path):  # noqa: PTH113
+            return path
+        if os.path.isdir(path):  # noqa: PTH112
+            return Folder(path, name, self.options, warn)
+        base, glob = split_glob(name)
+        if glob and os.path.isdir(root := self.reading.locate(base)):  # noqa: PTH112
+            folder = Folder(root, base, self.options, warn, glob)
+            # With nothing to match, `report [1].csv` is a missing file rather than an empty glob.
+            if "*" in name or Folder(root, base, self.options, _ignore, glob).files():
+                return folder
+        return None
+
+    def _why_missing(self) -> str:
+        import difflib
+
+        path = self.reading.locate(self.options.path)
+        with contextlib.suppress(OSError):
+            if path.exists():
+                return "it is a device or a pipe. Save its content to a file."
+            names = {entry.name.lower(): entry.name for entry in path.parent.iterdir()}
+            for near in difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
+                return f'there is no such file. Did you mean "{names[near]}"?'
+        return f"there is no such file or folder. A relative path starts at the project, {self.reading.project}."
+
+    @classmethod
+    def problems(cls, options: Written, project: Path) -> list[str]:
+        name = str(options.get("path"))
+        if name.lower().startswith(("http://", "https://")):
+            return [f"{name} is a URL, and `read` takes a path. Download it in a `run` step, or use `git:`."]
+        is_parquet = options.get("format") == "parquet" or name.lower().endswith(".parquet")
+        return parquet_problems() if is_parquet else []
+
+    @classmethod
+    def columns(cls, options: Written, project: Path) -> list[str] | None:
+        if holds_template(dict(options)):
+            return None
+        reading = Reading(project, lambda name: project / os.path.expanduser(name), _ignore)  # noqa: PTH111
+        with contextlib.suppress(ValidationError, ItemError):
+            source = cls(PathOptions.model_validate(options), reading)
+            match source._find(_ignore):
+                case Folder():
+                    return [*COLUMNS]
+                case Path() as path:
+                    return File(path, source.options.path, source.options, _ignore).columns()
+        return None

@@ -1,0 +1,148 @@
+"""Many files: those of a folder, a glob or a repository."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from wf_resources.sources.base import Warn
+from wf_resources.sources.encoding import Binary
+from wf_resources.sources.formats import File
+from wf_resources.sources.limits import Unreadable, check_size
+from wf_resources.sources.options import PathOptions, Selection
+from wf_resources.state import FOLDER
+from wf_resources.values import Json, well_formed
+
+COLUMNS = ["path", "text"]
+_MAGIC = re.compile(r"[*?]|\[.+\]")
+_MOST_WARNINGS = 20
+
+
+def is_private(name: str) -> bool:
+    """Whether a file or folder of this name holds secrets or a tool's state. Some file systems ignore case."""
+    name = name.lower()
+    return name in (".env", FOLDER, ".git") or name.startswith((".env.", f"{FOLDER}-"))
+
+
+def split_glob(path: str) -> tuple[str, tuple[str, ...]]:
+    """The folder before the first wildcard, and the parts from there on."""
+    parts = PurePosixPath(path).parts
+    fixed = next((index for index, part in enumerate(parts) if _MAGIC.search(part)), len(parts))
+    return str(PurePosixPath(*parts[:fixed])), parts[fixed:]
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """`**` stands for any number of folders. Letter case does not count, so that `*.pdf` finds `A.PDF`."""
+    reached = {0}
+    for step in pattern:
+        if not reached:
+            break
+        if step == "**":
+            reached = set(range(min(reached), len(parts) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at].lower(), step.lower())}
+    return len(parts) in reached
+
+
+class Folder:
+    """The files below `root`, which the user knows as `name`."""
+
+    def __init__(self, root: Path, name: str, selection: Selection, warn: Warn, glob: Sequence[str] = ("**",)) -> None:
+        self._root = root
+        self._name = PurePosixPath(name)
+        self._selection = selection
+        self._glob = glob
+        self._warn = warn
+        self._include = self._patterns(selection.include)
+        self._exclude = self._patterns(selection.exclude)
+
+    def _patterns(self, written: list[str]) -> list[tuple[str, ...]]:
+        """As in .gitignore: a bare name counts at any depth, and a folder stands for all in it."""
+        patterns = []
+        for text in written:
+            parts = PurePosixPath(text.strip("/")).parts
+            patterns.append((*parts, "**") if "/" in text.rstrip("/") else ("**", *parts, "**"))
+            prefix = self._name.parts
+            if prefix and parts[: len(prefix)] == prefix and parts != prefix:
+                # Written from the project, as the paths in the output are.
+                patterns.append((*parts[len(prefix) :], "**"))
+        return patterns
+
+    def files(self) -> list[tuple[str, Path]]:
+        """Each file's name and place, sorted by name."""
+        found = sorted((self._shown(parts), self._root.joinpath(*parts)) for parts in self._walk())
+        limit = self._selection.max_files
+        if limit and len(found) > limit:
+            self._warn(f"{self._name}: only the first {limit} of {len(found)} files are read, as `max_files` says.")
+        return found[:limit]
+
+    def read(self, cancelled: threading.Event, encoding: str | None = None) -> list[Json]:
+        files = self.files()
+        if not files:
+            self._warn(f"{self._name.joinpath(*self._glob)}: no file matches.")
+        options = PathOptions(path=str(self._name), encoding=encoding)
+        rows, binaries = [], []
+        notes: list[str] = []
+        size = 0
+        for name, path in files:
+            if cancelled.is_set():
+                break
+            try:
+                text = File(path, name, options, notes.append).text()
+            except Binary:
+                binaries.append(name)
+            except Unreadable as error:
+                notes.append(f"Skipped {error.naming(name)}")
+            else:
+                rows.append({"path": name, "text": text})
+                size += len(text)
+                check_size(size)
+        if binaries:
+            more = f" and {len(binaries) - _MOST_WARNINGS} more" if binaries[_MOST_WARNINGS:] else ""
+            self._warn(f"Skipped as binary: {', '.join(binaries[:_MOST_WARNINGS])}{more}.")
+        for note in notes[:_MOST_WARNINGS]:
+            self._warn(note)
+        if notes[_MOST_WARNINGS:]:
+            self._warn(f"{self._name}: there are {len(notes) - _MOST_WARNINGS} more warnings like these.")
+        return rows
+
+    def _shown(self, parts: tuple[str, ...]) -> str:
+        return well_formed(str(self._name.joinpath(*parts)))
+
+    def _walk(self) -> Iterator[tuple[str, ...]]:
+        pending: list[tuple[str, ...]] = [()]
+        while pending:
+            above = pending.pop()
+            try:
+                entries = list(os.scandir(self._root.joinpath(*above)))
+            except OSError as error:
+                self._warn(f"Skipped {self._shown(above)}: {error.strerror}.")
+                continue
+            for entry in entries:
+                parts = (*above, entry.name)
+                if is_private(entry.name) or any(_matches(parts, pattern) for pattern in self._exclude):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    if self._may_hold_matches(parts):
+                        pending.append(parts)
+                elif self._is_wanted(parts) and self._is_own_file(entry, parts):
+                    yield parts
+
+    def _may_hold_matches(self, parts: tuple[str, ...]) -> bool:
+        ends = range(1, len(self._glob) + (self._glob[-1] == "**"))
+        return any(_matches(parts, self._glob[:end]) for end in ends)
+
+    def _is_wanted(self, parts: tuple[str, ...]) -> bool:
+        included = not self._include or any(_matches(parts, pattern) for pattern in self._include)
+        return included and _matches(parts, self._glob)
+
+    def _is_own_file(self, entry: os.DirEntry[str], parts: tuple[str, ...]) -> bool:
+        if entry.is_symlink():
+            target = Path(os.path.realpath(entry))
+            if not target.is_relative_to(self._root) or any(map(is_private, target.relative_to(self._root).parts)):
+                self._warn(f"Skipped {self._shown(parts)}: it is a link that leads out of the folder.")
+                return False
+            return target.is_file()
+        return entry.is_file()

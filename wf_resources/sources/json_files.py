@@ -1,0 +1,100 @@
+"""JSON and JSON Lines."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import jiter
+
+from wf_resources.sources.base import Warn
+from wf_resources.sources.encoding import open_text
+from wf_resources.sources.limits import MAX_DEPTH, Unreadable, check_depth, too_deep
+from wf_resources.sources.plain import plain
+from wf_resources.values import Json
+
+_REPEATED_KEY = re.compile(r"Detected duplicate key (.*) at line (\d+)", re.DOTALL)
+_PADDING = " \t\n\ufeff\x1a\x1e"
+
+
+def read_json(path: Path, encoding: str, warn: Warn) -> Json:
+    try:
+        return _document(path, encoding)
+    except Unreadable:
+        if not _starts_with_whole_value(path, encoding):
+            raise
+    rows = list(_lines(path, encoding))
+    warn("it holds a value on each line, so it is read as JSON Lines.")
+    return rows
+
+
+def read_json_lines(path: Path, encoding: str, warn: Warn) -> list[Json]:
+    try:
+        rows = list(_lines(path, encoding))
+    except Unreadable as broken_line:
+        try:
+            value = _document(path, encoding)
+        except Unreadable:
+            raise broken_line from None
+        warn("it holds one value over many lines, so it is read as JSON.")
+        return value if isinstance(value, list) else [value]
+    if len(rows) == 1 and isinstance(rows[0], list) and rows[0] and all(isinstance(row, dict) for row in rows[0]):
+        warn("it holds one list of rows, so it is read as JSON.")
+        return rows[0]
+    return rows
+
+
+def _lines(path: Path, encoding: str) -> Iterator[Json]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if line := line.strip(_PADDING):
+                try:
+                    yield _parse(line.encode())
+                except Unreadable as error:
+                    raise Unreadable(str(error), number) from error
+
+
+def _starts_with_whole_value(path: Path, encoding: str) -> bool:
+    try:
+        return isinstance(next(_lines(path, encoding), None), dict | list)
+    except Unreadable:
+        return False
+
+
+def _document(path: Path, encoding: str) -> Json:
+    # Bytes, because one emoji would make Python's text four times as large.
+    if encoding == "utf-8-sig":
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    else:
+        data = path.read_text(encoding).encode()
+    if not data or data.isspace():
+        raise Unreadable("it is empty, which is not JSON. Write [] for no rows.")
+    return _parse(data)
+
+
+def _parse(data: bytes) -> Json:
+    try:
+        value = jiter.from_json(data, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True)
+    except ValueError as error:
+        if repeated := _REPEATED_KEY.match(str(error)):
+            raise Unreadable(f"the key {repeated[1]} is repeated. Remove one of them.", int(repeated[2])) from error
+        return _parse_leniently(data)
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        check_depth(value)
+    return value
+
+
+def _parse_leniently(data: bytes) -> Json:
+    """Also takes what Python programs write: NaN, and half of a surrogate pair."""
+    try:
+        value = json.loads(data.decode().rstrip(_PADDING), strict=False)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise Unreadable(f"this is not valid JSON: {cause} at column {error.colno}. Mend it.", error.lineno) from error
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise Unreadable("it holds a number with thousands of digits. Put quotes around it.") from error
+    check_depth(value)
+    return plain(value)

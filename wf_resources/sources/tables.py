@@ -1,0 +1,193 @@
+"""From the records of a CSV file or a sheet to rows: finds the header, and accounts for every line."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from wf_resources.sources.base import Warn
+from wf_resources.sources.limits import Unreadable
+from wf_resources.sources.options import PathOptions
+from wf_resources.values import Json
+
+SAMPLE = 100
+"""How many records are looked at to find the header."""
+_MOST_TITLES = 20
+_BLANK = " \t\n\xa0\u200b\ufeff\x1a"
+_DATA = re.compile(r"[-+$€£]?\d[\d\s.,:/%TZ+-]*|\S+@\S+\.\w+|https?://\S+|.{100,}", re.DOTALL)
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+class Record(NamedTuple):
+    """A line of cells, not all empty."""
+
+    line: int
+    cells: list[Json]
+    after_gap: bool
+
+    @property
+    def filled(self) -> list[str]:
+        return [text for text in map(_label, self.cells) if text]
+
+
+def records(lines: Iterable[tuple[int, list[Json]]]) -> Iterator[Record]:
+    after_gap = False
+    for line, cells in lines:
+        for cell in cells:
+            if cell is not None and (type(cell) is not str or cell.strip(_BLANK)):
+                yield Record(line, cells, after_gap)
+                after_gap = False
+                break
+        else:
+            after_gap = True
+
+
+def _label(cell: Json) -> str:
+    return "" if cell is None else str(cell).strip(_BLANK)
+
+
+def _looks_like_header(record: Record) -> bool:
+    first, *others = record.filled
+    return not _DATA.fullmatch(first) and all(_YEAR.fullmatch(text) or not _DATA.fullmatch(text) for text in others)
+
+
+def _is_note(record: Record) -> bool:
+    """A line such as `Sales in May`, `Exported:,2026-01-01` or `# made by a script, do not edit`."""
+    first, *others = record.filled
+    return not others or first.startswith("# ") or (len(others) == 1 and first.endswith(":"))
+
+
+def count_titles(sample: Sequence[Record]) -> int:
+    """How many records stand above the header."""
+    candidates = sample[: _MOST_TITLES + 1]
+    notes = next((index for index, record in enumerate(candidates) if not _is_note(record)), 0)
+    # Whatever is set off by an empty line from a wider header is a title too.
+    for index in range(notes + 1, len(candidates)):
+        header = candidates[index]
+        if header.after_gap and _looks_like_header(header):
+            above = candidates[notes:index]
+            if all(len(title.filled) < len(header.filled) for title in above) and not _heads(above[0], header):
+                return index
+            if len(above) == 1 and _is_sentence(above[0]) and not _is_sentence(header):
+                return index
+            break
+    header = sample[notes]
+    if notes and not (header.after_gap or len(header.filled) > 2 or _looks_like_header(header)):
+        return 0
+    if not notes and len(sample) > 2 and all(len(record.filled) == 1 for record in sample):
+        # One column: only the empty line tells a title from the header.
+        gaps = [index for index, record in enumerate(sample) if index and record.after_gap]
+        if len(gaps) == 1 and gaps[0] <= 3 and " " in sample[0].filled[0] and " " not in sample[gaps[0]].filled[0]:
+            return gaps[0]
+    return notes
+
+
+def _heads(header: Record, row: Record) -> bool:
+    """Whether this is a header whose first column has no name, as data frames are saved."""
+    return not _label(header.cells[0]) and len(header.filled) == len(row.filled) - 1 and _looks_like_header(header)
+
+
+def _is_sentence(record: Record) -> bool:
+    """Whether the cells are a line of prose that was cut at its commas."""
+    others = record.cells[1:]
+    return bool(others) and all(isinstance(cell, str) and cell.startswith(" ") for cell in others)
+
+
+class Table:
+    """The header is found at once; the rows are read when asked for. `empty` is what an empty cell holds."""
+
+    def __init__(self, found: Iterator[Record], options: PathOptions, warn: Warn, *, empty: str | None) -> None:
+        self._warn = warn
+        self._empty = empty
+        # A sheet does not store empty cells, so its rows may be of any length.
+        self._is_sheet = empty is None
+        self._pads = options.pad_rows or self._is_sheet
+        self._header: list[Json] | None = None
+        sample = list(itertools.islice(found, SAMPLE))
+        self._body = itertools.chain(sample, found)
+        if isinstance(options.header, list):
+            labels = options.header
+        elif not sample or options.header is False:
+            labels = [""] * max((len(record.cells) for record in sample), default=0)
+        else:
+            labels = self._take_header(sample, options.header)
+        self._unnamed: list[str] = []
+        self.columns: list[str] = []
+        self._name(labels)
+        self._needed = max((number for number, label in enumerate(labels, 1) if label), default=len(labels))
+
+    def _take_header(self, sample: list[Record], line: int | None) -> list[str]:
+        if line:
+            header = next((record for record in self._body if record.line >= line), None)
+            if header is None or header.line != line:
+                raise Unreadable("`header` names this line, but no row starts here.", line)
+        else:
+            *titles, header = itertools.islice(self._body, count_titles(sample) + 1)
+            if titles:
+                self._warn(
+                    f'line {header.line} is taken as the header, and the title above it ("{titles[0].filled[0][:60]}") '
+                    "is skipped. Set `header` to a line's number to choose yourself."
+                )
+            if all(map(_DATA.fullmatch, header.filled)):
+                self._warn(
+                    f"line {header.line} is taken as the header, but looks like data. If so, set `header: false`."
+                )
+        self._header = header.cells
+        labels = [_label(cell) for cell in header.cells]
+        for label, count in Counter(labels).items():
+            if label and count > 1:
+                raise Unreadable(f'the header repeats the column "{label}". Rename one of them.', header.line)
+        return labels
+
+    def _name(self, labels: list[str]) -> None:
+        taken = {*self.columns, *labels}
+        for label in labels:
+            name = label or f"column_{len(self.columns) + 1}"
+            if not label:
+                while name in taken:
+                    name += "_"
+                self._unnamed.append(name)
+            self.columns.append(name)
+
+    def rows(self) -> list[dict[str, Json]]:
+        rows = []
+        repeats = []
+        for line, cells, _ in self._body:
+            if self._repeats_header(cells):
+                repeats.append(line)
+                continue
+            if len(cells) != len(self.columns):
+                cells = self._fit(line, cells)
+            rows.append(dict(zip(self.columns, cells, strict=False)))
+        if repeats:
+            lines = ", ".join(map(str, repeats[:10])) + (" and more" if repeats[10:] else "")
+            self._warn(f"the header is repeated on line {lines}, and is skipped there.")
+        for name in self._unnamed:
+            used = any(_label(row.get(name)) for row in rows)
+            for row in rows:
+                if used:
+                    row.setdefault(name, self._empty)
+                else:
+                    row.pop(name, None)
+        return rows
+
+    def _repeats_header(self, cells: list[Json]) -> bool:
+        header = self._header
+        # Files that were joined end to end each bring their byte order mark.
+        return (
+            header is not None and len(cells) > 1 and cells[1:] == header[1:] and _label(cells[0]) == _label(header[0])
+        )
+
+    def _fit(self, line: int, cells: list[Json]) -> list[Json]:
+        width = len(self.columns)
+        counts = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {self._needed}."
+        if len(cells) < self._needed and not self._pads:
+            raise Unreadable(f"{counts} Mend the row, or set `pad_rows: true` to fill it with empty cells.", line)
+        if any(map(_label, cells[width:])):
+            if not self._is_sheet:
+                raise Unreadable(
+                    f"{counts} Put quotes around a cell that holds the delimiter, or set `delimiter` or `header`.", line
+                )
+            self._name([""] * (len(cells) - width))
+        return cells + [self._empty] * (width - len(cells))
