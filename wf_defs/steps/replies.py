@@ -1,0 +1,132 @@
+"""Finds the answer in what a model wrote. All of it takes time in proportion to the text, whatever that holds."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from wf_resources.errors import BadReply
+from wf_resources.providers.openai.schemas import WRAPPER, needs_wrapper
+from wf_resources.values import Json, decode, map_text, well_formed
+
+if TYPE_CHECKING:
+    from wf_defs.spec.shapes import Shape
+
+_THINKING_MARKS = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought")},
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+_THINKING_STARTS = re.compile(rf"\s*+({'|'.join(map(re.escape, _THINKING_MARKS))})")
+_THINKING_ENDS = re.compile(r"</think>[ \t\r]*+\n|^</think>", re.MULTILINE)
+
+_FENCED = re.compile(r"```[\w+-]*+[ \t\r]*+\n(.*?)(?:```[ \t\r]*+$|\Z)", re.DOTALL | re.MULTILINE)
+_SCALAR = r"(?:-?\d[\d.eE+-]*+|true|false|null)"
+# A bracket opens a value only if JSON, or a botched try at it, follows: "[see below" and "{name}" are prose.
+_OPENING = re.compile(
+    rf"""\{{(?=\s*+(?:["'}}]|\w++\s*+:))|\[(?=\s*+(?:{_SCALAR}\s*+,\s*+)*+(?:[\[\]{{"]|{_SCALAR}\s*+\]))"""
+)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
+_MAY_OVERFLOW = re.compile(r"\d[eE]\+?\d{3}")
+
+
+def without_thinking(text: str) -> str:
+    """The text less the thinking that it starts with."""
+    start = 0
+    while opened := _THINKING_STARTS.match(text, start):
+        closing = _THINKING_MARKS[opened[1]]
+        end = text.find(closing, opened.end())
+        if end < 0:
+            raise BadReply("The reply ends in the middle of the model's thinking, with no answer.")
+        start = end + len(closing)
+    # Some chat templates put the opening tag in the prompt, so that the reply has only the closing one.
+    if not start and "</think>" in text and "<think>" not in text and (closed := _THINKING_ENDS.search(text)):
+        start = closed.end()
+    return text[start:].lstrip() if start else text
+
+
+def find_json(text: str, shape: Shape | None) -> Json:
+    """The JSON that the reply is, or holds. It is not checked against the shape, which only helps to find it."""
+    with suppress(ValueError):
+        return _unwrapped(_parse(text), shape)
+    answer = without_thinking(text).removeprefix("\ufeff").strip()
+    if not answer:
+        raise BadReply("The reply is empty.")
+    with suppress(ValueError):
+        return _unwrapped(_parse(answer), shape)
+    if shape and "enum" in shape.schema and _fits(answer, shape):
+        return answer
+    return _search(answer, shape)
+
+
+def _search(answer: str, shape: Shape | None) -> Json:
+    fenced, in_prose = _FENCED.findall(answer), list(_bracketed(answer))
+    # With a shape, the last that fits is the model's final word. Without one, all but the longest are asides.
+    longest = max(in_prose or fenced, key=len, default=None)
+    if longest is None:
+        raise BadReply("The reply holds no JSON.")
+    for piece in reversed([*in_prose, *fenced]) if shape else sorted(fenced, key=len, reverse=True):
+        with suppress(ValueError):
+            value = _unwrapped(_parse(piece), shape)
+            if not shape or _fits(value, shape):
+                return value
+    try:
+        return _unwrapped(_parse(longest), shape)
+    except ValueError as error:
+        raise BadReply(f"The reply is not valid JSON: {error}.") from None
+
+
+def _bracketed(text: str) -> Iterator[str]:
+    """The outermost values only: a sound part of a cut or broken value must not pass for the answer."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        depth, end = 0, len(text)
+        for mark in _STRING_OR_BRACKET.finditer(text, opening.start()):
+            depth += _DEPTH_CHANGE.get(mark[0], 0)
+            if not depth:
+                end = mark.end()
+                break
+        yield text[opening.start() : end]
+
+
+def _parse(text: str) -> Json:
+    """Raises ValueError."""
+    if not _MAY_OVERFLOW.search(text):
+        with suppress(ValueError, TypeError):
+            return decode(text)
+    # This slower way also takes what models write by mistake: line breaks in a string, and half an emoji.
+    try:
+        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
+        return decode(json.dumps(map_text(value, well_formed)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _finite(digits: str) -> float:
+    if not math.isfinite(number := float(digits)):
+        raise ValueError(f"{digits[:20]} is not a finite number")
+    return number
+
+
+def _unwrapped(value: Json, shape: Shape | None) -> Json:
+    """A list or a scalar is asked for inside an object. A model that was not shown ours makes up its own."""
+    if not (shape and isinstance(value, dict) and len(value) == 1 and needs_wrapper(shape.schema)):
+        return value
+    [(name, inner)] = value.items()
+    if name == WRAPPER:
+        return inner if _fits(inner, shape) or not _fits(value, shape) else value
+    return inner if isinstance(inner, list) and not _fits(value, shape) and _fits(inner, shape) else value
+
+
+def _fits(value: Json, shape: Shape) -> bool:
+    try:
+        shape.conform(value)
+    except BadReply:
+        return False
+    return True

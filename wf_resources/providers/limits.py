@@ -1,0 +1,78 @@
+"""How many calls a provider gets at once, and how fast."""
+
+import asyncio
+import time
+
+from wf_resources.providers.base import Observer, ProviderSettings
+
+_ANSWERS_PER_PLACE = 8
+"""A throttled call takes a place from the window and this many answers give one back, so rare throttling is free."""
+_WORTH_TELLING = 2.0
+_TIMER_SLACK = 0.005
+"""A timer that fires this late does not put off later calls, or a high `rpm` would never be reached."""
+
+
+class Clock:
+    """Tests put in one that does not wait."""
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class Limits:
+    """One provider's `concurrency`, `rpm` and `tpm`. Each `enter` that returns is followed by one `leave`."""
+
+    def __init__(self, name: str, settings: ProviderSettings, clock: Clock) -> None:
+        self.window = settings.concurrency
+        self._name = name
+        self._settings = settings
+        self._clock = clock
+        self._places = asyncio.Semaphore(self.window)
+        self._owed_places = 0
+        self._answers = 0
+        self._pacing = asyncio.Lock()
+        self._seconds_per_call = 60 / settings.rpm if settings.rpm else 0.0
+        self._seconds_per_token = 60 / settings.tpm if settings.tpm else 0.0
+        self._next_call = self._next_token = clock.now()
+
+    async def enter(self, tokens: int, observer: Observer) -> None:
+        """Returns when a request of about so many tokens may be sent."""
+        await self._places.acquire()
+        try:
+            async with self._pacing:
+                while (wait := max(self._next_call, self._next_token) - self._clock.now()) > 0:
+                    if wait >= _WORTH_TELLING:
+                        observer.waiting(f'the rate limit of provider "{self._name}"', wait)
+                    await self._clock.sleep(wait)
+                start = self._clock.now() - min(-wait, _TIMER_SLACK)
+                self._next_call = start + self._seconds_per_call
+                self._next_token = start + self._seconds_per_token * tokens
+        except BaseException:
+            self.leave()
+            raise
+
+    def leave(self) -> None:
+        if self._owed_places:
+            self._owed_places -= 1
+        else:
+            self._places.release()
+
+    def answered(self, extra_tokens: int) -> None:
+        """`extra_tokens` is what the call really used, less what it entered with."""
+        self._next_token += self._seconds_per_token * extra_tokens
+        self._answers += 1
+        if self._answers >= _ANSWERS_PER_PLACE and self.window < self._settings.concurrency:
+            self._answers = 0
+            self.window += 1
+            self.leave()
+
+    def throttled(self, seconds: float) -> None:
+        """Narrows the window. When it can get no narrower, all calls keep the pause that the server asked of one."""
+        if self.window > 1:
+            self.window -= 1
+            self._owed_places += 1
+        else:
+            self._next_call = max(self._next_call, self._clock.now() + seconds)

@@ -1,0 +1,183 @@
+"""Sees each call through: its turn, its request, and the waits after a fault."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from wf_resources.errors import AttemptTimeout, ItemError, ProviderUnusable
+from wf_resources.providers.base import Observer, Reply, Request
+from wf_resources.providers.limits import Clock, Limits
+from wf_resources.providers.openai.completion import prompt_tokens, prompt_was_cut, read_completion, read_vectors
+from wf_resources.providers.openai.endpoint import Endpoint
+from wf_resources.providers.openai.faults import Fault, Kind
+from wf_resources.providers.openai.quirks import Body, Dialect
+from wf_resources.providers.openai.recovery import OF_THE_PROVIDER, OF_THE_REQUEST, Recovery, Tries
+from wf_resources.providers.openai.settings import OpenAISettings
+from wf_resources.secrets import Secrets
+from wf_resources.values import estimate_tokens
+
+T = TypeVar("T")
+
+_SLOW_SECONDS = 60.0
+_BATCH_TEXTS = 96
+_BATCH_TOKENS = 50_000
+
+
+@dataclass(slots=True)
+class _Model:
+    name: str
+    title: str
+    recovery: Recovery
+    dialect: Dialect
+
+
+@dataclass(slots=True)
+class _Call:
+    route: str
+    model: _Model
+    tokens: int
+    timeout: float | None
+    observer: Observer
+    tries: Tries
+
+
+class Client:
+    def __init__(self, name: str, settings: OpenAISettings, secrets: Secrets, clock: Clock) -> None:
+        self._name = name
+        self._settings = settings
+        self._clock = clock
+        self._endpoint = Endpoint(name, settings, secrets)
+        self._limits = Limits(name, settings, clock)
+        self._models: dict[tuple[str, str], _Model] = {}
+        self._was_reached = False
+        self._verdict: str | None = None
+
+    async def complete(self, request: Request, observer: Observer) -> Reply:
+        call = self._call("chat/completions", request.model, prompt_tokens(request), request.timeout, observer)
+        model = call.model
+
+        async def send(body: Body) -> Reply:
+            return await self._persist(call, body, lambda answer: read_completion(answer, request))
+
+        try:
+            reply, quirks = await model.dialect.ask(request, send)
+        except Fault as fault:
+            raise _refusal(model, fault) from None
+        self._limits.answered(reply.input_tokens + reply.output_tokens - call.tokens)
+        reply.invocation["provider"] = self._name
+        if quirks:
+            reply.invocation["adapted"] = [quirk.name for quirk in quirks]
+        for quirk in quirks:
+            if quirk.warning:
+                observer.warn(f"{model.title} {quirk.warning}")
+        if prompt_was_cut(request, reply):
+            observer.warn(
+                f"{model.title} counted far fewer tokens than a prompt holds, so the server has probably cut the "
+                "prompt. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or shorten the prompt."
+            )
+        return reply
+
+    async def embed(self, texts: Sequence[str], model: str | None, observer: Observer) -> list[list[float]]:
+        vectors = []
+        for batch, tokens in _batches(texts):
+            vectors += await self._embed_batch(batch, self._call("embeddings", model, tokens, None, observer))
+        return vectors
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    async def _embed_batch(self, texts: list[str], call: _Call) -> list[list[float]]:
+        body = {"model": call.model.name, "input": texts}
+        try:
+            vectors = await self._persist(call, body, lambda answer: read_vectors(answer, len(texts)))
+        except Fault as fault:
+            raise _refusal(call.model, fault) from None
+        self._limits.answered(0)
+        return vectors
+
+    def _call(self, route: str, model: str | None, tokens: int, timeout: float | None, observer: Observer) -> _Call:
+        if self._verdict:
+            raise ProviderUnusable(self._verdict)
+        key = (route, model or self._settings.model or "")
+        if key not in self._models:
+            name = self._endpoint.expand(key[1])
+            title = f'Provider "{self._name}" ({f"model {name}" if name else "no model is set"})'
+            recovery = Recovery(title, self._settings.patience, self._clock)
+            self._models[key] = _Model(name, title, recovery, Dialect(name))
+        return _Call(route, self._models[key], tokens, timeout, observer, Tries())
+
+    async def _persist(self, call: _Call, body: Body, read: Callable[[Body], T]) -> T:
+        """Sends the body until it is answered. Raises a Fault only if the server refuses this very request."""
+        recovery = call.model.recovery
+        while True:
+            await recovery.wait(self._limits.enter(call.tokens, call.observer))
+            try:
+                recovery.check()
+                if not call.tries.is_admitted:
+                    call.observer.admit()
+                    call.tries.is_admitted = True
+                result = read(await self._post(call, body))
+            except Fault as fault:
+                pause = self._pause_after(fault, call)
+                call.observer.waiting(f'provider "{self._name}" after {fault.summary}', pause)
+            else:
+                self._was_reached = True
+                recovery.answered()
+                return result
+            finally:
+                self._limits.leave()
+            await recovery.wait(self._clock.sleep(pause))
+
+    async def _post(self, call: _Call, body: Body) -> Body:
+        seconds = call.timeout or self._settings.timeout
+        notice = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._tell_of_silence, call, seconds)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._endpoint.post(call.route, body)
+        except TimeoutError:
+            if call.timeout:
+                raise AttemptTimeout(
+                    f"{call.model.title} timed out after {seconds:g} s. Raise the step's timeout if it needs longer."
+                ) from None
+            raise Fault(Kind.HUNG, f"no answer in {seconds:g} s") from None
+        finally:
+            notice.cancel()
+
+    def _tell_of_silence(self, call: _Call, timeout: float) -> None:
+        reason = f'provider "{self._name}", which has not answered for {_SLOW_SECONDS:g} s'
+        call.observer.waiting(reason, timeout - _SLOW_SECONDS)
+
+    def _pause_after(self, fault: Fault, call: _Call) -> float:
+        recovery = call.model.recovery
+        self._was_reached |= fault.kind is not Kind.UNREACHABLE
+        if fault.kind in OF_THE_REQUEST:
+            raise fault
+        if fault.kind in OF_THE_PROVIDER or not self._was_reached:
+            self._verdict = self._verdict or recovery.describe(fault)
+            for model in self._models.values():
+                model.recovery.stop(self._verdict)
+        recovery.check()
+        pause = recovery.pause_after(fault, call.tries)
+        if fault.kind is Kind.THROTTLED:
+            self._limits.throttled(fault.retry_after or 0.0)
+        return pause
+
+
+def _refusal(model: _Model, fault: Fault) -> Exception:
+    error = ProviderUnusable if fault.kind is Kind.SETTING else ItemError
+    return error(model.recovery.describe(fault))
+
+
+def _batches(texts: Sequence[str]) -> Iterator[tuple[list[str], int]]:
+    batch: list[str] = []
+    tokens = 0
+    for text in texts:
+        size = estimate_tokens(text)
+        if batch and (len(batch) == _BATCH_TEXTS or tokens + size > _BATCH_TOKENS):
+            yield batch, tokens
+            batch, tokens = [], 0
+        batch.append(text or " ")  # OpenAI refuses an empty text.
+        tokens += size
+    if batch:
+        yield batch, tokens

@@ -1,0 +1,181 @@
+"""HTTP to one server. Nothing outside this module knows aiohttp."""
+
+import json
+import os
+import re
+import ssl
+import urllib.request
+from contextlib import suppress
+from typing import NoReturn
+
+import aiohttp
+import certifi
+from yarl import URL
+
+from wf_resources.errors import ProviderUnusable, StepError
+from wf_resources.providers.openai.faults import Fault, Kind, find_fault
+from wf_resources.providers.openai.settings import OpenAISettings, public_url
+from wf_resources.secrets import Secrets
+from wf_resources.values import Json, decode, encode, map_text, well_formed
+
+_CONNECT_SECONDS = 15
+_MOST_REDIRECTS = 3
+_LARGEST_RESPONSE_MB = 64
+_LONGEST_PAGE = 100_000
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class Endpoint:
+    """Raises ProviderUnusable if the settings cannot make a request."""
+
+    def __init__(self, name: str, settings: OpenAISettings, secrets: Secrets) -> None:
+        self._name = name
+        self._secrets = secrets
+        for text in settings.secret_texts():
+            secret = self.expand(text)
+            secrets.add(secret)
+            secrets.add(secret.rpartition(" ")[2])  # The token of `Bearer TOKEN`.
+        base = self._base_url(settings)
+        self.address = secrets.mask_text(public_url(str(base)))
+        path = base.path.rstrip("/").removesuffix("/chat/completions")
+        self._urls = {
+            route: base.with_user(None).with_path(f"{path}/{route}", keep_query=True)
+            for route in ("chat/completions", "embeddings")
+        }
+        # Given with each request: the session's own headers would also go to a proxy, outside the tunnel.
+        self._headers = self._make_headers(settings, base)
+        self._proxy = self._find_proxy(base)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._trust() if base.scheme == "https" else True),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def post(self, route: str, body: Json) -> dict[str, Json]:
+        """Raises Fault."""
+        try:
+            response, content = await self._exchange(self._urls[route], encode(body))
+        except _NOT_CONNECTED as error:
+            raise Fault(Kind.UNREACHABLE, f"no connection to {self.address}", _cause(error)) from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            # The library's own message may hold the request's headers.
+            kind = Kind.GARBLED if isinstance(error, aiohttp.ClientResponseError) else Kind.UNAVAILABLE
+            raise Fault(kind, "a dropped connection", type(error).__name__) from None
+        answer = _parse(content)
+        if fault := find_fault(response.status, response.headers, answer):
+            # Servers quote a wrong key. It is masked before the message is shortened, which could cut it in two.
+            fault.message = self._secrets.mask_text(fault.message)
+            raise fault
+        return dict(answer)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _exchange(self, url: URL, data: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+        for _ in range(_MOST_REDIRECTS + 1):
+            async with self._session.post(
+                url, data=data, headers=self._headers, proxy=self._proxy, allow_redirects=False
+            ) as response:
+                content = await _read(response)
+            if not (moved := _moved_within_server(url, response)):
+                break
+            url = moved
+        return response, content
+
+    def expand(self, text: str) -> str:
+        try:
+            return self._secrets.expand(text).strip()
+        except StepError as error:
+            self._refuse(str(error))
+
+    def _refuse(self, problem: str) -> NoReturn:
+        raise ProviderUnusable(f'Provider "{self._name}" cannot be used. {problem}') from None
+
+    def _base_url(self, settings: OpenAISettings) -> URL:
+        text = self.expand(settings.base_url)
+        with suppress(ValueError):
+            if (url := URL(text)).scheme in ("http", "https") and url.host:
+                return url
+        shown = self._secrets.mask_text(public_url(text))
+        self._refuse(f'Its base_url, "{shown}", is no URL. Write one like http://localhost:11434/v1.')
+
+    def _make_headers(self, settings: OpenAISettings, base: URL) -> dict[str, str]:
+        headers = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "dagster-wf"}
+        if key := self.expand(settings.api_key or ""):
+            if not (key.isascii() and key.isprintable()):
+                self._refuse("Its api_key holds a line break or a character that no key has. Copy it again.")
+            headers["Authorization"] = f"Bearer {key}"
+            if "api-version" in base.query or str(base.host).endswith(_AZURE_HOSTS):
+                headers["Api-Key"] = key
+        if base.user or base.password:
+            headers["Authorization"] = aiohttp.encode_basic_auth(base.user or "", base.password or "")
+        for name, text in settings.headers.items():
+            value = self.expand(str(text))
+            if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
+                self._refuse(f"Its header {name!r} holds a line break or another character that HTTP forbids.")
+            headers = {known: old for known, old in headers.items() if known.lower() != name.lower()} | {name: value}
+        return headers
+
+    def _find_proxy(self, base: URL) -> URL | None:
+        """Looked up once: aiohttp's `trust_env` would do it for each request, on a thread."""
+        variables = {name.lower(): value for name, value in sorted(self._secrets.environment.items())}
+        proxy = variables.get(f"{base.scheme}_proxy") or variables.get("all_proxy")
+        exceptions = {"no": variables.get("no_proxy", "")}
+        is_local = base.host in ("localhost", "127.0.0.1", "::1")
+        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+        if not proxy or is_local or bypass(f"{base.host}:{base.port}", exceptions):
+            return None
+        self._secrets.add_url(proxy)
+        with suppress(ValueError):
+            if (url := URL(proxy if "://" in proxy else f"http://{proxy}")).scheme in ("http", "https") and url.host:
+                return url
+        self._refuse(f"Only HTTP proxies are supported. Set {base.scheme.upper()}_PROXY to one, or NO_PROXY.")
+
+    def _trust(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Some installations of Python see none of the system's certificates.
+        bundle = self._secrets.environment.get("SSL_CERT_FILE") or certifi.where()
+        try:
+            context.load_verify_locations(bundle)
+        except OSError as error:
+            self._refuse(f"The certificates in {bundle} cannot be read: {error}. Correct SSL_CERT_FILE.")
+        return context
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    content = bytearray()
+    while not response.content.at_eof():
+        content += await response.content.readany()
+        if len(content) > _LARGEST_RESPONSE_MB << 20:
+            raise Fault(Kind.GARBLED, f"a response of more than {_LARGEST_RESPONSE_MB} MB")
+    return bytes(content)
+
+
+def _moved_within_server(url: URL, response: aiohttp.ClientResponse) -> URL | None:
+    if response.status in (307, 308):
+        with suppress(KeyError, ValueError):
+            if (target := url.join(URL(response.headers["location"]))).origin() == url.origin():
+                return target.with_user(None)
+    return None
+
+
+def _parse(content: bytes) -> Json:
+    """The JSON, even with a BOM, bytes that are no UTF-8 or half an emoji; else the text."""
+    with suppress(ValueError):
+        return decode(content)
+    text = content.decode("utf-8-sig", "replace")
+    with suppress(ValueError, RecursionError):
+        return map_text(json.loads(text, strict=False), well_formed)
+    return text[:_LONGEST_PAGE]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answers HTTP {error.status}"
+    if not isinstance(error, aiohttp.ClientConnectorError):
+        return f"no answer in {_CONNECT_SECONDS} s"
+    cause = error.os_error
+    reason = os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else str(cause)
+    return f"{reason}, at the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else reason

@@ -1,0 +1,164 @@
+"""Tells what an error means, from its status and codes, in whichever shape the server sends it."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+
+from wf_resources.values import Json, encode
+
+_LONGEST_MESSAGE = 400
+
+
+class Kind(Enum):
+    """The value says what to do about it."""
+
+    KEY = "Check its api_key in wf.yaml, and that the key may use this model."
+    QUOTA = "Add credit to the account or raise its quota, or name another provider as its fallback."
+    MODEL = "Check its model and base_url in wf.yaml; most base URLs end in /v1."
+    ADDRESS = "Check its base_url in wf.yaml."
+    SETTING = "Check the agent's params, temperature and max_tokens in wf.yaml."
+    TOO_LONG = "Shorten the prompt (the chunks filter cuts long texts), lower max_tokens, or use a larger model."
+    FILTERED = "The provider's content filter stops this prompt."
+    REJECTED = "Check this prompt, and the agent's settings in wf.yaml."
+    THROTTLED = "Set rpm or tpm, lower concurrency, or raise max_wait in wf.yaml."
+    UNREACHABLE = "Check its base_url in wf.yaml, that the server is running, and any proxy settings."
+    GARBLED = "Check its base_url in wf.yaml; most end in /v1."
+    UNAVAILABLE = "Resume the run later, or raise max_wait in wf.yaml."
+    CRASHED = "Look at the server's log or status page, and then resume the run."
+    HUNG = "If the model is only slow, raise the provider's timeout in wf.yaml."
+
+
+_CODES = {
+    Kind.KEY: "invalid_api_key api_key_invalid authentication_error unauthenticated account_deactivated",
+    Kind.QUOTA: "insufficient_quota billing_hard_limit_reached billing_not_active billing_error budget_exceeded "
+    "insufficient_balance exceeded_current_quota_error",
+    Kind.MODEL: "model_not_found invalid_model unknown_model model_decommissioned deploymentnotfound",
+    Kind.TOO_LONG: "context_length_exceeded string_above_max_length exceed_context_size_error request_too_large",
+    Kind.FILTERED: "content_filter content_policy_violation invalid_prompt data_inspection_failed flagged_input",
+    Kind.SETTING: "unsupported_parameter unknown_parameter unsupported_value",
+    Kind.THROTTLED: "rate_limit_exceeded rate_limit_error too_many_requests resource_exhausted",
+    Kind.UNAVAILABLE: "overloaded_error engine_overloaded",
+}
+_STATUSES = {
+    Kind.KEY: (401, 403),
+    Kind.QUOTA: (402,),
+    Kind.MODEL: (404, 410),
+    Kind.ADDRESS: (405, 407, 501, *range(300, 400)),
+    Kind.TOO_LONG: (413,),
+    Kind.THROTTLED: (429,),
+    Kind.UNAVAILABLE: (408, 409, 425, 498, 499, *range(502, 600)),
+}
+# vLLM and others give an overflow no code. Both kinds fail the item; this one also spares it further requests.
+_OVERFLOW = re.compile(r"context.(length|window|size)|too long|too many tokens", re.IGNORECASE)
+_MARKUP = re.compile(r"<(style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass
+class Fault(Exception):
+    """A request that brought no completion. It never leaves this package."""
+
+    kind: Kind
+    summary: str
+    """Short, and the same for faults of one sort: `HTTP 429 rate_limit_exceeded`."""
+    message: str = ""
+    param: str = ""
+    retry_after: float | None = None
+
+    def __str__(self) -> str:
+        said = self.message[:_LONGEST_MESSAGE].rstrip(". ")
+        return f"{self.summary}: {said}" if said else self.summary
+
+
+def find_fault(status: int, headers: Mapping[str, str], body: Json) -> Fault | None:
+    """`body` is the response's JSON, or its text if it has none."""
+    error = _error_in(body)
+    if 200 <= status < 300 and error is None:
+        if isinstance(body, dict):
+            return None
+        return Fault(Kind.GARBLED, f"HTTP {status} that is no API response", _words(body))
+    details = error if isinstance(error, dict) else {}
+    codes = list(_codes(details))
+    message = _words(details.get("message") or details.get("detail") or error or body)
+    if status < 300:
+        # The status was sent before the call failed; the true one is in the body.
+        implied = 400 if "invalid_request_error" in codes else 500
+        status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), implied)
+    elif status < 400:
+        message = f"it redirects to {headers.get('location', '').partition('?')[0]}, where wf does not send the key"
+    kind = _kind(status, {code.lower() for code in codes}, message)
+    names = [code[:60] for code in codes if not code.isdigit()]
+    summary = " ".join([f"HTTP {status}", *names[:1]])
+    return Fault(kind, summary, message, str(details.get("param") or ""), retry_after(headers))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the server asks us to wait."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+                return seconds
+    if (until := _moment(headers.get("retry-after"))) is None:
+        return None
+    # The server's clock may differ from ours.
+    return max(until - (_moment(headers.get("date")) or time.time()), 0)
+
+
+def _moment(date: str | None) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    with suppress(ValueError, OverflowError):
+        if parts := parsedate_tz(date):
+            return mktime_tz(parts)
+    return None
+
+
+def _error_in(body: Json) -> Json:
+    match body:
+        case {"choices": [{"error": error}, *_]} if error:
+            return error
+        case {"choices": [_, *_]} | {"data": [_, *_]}:
+            return None
+        case {"error": dict(error)} | [{"error": error}, *_] | {"errors": [error, *_]} if error:
+            return error
+        case {"detail": dict(error)}:
+            return error
+        case {"error": str(message)} if message:
+            return {"message": message, **body}
+        case {"message": str()} | {"detail": _} | {"object": "error"}:
+            return body
+    return None
+
+
+def _codes(error: dict[str, Json]) -> Iterator[str]:
+    for name in ("code", "type", "status", "status_code", "statusCode"):
+        if isinstance(error.get(name), str | int):
+            yield str(error[name])
+    match error:
+        case {"details": [{"reason": str(reason)}, *_]}:  # Gemini's wrong key is a 400 but for this.
+            yield reason
+        case {"metadata": {"flagged_input": _}}:  # OpenRouter's moderation is a 403 but for this.
+            yield "flagged_input"
+
+
+def _kind(status: int, codes: set[str], message: str) -> Kind:
+    by_status = next((kind for kind, statuses in _STATUSES.items() if status in statuses), None)
+    if by_status is Kind.TOO_LONG:  # Groq calls it a rate limit, but no wait would help.
+        return by_status
+    by_code = next((kind for kind, names in _CODES.items() if codes.intersection(names.split())), None)
+    if known := by_code or by_status:
+        return known
+    if status >= 500:
+        return Kind.CRASHED
+    return Kind.TOO_LONG if _OVERFLOW.search(message) else Kind.REJECTED
+
+
+def _words(said: Json) -> str:
+    """One line of printable text."""
+    text = said if isinstance(said, str) else encode(said).decode()
+    if text.lstrip().startswith("<"):
+        text = _MARKUP.sub(" ", text)
+    return "".join(filter(str.isprintable, " ".join(text.split())))

@@ -1,0 +1,142 @@
+"""A step's schema, in the form that structured output accepts. The reply is still checked against the original."""
+
+import re
+from collections.abc import Mapping
+
+from wf_resources.values import Json, encode
+
+WRAPPER = "value"
+"""The one field of the object that carries a list or a scalar, since only an object may be at the root."""
+
+_DEFINITIONS = ("$defs", "definitions")
+_TO_DEFINITION = re.compile(r"#/(\$defs|definitions)/[^/]+")
+_OURS = {"version", "$schema", "$id"}
+_ANNOTATIONS = {"title", "default", "examples", "$comment", "deprecated", "readOnly", "writeOnly", *_OURS}
+_KEPT = {
+    *("type", "enum", "description", "pattern", "minItems", "maxItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+_REBUILT = {"properties", "required", "additionalProperties", "items", "anyOf", "oneOf", "const", *_DEFINITIONS}
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_BEYOND_STRICT = {
+    *("allOf", "not", "if", "patternProperties", "prefixItems", "contains"),
+    *("dependencies", "dependentSchemas", "dependentRequired", "$dynamicRef"),
+}
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+
+
+class _BeyondStrict(Exception):
+    """Strict mode would forbid values that the schema allows, or hide its structure from the model."""
+
+
+def needs_wrapper(schema: Mapping[str, Json]) -> bool:
+    return schema.get("type") != "object" or "anyOf" in schema or "oneOf" in schema
+
+
+def as_object(schema: Mapping[str, Json]) -> dict[str, Json]:
+    """The schema, or that of an object around it."""
+    plain = {keyword: part for keyword, part in schema.items() if keyword not in _OURS}
+    if not needs_wrapper(schema):
+        return plain
+    plain = _repointed(plain)
+    definitions = {keyword: plain.pop(keyword) for keyword in _DEFINITIONS if keyword in plain}
+    return {**_closed({WRAPPER: plain}), **definitions}
+
+
+def response_format(schema: Mapping[str, Json]) -> Json:
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", str(schema.get("title") or "reply"))[:64]
+    sent = as_object(schema)
+    try:
+        sent, is_strict = _strict(sent), True
+    except _BeyondStrict:
+        is_strict = False
+    return {"type": "json_schema", "json_schema": {"name": name, "strict": is_strict, "schema": sent}}
+
+
+def _closed(properties: Json) -> dict[str, Json]:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+def _repointed(part: Json) -> Json:
+    """References into the schema follow it into the wrapper. Its definitions stay at the root."""
+    if isinstance(part, list):
+        return [_repointed(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    moved = {keyword: _repointed(each) for keyword, each in part.items()}
+    pointer = part.get("$ref")
+    if isinstance(pointer, str) and pointer.partition("/")[0] == "#" and not _TO_DEFINITION.match(pointer):
+        moved["$ref"] = f"#/properties/{WRAPPER}{pointer[1:]}"
+    return moved
+
+
+def _strict(schema: Json) -> dict[str, Json]:
+    if not isinstance(schema, dict) or schema.keys() & _BEYOND_STRICT:
+        raise _BeyondStrict
+    if "$ref" in schema:
+        return _reference(schema)
+    strict = _constraints(schema)
+    if "const" in schema:
+        strict["enum"] = [schema["const"]]
+    if "enum" in strict and "type" not in strict:
+        strict["type"] = _type_of(strict["enum"])
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        if schema.keys() & {"type", "properties", "items"}:
+            raise _BeyondStrict
+        strict["anyOf"] = [_strict(choice) for choice in choices]
+    elif "type" not in strict:
+        raise _BeyondStrict
+    if "object" in strict.get("type", ()):
+        strict = {**_object(schema), **strict}
+    if "array" in strict.get("type", ()):
+        strict["items"] = _strict(schema.get("items"))
+    for keyword in _DEFINITIONS:
+        if keyword in schema:
+            strict[keyword] = {name: _strict(part) for name, part in schema[keyword].items()}
+    return strict
+
+
+def _reference(schema: dict[str, Json]) -> dict[str, Json]:
+    pointer = schema["$ref"]
+    if schema.keys() - {"$ref", "description", *_ANNOTATIONS} or not (
+        pointer == "#" or _TO_DEFINITION.fullmatch(pointer)
+    ):
+        raise _BeyondStrict
+    return {"$ref": pointer}
+
+
+def _constraints(schema: dict[str, Json]) -> dict[str, Json]:
+    """Those that strict mode does not know go into the description, where the model still reads them."""
+    kept, told = {}, {}
+    for keyword, value in schema.items():
+        if keyword in _KEPT or (keyword == "format" and value in _FORMATS):
+            kept[keyword] = value
+        elif keyword not in _REBUILT and keyword not in _ANNOTATIONS:
+            told[keyword] = value
+    if told:
+        kept["description"] = f"{kept.get('description', '')} {encode(told).decode()}".lstrip()
+    return kept
+
+
+def _type_of(values: list[Json]) -> str | list[str]:
+    if not all(type(value) in _TYPE_NAMES for value in values):
+        raise _BeyondStrict
+    names = sorted({_TYPE_NAMES[type(value)] for value in values})
+    return names[0] if len(names) == 1 else names
+
+
+def _object(schema: dict[str, Json]) -> dict[str, Json]:
+    """Strict mode requires every field, so an optional one may be null instead. The shape drops those nulls."""
+    properties, required = schema.get("properties", {}), schema.get("required", [])
+    if schema.get("additionalProperties", not properties) is not False or not properties.keys() >= set(required):
+        raise _BeyondStrict
+    return _closed(
+        {name: _strict(part) if name in required else _nullable(_strict(part)) for name, part in properties.items()}
+    )
+
+
+def _nullable(strict: dict[str, Json]) -> dict[str, Json]:
+    choices = strict.get("anyOf", [strict])
+    if any("null" in choice.get("type", ()) and None in choice.get("enum", [None]) for choice in choices):
+        return strict
+    return {**(strict if "anyOf" in strict else {}), "anyOf": [*choices, {"type": "null"}]}
