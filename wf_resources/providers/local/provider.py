@@ -1,7 +1,116 @@
-from wf_resources.providers.base import Provider
-from wf_resources.providers.local.settings import LocalSettings
+"""Loads each model when it is first asked for, and gives calls their turns."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wf_resources.errors import AttemptTimeout
+from wf_resources.providers.base import Observer, Provider, Reply, Request
+from wf_resources.providers.local.files import fingerprint, gguf_path
+from wf_resources.providers.local.settings import DEFAULT_CHAT_MODEL, DEFAULT_EMBEDDING_MODEL, LocalSettings
+from wf_resources.secrets import Secrets
+from wf_resources.values import Json
+
+if TYPE_CHECKING:
+    from wf_resources.providers.local.runtime import Runtime
+
+_READ_SIZE = 1 << 24
 
 
 class LocalProvider(Provider[LocalSettings]):
     Settings = LocalSettings
     reports_cost = True
+
+    def __init__(self, name: str, settings: LocalSettings, secrets: Secrets, project: Path) -> None:
+        super().__init__(name, settings, secrets, project)
+        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._loads: dict[tuple[str, bool], asyncio.Task[Runtime]] = {}
+
+    def identity(self, model: str | None) -> Json:
+        return [self.settings.type, fingerprint(self._model(model), self.project), self.settings.temperature]
+
+    async def ask(self, request: Request, observer: Observer) -> Reply:
+        from wf_resources.providers.local.chat import chat
+
+        runtime = await self._runtime(self._model(request.model), observer, embedding=False)
+        async with self._turns:
+            observer.admit()
+            try:
+                async with asyncio.timeout(request.timeout):
+                    reply = await chat(runtime, request, self.settings, observer)
+            except TimeoutError:
+                raise AttemptTimeout(
+                    f"The local model timed out after {request.timeout:g} s. Raise the step's `timeout`."
+                ) from None
+        price = self.settings.price
+        reply.cost_usd = price.of(reply.input_tokens, reply.output_tokens) if price else 0.0
+        return reply
+
+    async def embed(self, texts: Sequence[str], model: str | None, observer: Observer) -> list[list[float]]:
+        from wf_resources.providers.local.embedding import embed
+
+        if not texts:
+            return []
+        model = self._model(model)
+        if model == DEFAULT_CHAT_MODEL:
+            model = DEFAULT_EMBEDDING_MODEL
+        runtime = await self._runtime(model, observer, embedding=True)
+        context = (await runtime.limits())["n_ctx"]
+        return [await embed(runtime, text, context) for text in texts]
+
+    async def close(self) -> None:
+        loads, self._loads = self._loads.values(), {}
+        for load in loads:
+            load.cancel()
+        for runtime in await asyncio.gather(*loads, return_exceptions=True):
+            if not isinstance(runtime, BaseException):
+                await runtime.close()
+
+    def _model(self, model: str | None) -> str:
+        return self.secrets.expand(model or self.settings.model or DEFAULT_CHAT_MODEL)
+
+    async def _runtime(self, model: str, observer: Observer, *, embedding: bool) -> Runtime:
+        """All callers share one load, and its failure; one that is cancelled does not stop it for the others."""
+        if (model, embedding) not in self._loads:
+            self._loads[model, embedding] = asyncio.create_task(self._load(model, observer, embedding))
+        return await asyncio.shield(self._loads[model, embedding])
+
+    async def _load(self, model: str, observer: Observer, embedding: bool) -> Runtime:
+        from wf_resources.providers.local.runtime import Runtime, library
+
+        library()  # If it is missing, say so before the download.
+        loop = asyncio.get_running_loop()
+
+        def report(news: str) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(observer.waiting, news, 0)
+
+        def prepare() -> Path:
+            file = gguf_path(model, self.project, report)
+            # llama.cpp holds up all of Python while it loads, so the wait for the disk is done here.
+            with file.open("rb") as weights:
+                while weights.read(_READ_SIZE):
+                    pass
+            return file
+
+        return Runtime(model, await _in_background(prepare), self.settings, embedding=embedding)
+
+
+def _in_background(work: Callable[[], Path]) -> asyncio.Future[Path]:
+    """Unlike `asyncio.to_thread`, lets the process exit while the work goes on."""
+    future: Future[Path] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="wf-model", daemon=True).start()
+    return asyncio.wrap_future(future)

@@ -9,7 +9,8 @@ DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class LocalSettings(ProviderSettings):
-    concurrency: PositiveInt = 2
+    concurrency: PositiveInt = 1
+    """One call already fills the cores, and each further one needs memory for a context of its own."""
     context: int = Field(8192, ge=256)
     """Tokens that one call's prompt and reply may fill."""
     max_tokens: PositiveInt = 1024
