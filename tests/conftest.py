@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.project import Folder
 
+pytest_plugins = ["tests.support.servers"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )

@@ -1,0 +1,153 @@
+"""Real database servers on loopback. Each starts once for a test process; each test gets an empty database."""
+
+import contextlib
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import missing
+from tests.support.project import wait_for
+
+PASSWORD = "test-only-password"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _program(name, *folders):
+    search = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    return shutil.which(name, path=search) or missing(name, ".ci/services")
+
+
+class _Server:
+    """A temporary folder, and a server that keeps its data there."""
+
+    def __init__(self, stack, *, refuses_root):
+        self._stack = stack
+        # Not under pytest's own folder, which no other user may enter.
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wf-server-")))
+        self.port = free_port()
+        self._log = self.folder / "log"
+        self._process = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
+        self._process["stdout"] = stack.enter_context(self._log.open("wb"))
+        if refuses_root and os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._process |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def prepare(self, *argv):
+        assert subprocess.run(argv, check=False, **self._process).returncode == 0, self._log.read_text()
+
+    def start(self, *argv, connect, stop):
+        """Returns the first connection that succeeds."""
+        process = subprocess.Popen(argv, **self._process)
+        self._stack.callback(process.wait)
+        self._stack.callback(process.send_signal, stop)
+
+        def connected():
+            assert process.poll() is None, self._log.read_text()
+            with contextlib.suppress(Exception):
+                return [connect()]
+
+        return self._stack.enter_context(contextlib.closing(wait_for(connected)[0]))
+
+
+def _fresh_name():
+    return f"test_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Gives a function that makes a database and returns its URL."""
+    import psycopg2
+
+    initdb = Path(_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
+    with contextlib.ExitStack() as stack:
+        server = _Server(stack, refuses_root=True)
+        (server.folder / "password").write_text(PASSWORD)
+        (server.folder / "password").chmod(0o644)
+        server.prepare(
+            initdb, "-Ddata", "-Uwf", "--pwfile=password", "-Apassword", "-EUTF8", "--no-locale", "--no-sync"
+        )
+        address = f"postgresql://wf:{PASSWORD}@127.0.0.1:{server.port}"
+        admin = server.start(
+            *(initdb.with_name("postgres"), "-Ddata", "-F", "-h127.0.0.1", f"-p{server.port}", "-k", ""),
+            connect=lambda: psycopg2.connect(f"{address}/postgres"),
+            stop=signal.SIGQUIT,
+        )
+        admin.autocommit = True
+
+        def make():
+            name = _fresh_name()
+            admin.cursor().execute(f"create database {name}")
+            return f"{address}/{name}"
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    """Gives a function that makes a MariaDB database and returns its URL."""
+    import pymysql
+
+    daemon, install = _program("mariadbd", "/usr/sbin"), _program("mariadb-install-db")
+    with contextlib.ExitStack() as stack:
+        server = _Server(stack, refuses_root=True)
+        common = ["--no-defaults", f"--datadir={server.folder}/data", "--innodb-log-file-size=4M"]
+        server.prepare(install, *common, "--auth-root-authentication-method=normal", "--skip-name-resolve")
+        admin = server.start(
+            *(daemon, *common, "--bind-address=127.0.0.1", f"--port={server.port}", "--skip-name-resolve"),
+            *(f"--socket={server.folder}/socket", "--character-set-server=utf8mb4"),
+            connect=lambda: pymysql.connect(unix_socket=f"{server.folder}/socket", user="root", autocommit=True),
+            stop=signal.SIGKILL,
+        )
+        admin.cursor().execute(f"grant all on *.* to 'wf'@'127.0.0.1' identified by '{PASSWORD}'")
+
+        def make():
+            name = _fresh_name()
+            admin.cursor().execute(f"create database {name}")
+            return f"mysql://wf:{PASSWORD}@127.0.0.1:{server.port}/{name}"
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def mongodb_server():
+    """Gives a function that returns the URL of an unused database."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    daemon = _program("mongod", cache / "wf-tests/mongodb/bin")
+    with contextlib.ExitStack() as stack:
+        server = _Server(stack, refuses_root=False)
+        server.start(
+            *(daemon, "--dbpath=.", "--bind_ip=127.0.0.1", f"--port={server.port}", "--nounixsocket"),
+            "--wiredTigerCacheSizeGB=0.25",
+            connect=lambda: socket.create_connection(("127.0.0.1", server.port)),
+            stop=signal.SIGKILL,
+        )
+        yield lambda: f"mongodb://127.0.0.1:{server.port}/{_fresh_name()}"
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return postgres_server()
+
+
+@pytest.fixture
+def mysql_url(mysql_server):
+    return mysql_server()
+
+
+@pytest.fixture
+def mongodb_url(mongodb_server):
+    return mongodb_server()
