@@ -49,7 +49,7 @@ class Source(ABC, Generic[OptionsT]):
     def read(self) -> Json:
         """Runs on a thread, also in a preview, so it may block and must change nothing. Raises a WfError."""
 
-    def cancel(self) -> None:  # noqa: B027
+    def cancel(self) -> None:
         """Called from another thread when nobody waits for `read` any more."""
 
     @classmethod
