@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from wf_defs.spec.steps import Texts
 from wf_resources.providers.base import Price, ProviderSettings
 from wf_resources.settings import Settings
 from wf_resources.values import Json
@@ -20,8 +21,8 @@ class Agent(Settings):
     params: dict[str, Json] = Field(default_factory=dict)
     price: Price | None = None
     """For a model that costs other than the provider's own."""
-    shared: list[str] = Field(default_factory=list)
-    env: list[str] = Field(default_factory=list)
+    shared: Texts = Field(default_factory=list)
+    env: Texts = Field(default_factory=list)
 
 
 class Workspace(Settings):
@@ -54,14 +55,14 @@ class Storage(Settings):
 
 
 class Config(Settings):
-    pipelines: list[str] = Field(default_factory=lambda: ["pipelines"])
+    pipelines: Texts = Field(default_factory=lambda: ["pipelines"])
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     """Once loaded, never empty, and each entry is of its type's own class."""
     agents: dict[str, Agent] = Field(default_factory=dict)
     workspaces: dict[str, Workspace] = Field(default_factory=dict)
     stores: dict[str, Store] = Field(default_factory=dict)
-    secrets: list[str] = Field(default_factory=list)
-    hooks: list[str] = Field(default_factory=list)
+    secrets: Texts = Field(default_factory=list)
+    hooks: Texts = Field(default_factory=list)
     storage: Storage = Field(default_factory=Storage)
 
     def agent(self, name: str) -> Agent:

@@ -65,4 +65,8 @@ class Pipeline(Settings):
 
     @property
     def job_name(self) -> str:
-        return self.name.replace("-", "_")
+        return job_name(self.name)
+
+
+def job_name(name: str) -> str:
+    return name.replace("-", "_")

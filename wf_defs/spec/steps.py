@@ -1,13 +1,31 @@
 """The models of steps. Loading resolves files, shorthands and the pipeline's defaults, so a step stands alone."""
 
-from typing import ClassVar, Literal
+import re
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from wf_resources.settings import Duration, Settings
 from wf_resources.values import Json
 
 Expression = str | bool
+
+
+def _listed(value: Json) -> Json:
+    return [value] if isinstance(value, str) else value
+
+
+def _count_or_share(value: Json) -> Json:
+    if type(value) is int and value >= 0:
+        return value
+    if isinstance(value, str) and (share := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value)) and float(share[1]) <= 100:
+        return f"{share[1]}%"
+    raise ValueError("write a count of items, or a share such as 5%")
+
+
+Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+"""A list, for which a single text may stand."""
 
 
 class Step(Settings):
@@ -20,20 +38,20 @@ class Step(Settings):
     description: str | None = None
     contact: str | None = None
     metadata: dict[str, Json] = Field(default_factory=dict)
-    needs: list[str] | None = None
+    needs: Texts | None = None
     condition: Expression | None = Field(None, alias="if")
     input: Json = "previous_step"
     for_each: str | list[Json] | None = None
     concurrency: PositiveInt | None = None
     merge: bool | str = False
-    tolerate: NonNegativeInt | str = 0
+    tolerate: Annotated[int | str, BeforeValidator(_count_or_share)] = 0
     """A count, or a share such as `5%`."""
     fields: Json = None
     json_schema: Json = Field(None, alias="schema")
     """Once loaded, the JSON Schema itself, whether it came from `fields`, a file, inline or `save_to`'s store."""
     input_schema: Json = None
     parse: Literal["text", "json", "envelope"] | None = None
-    expect: list[str] = Field(default_factory=list)
+    expect: Texts = Field(default_factory=list)
     retries: NonNegativeInt = 0
     timeout: Duration | None = None
     continue_on_error: bool = False
@@ -148,3 +166,14 @@ class CallStep(Step):
 
     call: str
     arguments: dict[str, Json] = Field(default_factory=dict, alias="with")
+
+
+BUILT_IN_KINDS: dict[str, type[Step]] = {model.kind: model for model in Step.__subclasses__()}
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    """These steps and those in their rounds, in the file's order."""
+    for step in steps:
+        yield step
+        if isinstance(step, RepeatStep):
+            yield from all_steps(step.repeat.steps)

@@ -1,0 +1,90 @@
+"""Which steps wait for which."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from wf_defs.spec.graphs import reachable
+from wf_defs.spec.references import Reference, references, templates_in, templates_of, until_of
+from wf_defs.spec.steps import RepeatStep, Step, all_steps
+from wf_resources.values import Json
+
+_MADE_BY_STEPS = {"steps", "input", "item", "last", "vars", "stores"}
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    waits_for: tuple[str, ...]
+    previous: str | None
+    """Whose output is the step's default input."""
+
+
+def links(steps: Sequence[Step]) -> dict[str, Links]:
+    """For one list of siblings. A step in the rounds of a `repeat` counts as the `repeat`."""
+    ids = [step.id for step in steps]
+    position = {step_id: index for index, step_id in enumerate(ids)}
+    makers: dict[Reference, list[str]] = {}
+    for step in steps:
+        for made in _made_by(step):
+            makers.setdefault(made, []).append(step.id)
+    waits_for: dict[str, list[str]] = {}
+    previous: dict[str, str | None] = {}
+    from_below: list[tuple[str, str]] = []
+    for index, step in enumerate(steps):
+        needed = ids[index - 1 : index] if step.needs is None else [each for each in step.needs if each in position]
+        previous[step.id] = needed[-1] if needed else None
+        for read in sorted(_read_by(step)):
+            found = makers.get(read, [])
+            above = [each for each in found if position[each] < index]
+            if read[0] == "steps" and len(read) > 1:
+                needed += found
+            elif above:
+                needed += above
+            else:
+                from_below += [(step.id, each) for each in found if each != step.id]
+        waits_for[step.id] = needed
+    for reader, maker in from_below:
+        # A step that runs after the reader anyway can only have made the value in an earlier round.
+        if reader not in reachable(maker, waits_for):
+            waits_for[reader].append(maker)
+    return {each: Links(tuple(dict.fromkeys(waits_for[each])), previous[each]) for each in ids}
+
+
+def own_references(step: Step) -> set[Reference]:
+    return {reference for template in templates_of(step) for reference in references(template)}
+
+
+def paths_are_trusted(step: Step, template: Json) -> bool:
+    """Whether the template is free of all that steps make, also by way of the step's `env`."""
+    pending, seen = [template], set()
+    for value in pending:
+        for name, *fields in (each for found in templates_in(value) for each in references(found)):
+            if name in _MADE_BY_STEPS:
+                return False
+            if name == "env":
+                named = {key for key in fields[:1] or step.env if key in step.env} - seen
+                seen |= named
+                pending += [step.env[key] for key in named]
+    return True
+
+
+def _made_by(step: Step) -> Iterator[Reference]:
+    """Each name that the step gives a value, and the whole that the name is part of."""
+    for each in all_steps([step]):
+        names: list[Reference] = [("steps", each.id), *(("run", "files", name) for name in each.files)]
+        if each.variable:
+            names.append(("vars", each.variable))
+        for name in names:
+            yield from (name, name[:-1])
+
+
+def _read_by(step: Step) -> set[Reference]:
+    read = {_name(reference) for reference in own_references(step)}
+    if isinstance(step, RepeatStep):
+        inside = {_name(reference) for until in until_of(step) for reference in references(until)}
+        inside.update(*map(_read_by, step.repeat.steps))
+        read |= inside - {("steps", each.id) for each in all_steps(step.repeat.steps)}
+    return read
+
+
+def _name(reference: Reference) -> Reference:
+    return reference[: 3 if reference[0] == "run" else 2]

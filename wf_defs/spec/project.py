@@ -1,0 +1,153 @@
+"""A project: its wf.yaml and its pipelines, each loaded and checked when it is first asked for."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from wf_defs.spec.checks import check_pipeline
+from wf_defs.spec.document import Document, Mistake, in_order, refuse
+from wf_defs.spec.load_config import load_config
+from wf_defs.spec.load_pipeline import Draft, load_pipeline, pipeline_name
+from wf_defs.spec.pipeline import Pipeline, job_name
+from wf_defs.spec.steps import CallStep, all_steps
+from wf_defs.spec.validation import unknown
+from wf_resources.errors import UsageError
+from wf_resources.secrets import URL_PASSWORD, VARIABLE, Secrets
+from wf_resources.values import Json, encode
+
+CONFIG_FILE = "wf.yaml"
+
+_NOT_PIPELINES = (CONFIG_FILE, "workspace.yaml", "dagster.yaml")
+
+
+def find_root() -> Path:
+    if named := os.environ.get("WF_PROJECT"):
+        root = Path(named).expanduser().resolve()
+        if not root.is_dir():
+            raise UsageError(f"WF_PROJECT is {named}, which is not a folder. Point it at a project, or unset it.")
+        return root
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / CONFIG_FILE).is_file():
+            return folder
+    raise UsageError(f"There is no {CONFIG_FILE} in {here} or above it. Start a project with `wf init`.")
+
+
+def load_project(root: Path) -> "Project":
+    project = Project(root)
+    refuse(project.config_mistakes)
+    return project
+
+
+class Project:
+    """Making one never fails, so that all mistakes can be listed. To run anything, use `load_project`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._document = Document(root, root / CONFIG_FILE)
+        self.config = load_config(self._document)
+        self._paths = self._find_files()
+        self._drafts: dict[Path, Draft] = {}
+        self._checked: dict[str, list[Mistake]] = {}
+
+    @property
+    def config_mistakes(self) -> list[Mistake]:
+        return in_order(self._document.mistakes)
+
+    @property
+    def has_config(self) -> bool:
+        """Whether wf.yaml could be read at all. If not, nothing is known of providers and stores."""
+        return self._document.is_readable
+
+    def names(self) -> list[str]:
+        return sorted(pipeline_name(first) for first, *_ in self._documents.values())
+
+    def path(self, name: str) -> Path:
+        return self.documents(name)[0].path
+
+    def documents(self, name: str) -> list[Document]:
+        """The files that claim this name, or its job's name. More than one is a mistake."""
+        found = self._documents.get(job_name(name))
+        if found is None and name.lower().endswith((".yaml", ".yml")):
+            paths = {Path(name).resolve(), (self.root / name).resolve()}
+            found = next((each for each in self._documents.values() if each[0].path.resolve() in paths), None)
+        if found is None:
+            raise UsageError("T" + unknown("pipeline", name, self.names())[1:])
+        return found
+
+    def draft(self, name: str) -> Draft | None:
+        """The pipeline as loaded, mistakes and all. None if there is none of that name."""
+        return self._draft(found[0]) if (found := self._documents.get(job_name(name))) else None
+
+    def pipeline(self, name: str) -> Pipeline:
+        """Checked, with those that it calls. Data files are not looked at: they matter only once a run starts."""
+        refuse(mistake for each in self._with_called(name) for mistake in self._check(each))
+        return self._draft(self.documents(name)[0]).pipeline
+
+    def mistakes(self, name: str, inputs: Mapping[str, Json] | None = None) -> list[Mistake]:
+        """Those of `pipeline`, and those that show in the files that it reads, given these inputs or else defaults."""
+        own, *called = self._with_called(name)
+        found = check_pipeline(self, own, inputs, reads_files=True)
+        for other in self.documents(name)[1:]:
+            found += self._draft(other).document.mistakes
+        return in_order([*found, *(mistake for each in called for mistake in self._check(each))])
+
+    def secrets(self) -> Secrets:
+        """A variable that is not set is no error until it is used."""
+        texts = [text for settings in self.config.providers.values() for text in settings.secret_texts()]
+        everything = encode(self._document.data).decode()
+        texts += [found["password"] for found in URL_PASSWORD.finditer(everything)]
+        names = [found["name"] for text in texts for found in VARIABLE.finditer(text)]
+        secrets = Secrets(self.root, [*self.config.secrets, *names])
+        for text in texts:
+            secrets.add(VARIABLE.sub(lambda found: secrets.environment.get(found[1]) or found[2] or "", text))
+        secrets.add_url(everything)
+        for found in VARIABLE.finditer(everything):
+            secrets.add_url(secrets.environment.get(found["name"], ""))
+        return secrets
+
+    def _draft(self, document: Document) -> Draft:
+        if document.path not in self._drafts:
+            self._drafts[document.path] = load_pipeline(document, self.config)
+        return self._drafts[document.path]
+
+    def _check(self, draft: Draft) -> list[Mistake]:
+        if draft.pipeline.name not in self._checked:
+            self._checked[draft.pipeline.name] = check_pipeline(self, draft, None, reads_files=False)
+        return self._checked[draft.pipeline.name]
+
+    def _with_called(self, name: str) -> list[Draft]:
+        drafts = [self._draft(self.documents(name)[0])]
+        for draft in drafts:
+            for step in all_steps(draft.pipeline.steps):
+                called = self.draft(step.call) if isinstance(step, CallStep) else None
+                if called and not any(called is each for each in drafts):
+                    drafts.append(called)
+        return drafts
+
+    @cached_property
+    def _documents(self) -> dict[str, list[Document]]:
+        """By job name."""
+        found: dict[str, list[Document]] = {}
+        for path in self._paths:
+            document = Document(self.root, path)
+            found.setdefault(job_name(pipeline_name(document)), []).append(document)
+        return found
+
+    def _find_files(self) -> list[Path]:
+        paths: list[Path] = []
+        for index, entry in enumerate(self.config.pipelines):
+            place = Path(os.path.normpath(self.root / entry))
+            if place.is_dir():
+                files = [path for path in sorted(place.iterdir()) if path.suffix.lower() in (".yaml", ".yml")]
+                paths += [
+                    path
+                    for path in files
+                    if not path.name.startswith(".") and not (place == self.root and path.name in _NOT_PIPELINES)
+                ]
+            elif place.exists():
+                paths.append(place)
+            elif entry != "pipelines":
+                self._document.report(("pipelines", index), f"`pipelines` names {entry}, which does not exist.")
+        return list(dict.fromkeys(paths))
