@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from wf_resources.errors import AttemptTimeout
 from wf_resources.providers.base import Observer, Provider, Reply, Request
+from wf_resources.providers.limits import Clock, Limits
 from wf_resources.providers.local.files import fingerprint, gguf_path
 from wf_resources.providers.local.settings import DEFAULT_CHAT_MODEL, DEFAULT_EMBEDDING_MODEL, LocalSettings
 from wf_resources.secrets import Secrets
@@ -28,7 +29,7 @@ class LocalProvider(Provider[LocalSettings]):
 
     def __init__(self, name: str, settings: LocalSettings, secrets: Secrets, project: Path) -> None:
         super().__init__(name, settings, secrets, project)
-        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._limits = Limits(name, settings, Clock())
         self._loads: dict[tuple[str, bool], asyncio.Task[Runtime]] = {}
 
     def identity(self, model: str | None) -> Json:
@@ -38,15 +39,19 @@ class LocalProvider(Provider[LocalSettings]):
         from wf_resources.providers.local.chat import chat
 
         runtime = await self._runtime(self._model(request.model), observer, embedding=False)
-        async with self._turns:
+        # How long a call is shows only afterwards, so it is counted toward `tpm` then.
+        await self._limits.enter(0, observer)
+        try:
             observer.admit()
-            try:
-                async with asyncio.timeout(request.timeout):
-                    reply = await chat(runtime, request, self.settings, observer)
-            except TimeoutError:
-                raise AttemptTimeout(
-                    f"The local model timed out after {request.timeout:g} s. Raise the step's `timeout`."
-                ) from None
+            async with asyncio.timeout(request.timeout):
+                reply = await chat(runtime, request, self.settings, observer)
+            self._limits.answered(reply.input_tokens + reply.output_tokens)
+        except TimeoutError:
+            raise AttemptTimeout(
+                f"The local model timed out after {request.timeout:g} s. Raise the step's `timeout`."
+            ) from None
+        finally:
+            self._limits.leave()
         price = self.settings.price
         reply.cost_usd = price.of(reply.input_tokens, reply.output_tokens) if price else 0.0
         return reply
