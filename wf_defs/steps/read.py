@@ -1,10 +1,11 @@
 """The `read` step."""
 
 import asyncio
+import dataclasses
 import functools
 import re
 import uuid
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -15,9 +16,12 @@ from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.paths import locate
 from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
 from wf_resources.errors import ItemError, StepError
-from wf_resources.secrets import VARIABLE, hide_url_passwords
+from wf_resources.secrets import VARIABLE
 from wf_resources.sources import SOURCES, Reading, Source, source_name
+from wf_resources.sources.base import holds_template
 from wf_resources.sources.files import PathSource
+from wf_resources.sources.urls import with_password_escaped, with_password_hidden
+from wf_resources.state import FOLDER
 from wf_resources.values import Json, encode, map_text
 
 
@@ -34,12 +38,16 @@ class ReadRunner(StepRunner[ReadStep]):
             raise StepError(f"`read` names no source. Give it one of: {', '.join(SOURCES.names())}.")
         self._kind = SOURCES[name]
         self._secret_options = [option for option in self._kind.secret_options if option in self._written]
+        if name in SOURCES.built_in and not holds_template(self._written[name]):
+            # Data in `params` or `include` does not make the place itself suspect.
+            context = dataclasses.replace(context, paths_are_trusted=True)
+        self._trusted = context.paths_are_trusted
         self._reading = Reading(self.services.project, functools.partial(locate, context), context.observer.warn)
 
     def prepare(self, scope: Scope) -> Json:
         masked = with_masked_secrets(scope, self.services)
         rendered = {
-            name: map_text(render(value, masked), hide_url_passwords)
+            name: map_text(render(value, masked), with_password_hidden)
             if name in self._secret_options
             else render(value, scope)
             for name, value in self._written.items()
@@ -69,12 +77,13 @@ class ReadRunner(StepRunner[ReadStep]):
         if not self.is_gone(task):
             return False
         path = self._reading.locate(task["options"]["path"])
-        return not self.context.paths_are_trusted or path.is_relative_to(self.services.project / ".wf")
+        return not self._trusted or FOLDER in path.parts
 
     def _stamp(self, options: dict[str, Json]) -> Json:
+        if self._kind is not PathSource:
+            return None
         try:
-            source = self._source(options) if self._kind is PathSource else None
-            return source.stamp() if isinstance(source, PathSource) else None
+            return cast(PathSource, self._source(options)).stamp()
         except ItemError:
             return []  # `run` reports it, as the failure of this item alone.
 
@@ -99,7 +108,7 @@ class ReadRunner(StepRunner[ReadStep]):
         def put_back(text: str) -> str:
             for mark, value in values.items():
                 text = text.replace(mark, value)
-            secrets.add_url(text)
+            secrets.add_url(with_password_escaped(text))
             return text
 
         marked = map_text(written, functools.partial(VARIABLE.sub, set_aside))

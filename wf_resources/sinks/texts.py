@@ -1,5 +1,6 @@
 """JSON, JSON Lines, YAML and plain text."""
 
+import re
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -28,8 +29,6 @@ def write_yaml(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
     if isinstance(value, str):
         write_text(file, value, warn)
         return
-    import re
-
     import yaml
 
     class Dumper(yaml.SafeDumper):

@@ -16,7 +16,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _LATIN = ("cp1252", "cp1250", "mac_roman", "cp850")
-_OTHERS = ["cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc_jp", "gb18030", "big5", "cp949"]
+_OTHERS = ["cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc_jp", "gb18030", "big5", "euc_kr"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1d]")
 _FOREIGN_RUN = re.compile(r"[^\x00-\x7f]+")
 _IN_WORDS = "’‘´–—…·\xa0\xad"

@@ -1,6 +1,7 @@
 """`read: PATH`: a file, a folder or a glob."""
 
 import contextlib
+import dataclasses
 import os
 import threading
 from pathlib import Path
@@ -37,7 +38,7 @@ class PathSource(Source[PathOptions]):
     def read(self) -> Json:
         name = self.options.path
         try:
-            match self._find(self.reading.warn):
+            match self._find(self.reading):
                 case Folder() as folder:
                     return folder.read(self._cancelled, self.options.encoding)
                 case Path() as path:
@@ -52,7 +53,7 @@ class PathSource(Source[PathOptions]):
 
     def stamp(self) -> Json:
         """Differs whenever the content may. None if there is nothing at the path."""
-        found = self._find(_ignore)
+        found = self._find(dataclasses.replace(self.reading, warn=_ignore))
         if found is None:
             return None
         stamps = []
@@ -62,23 +63,23 @@ class PathSource(Source[PathOptions]):
                 stamps.append([name, facts.st_size, facts.st_mtime_ns])
         return stamps
 
-    def _find(self, warn: Warn) -> Folder | Path | None:
+    def _find(self, reading: Reading) -> Folder | Path | None:
         name = self.options.path
         if not name.strip():
             raise ItemError('The path to read is empty. Name a file, or "." for the whole project.')
-        path = self.reading.locate(name)
+        path = reading.locate(name)
         # Unlike pathlib's, these tests do not raise for a name that is too long or a folder that is closed.
         if os.path.isfile(path):  # noqa: PTH113
             return path
-        if os.path.isdir(path):  # noqa: PTH112
-            return Folder(path, name, self.options, warn)
-        base, glob = split_glob(name)
-        if glob and os.path.isdir(root := self.reading.locate(base)):  # noqa: PTH112
-            folder = Folder(root, base, self.options, warn, glob)
-            # With nothing to match, `report [1].csv` is a missing file rather than an empty glob.
-            if "*" in name or Folder(root, base, self.options, _ignore, glob).files():
-                return folder
-        return None
+        base, glob = split_glob(name, self._is_folder)
+        if not self._is_folder(base):
+            return None
+        folder = Folder(reading.locate(base), base, self.options, reading, glob or ("**",))
+        # With nothing to match, `report [1].csv` is a missing file rather than an empty glob.
+        return folder if not glob or "*" in name or folder.files() else None
+
+    def _is_folder(self, name: str) -> bool:
+        return os.path.isdir(self.reading.locate(name))  # noqa: PTH112
 
     def _why_missing(self) -> str:
         import difflib
@@ -107,7 +108,7 @@ class PathSource(Source[PathOptions]):
         reading = Reading(project, lambda name: project / os.path.expanduser(name), _ignore)  # noqa: PTH111
         with contextlib.suppress(ValidationError, ItemError):
             source = cls(PathOptions.model_validate(options), reading)
-            match source._find(_ignore):
+            match source._find(reading):
                 case Folder():
                     return [*COLUMNS]
                 case Path() as path:

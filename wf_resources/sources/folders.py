@@ -3,11 +3,11 @@
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from wf_resources.sources.base import Warn
+from wf_resources.sources.base import Reading
 from wf_resources.sources.encoding import Binary
 from wf_resources.sources.formats import File
 from wf_resources.sources.limits import Unreadable, check_size
@@ -26,11 +26,13 @@ def is_private(name: str) -> bool:
     return name in (".env", FOLDER, ".git") or name.startswith((".env.", f"{FOLDER}-"))
 
 
-def split_glob(path: str) -> tuple[str, tuple[str, ...]]:
-    """The folder before the first wildcard, and the parts from there on."""
+def split_glob(path: str, is_folder: Callable[[str], bool]) -> tuple[str, tuple[str, ...]]:
+    """The folder before the first wildcard, and the parts from there on. A real folder's name is no wildcard."""
     parts = PurePosixPath(path).parts
-    fixed = next((index for index, part in enumerate(parts) if _MAGIC.search(part)), len(parts))
-    return str(PurePosixPath(*parts[:fixed])), parts[fixed:]
+    for index, part in enumerate(parts):
+        if _MAGIC.search(part) and not is_folder(str(PurePosixPath(*parts[: index + 1]))):
+            return str(PurePosixPath(*parts[:index])), parts[index:]
+    return path, ()
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
@@ -49,12 +51,15 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 class Folder:
     """The files below `root`, which the user knows as `name`."""
 
-    def __init__(self, root: Path, name: str, selection: Selection, warn: Warn, glob: Sequence[str] = ("**",)) -> None:
+    def __init__(
+        self, root: Path, name: str, selection: Selection, reading: Reading, glob: Sequence[str] = ("**",)
+    ) -> None:
         self._root = root
         self._name = PurePosixPath(name)
         self._selection = selection
         self._glob = glob
-        self._warn = warn
+        self._warn = reading.warn
+        self._dotenv = os.path.realpath(reading.project / ".env")
         self._include = self._patterns(selection.include)
         self._exclude = self._patterns(selection.exclude)
 
@@ -144,5 +149,5 @@ class Folder:
             if not target.is_relative_to(self._root) or any(map(is_private, target.relative_to(self._root).parts)):
                 self._warn(f"Skipped {self._shown(parts)}: it is a link that leads out of the folder.")
                 return False
-            return target.is_file()
-        return entry.is_file()
+            return target.is_file() and str(target) != self._dotenv
+        return entry.is_file() and entry.path != self._dotenv

@@ -1,12 +1,12 @@
 """One file: what it really is, and its value, its text or its columns."""
 
+import codecs
 import contextlib
 import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from wf_resources.errors import WfError
 from wf_resources.sources.base import Warn
 from wf_resources.sources.delimited import delimited_table
 from wf_resources.sources.documents import pdf_text, word_text
@@ -123,7 +123,9 @@ class File:
             return signature
         claimed, start = self._claimed, self._start()
         if claimed in ("pdf", "docx", "parquet") or (claimed == "xlsx" and not start):
-            raise Unreadable(f"it is not a {claimed} file. Get it again, or set `format` to what it is.")
+            raise Unreadable(f"it is no {claimed} file. Get it again, or set `format` to what it is.")
+        if claimed != "text" and start.lstrip(codecs.BOM_UTF8).startswith(b"```"):
+            raise Unreadable("it starts with a Markdown code fence. Remove the lines with ```.", 1)
         if claimed not in ("csv", "tsv", "xlsx") or self._options.format in ("csv", "tsv"):
             return claimed
         if _MARKUP.match(start):
@@ -152,9 +154,12 @@ class File:
                 yield delimited_table(file, self._options, self._warn)
 
     def _yaml(self) -> Json:
-        from wf_resources.yaml_reader import read_yaml
+        from wf_resources.yaml_reader import YamlError, read_yaml
 
-        return read_yaml(self.text())
+        try:
+            return read_yaml(self.text())
+        except YamlError as error:
+            raise Unreadable(error.message, error.line) from error
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:
@@ -162,10 +167,8 @@ class File:
             yield
         except Unreadable:
             raise
-        except WfError as error:
-            raise Unreadable(str(error), getattr(error, "line", None)) from error
         except OSError as error:
             raise Unreadable(f"it cannot be read: {error.strerror or error}.") from error
         except Exception as error:
             # The parsers of binary formats raise whatever a damaged file happens to trip.
-            raise Unreadable(f"it is damaged ({error or type(error).__name__}). Get or save it again.") from error
+            raise Unreadable(f"it is damaged ({str(error) or type(error).__name__}). Get or save it again.") from error

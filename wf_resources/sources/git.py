@@ -16,6 +16,7 @@ from wf_resources.sources.base import Reading, Source, Written, holds_template
 from wf_resources.sources.folders import COLUMNS, Folder
 from wf_resources.sources.limits import Unreadable, check_size
 from wf_resources.sources.options import Selection
+from wf_resources.sources.urls import with_password_escaped
 from wf_resources.values import Json
 
 _NO_GIT = "Reading a repository needs the git command. Install it, for example with `apt install git`."
@@ -49,7 +50,7 @@ class GitSource(Source[GitOptions]):
 
     def __init__(self, options: GitOptions, reading: Reading) -> None:
         super().__init__(options, reading)
-        self._name = _LOGIN.sub("", options.git)
+        self._name = _LOGIN.sub("", with_password_escaped(options.git))
         self._cancelled = threading.Event()
         self._process: subprocess.Popen[str] | None = None
 
@@ -67,7 +68,7 @@ class GitSource(Source[GitOptions]):
     def read(self) -> Json:
         if not shutil.which("git"):
             raise MissingProgram(_NO_GIT)
-        url = self.options.git
+        url = with_password_escaped(self.options.git)
         if refusals := _refusals(url, self.options.ref):
             raise ItemError(refusals[0])
         if not _REMOTE.match(url):
@@ -76,7 +77,7 @@ class GitSource(Source[GitOptions]):
             folder = Path(temporary).resolve()
             try:
                 self._check_out(folder, self._fetch(folder, url))
-                return Folder(folder, "", self.options, self.reading.warn).read(self._cancelled)
+                return Folder(folder, "", self.options, self.reading).read(self._cancelled)
             except Unreadable as error:
                 raise ItemError(error.naming(self._name)) from error
 

@@ -4,16 +4,16 @@ import contextlib
 import datetime as dt
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from pydantic import Field, PositiveInt
 
 from wf_resources.errors import AttemptError, ItemError, StepError
-from wf_resources.secrets import URL_PASSWORD, hide_url_passwords
+from wf_resources.secrets import hide_url_passwords
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template, missing_driver
 from wf_resources.sources.limits import Tally
 from wf_resources.sources.plain import plain
+from wf_resources.sources.urls import with_password_escaped
 from wf_resources.values import Json
 
 _CONNECT_TIMEOUT_MS = 10_000
@@ -76,10 +76,7 @@ class MongoSource(Source[MongoOptions]):
     def _connect(self) -> Any:
         import pymongo
 
-        # A password that came from a variable is seldom escaped for a URL.
-        url = URL_PASSWORD.sub(
-            lambda found: found["before"] + quote(unquote(found["password"]), safe=""), self.options.mongodb
-        )
+        url = with_password_escaped(self.options.mongodb)
         if not url.startswith(("mongodb://", "mongodb+srv://")):
             raise ItemError("`mongodb` must be a URL such as mongodb://host/database.")
         wait: dict[str, Any] = {}

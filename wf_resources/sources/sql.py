@@ -8,17 +8,17 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import quote
 
 from pydantic import Field, PositiveInt
 
 from wf_resources.errors import AttemptError, ItemError, StepError
-from wf_resources.secrets import URL_PASSWORD, hide_url_passwords
+from wf_resources.secrets import hide_url_passwords
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template, missing_driver
 from wf_resources.sources.limits import Tally
 from wf_resources.sources.plain import plain
 from wf_resources.sources.queries import Query
+from wf_resources.sources.urls import with_password_escaped
 from wf_resources.values import Json, encode
 
 if TYPE_CHECKING:
@@ -138,9 +138,7 @@ class SqlSource(Source[SqlOptions]):
             if not name or not path.is_file():
                 raise ItemError(f"{self.options.sql}: there is no such file. Write sqlite:///relative or ////absolute.")
             return sa.create_engine("sqlite://", creator=lambda: _open_sqlite(path), poolclass=sa.NullPool)
-        # A password that came from a variable is seldom escaped for a URL.
-        escaped = URL_PASSWORD.sub(lambda found: found["before"] + quote(found["password"], safe="%"), self.options.sql)
-        url = sa.make_url(escaped).set(drivername=f"{driver.dialect}+{driver.module}")
+        url = sa.make_url(with_password_escaped(self.options.sql)).set(drivername=f"{driver.dialect}+{driver.module}")
         arguments: dict[str, Any] = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_TIMEOUT_S}
         if driver is _MYSQL:
             arguments |= {"init_command": "SET SESSION TRANSACTION READ ONLY", "local_infile": False}
@@ -174,9 +172,8 @@ class SqlSource(Source[SqlOptions]):
             raise ItemError("The URL names no database. End it in /NAME.")
         found, cut = [], []
         tally = Tally("The tables")
-        for schema, table in [
-            (schema, table) for schema in schemas for table in sorted(catalog.get_table_names(schema))
-        ]:
+        tables = [(schema, table) for schema in schemas for table in sorted(catalog.get_table_names(schema))]
+        for schema, table in tables:
             name = f"{schema}.{table}" if schema else table
             try:
                 key = catalog.get_pk_constraint(table, schema)["constrained_columns"]

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ SAMPLE = 100
 _MOST_TITLES = 20
 _BLANK = " \t\n\xa0\u200b\ufeff\x1a"
 _DATA = re.compile(r"[-+$€£]?\d[\d\s.,:/%TZ+-]*|\S+@\S+\.\w+|https?://\S+|.{100,}", re.DOTALL)
+_TOTAL = re.compile(r"(grand )?total:?|sum:?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -61,26 +63,40 @@ def _is_note(record: Record) -> bool:
 def count_titles(sample: Sequence[Record]) -> int:
     """How many records stand above the header."""
     candidates = sample[: _MOST_TITLES + 1]
-    notes = next((index for index, record in enumerate(candidates) if not _is_note(record)), 0)
-    # Whatever is set off by an empty line from a wider header is a title too.
-    for index in range(notes + 1, len(candidates)):
-        header = candidates[index]
-        if header.after_gap and _looks_like_header(header):
-            above = candidates[notes:index]
-            if all(len(title.filled) < len(header.filled) for title in above) and not _heads(above[0], header):
-                return index
-            if len(above) == 1 and _is_sentence(above[0]) and not _is_sentence(header):
-                return index
-            break
+    notes = next((index for index, record in enumerate(candidates) if not _is_note(record)), None)
+    if notes is None:
+        return _count_titles_of_one_column(sample)
+    gap = next((index for index in range(notes + 1, len(candidates)) if candidates[index].after_gap), None)
+    if gap and _are_titles(sample[notes:gap], sample[gap]):
+        return gap
+    if _names_groups(*sample[notes : notes + 3]):
+        return notes + 1
     header = sample[notes]
-    if notes and not (header.after_gap or len(header.filled) > 2 or _looks_like_header(header)):
-        return 0
-    if not notes and len(sample) > 2 and all(len(record.filled) == 1 for record in sample):
-        # One column: only the empty line tells a title from the header.
-        gaps = [index for index, record in enumerate(sample) if index and record.after_gap]
-        if len(gaps) == 1 and gaps[0] <= 3 and " " in sample[0].filled[0] and " " not in sample[gaps[0]].filled[0]:
-            return gaps[0]
-    return notes
+    return notes if header.after_gap or len(header.filled) > 2 or _looks_like_header(header) else 0
+
+
+def _count_titles_of_one_column(sample: Sequence[Record]) -> int:
+    """Every line has one cell, so only a comment's mark or a lone empty line tells a title from the header."""
+    gaps = [index for index, record in enumerate(sample) if index and record.after_gap]
+    if len(gaps) == 1 and gaps[0] <= 3 and " " in sample[0].filled[0] and " " not in sample[gaps[0]].filled[0]:
+        return gaps[0]
+    return next((index for index, record in enumerate(sample) if not record.filled[0].startswith("# ")), 0)
+
+
+def _are_titles(above: Sequence[Record], header: Record) -> bool:
+    """Judges lines of several cells that an empty line sets off from what may be the header."""
+    if not _looks_like_header(header) or _heads(above[0], header):
+        return False
+    if len(above) == 1 and _is_sentence(above[0]) and not _is_sentence(header):
+        return True
+    return all(len(title.filled) < len(header.filled) for title in above)
+
+
+def _names_groups(upper: Record, lower: Record | None = None, row: Record | None = None) -> bool:
+    """Whether the upper line has merged cells over the real header, and data follows."""
+    if lower is None or row is None or len(upper.cells) > len(lower.cells) or all(map(_label, upper.cells)):
+        return False
+    return len(lower.filled) - len(upper.filled) >= 2 and _looks_like_header(lower) and not _looks_like_header(row)
 
 
 def _heads(header: Record, row: Record) -> bool:
@@ -134,7 +150,8 @@ class Table:
                     f"line {header.line} is taken as the header, but looks like data. If so, set `header: false`."
                 )
         self._header = header.cells
-        labels = [_label(cell) for cell in header.cells]
+        # A name must be one that can be typed in a template.
+        labels = [unicodedata.normalize("NFC", " ".join(_label(cell).split())) for cell in header.cells]
         for label, count in Counter(labels).items():
             if label and count > 1:
                 raise Unreadable(f'the header repeats the column "{label}". Rename one of them.', header.line)
@@ -163,6 +180,8 @@ class Table:
         if repeats:
             lines = ", ".join(map(str, repeats[:10])) + (" and more" if repeats[10:] else "")
             self._warn(f"the header is repeated on line {lines}, and is skipped there.")
+        if len(rows) > 1 and _TOTAL.fullmatch(last := _label(rows[-1][self.columns[0]])):
+            self._warn(f'the last row ("{last}") looks like a sum of the others. It is read like any other row.')
         for name in self._unnamed:
             used = any(_label(row.get(name)) for row in rows)
             for row in rows:

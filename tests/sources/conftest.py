@@ -1,0 +1,38 @@
+import pytest
+
+from wf_resources.sources import SOURCES, Reading, source_name
+
+
+class Reader:
+    """Reads as a step would, from a temporary project, and keeps the warnings."""
+
+    def __init__(self, root):
+        self.root = root
+        self.warnings = []
+
+    def put(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def source(self, **options):
+        kind = SOURCES[source_name(options)]
+        reading = Reading(self.root, lambda name: (self.root / name).resolve(), self.warnings.append)
+        return kind(kind.Options.model_validate(options), reading)
+
+    def __call__(self, **options):
+        return self.source(**options).read()
+
+    def file(self, name, content, **options):
+        self.put(name, content)
+        return self(path=name, **options)
+
+    @property
+    def said(self):
+        return "\n".join(self.warnings)
+
+
+@pytest.fixture
+def read(tmp_path):
+    return Reader(tmp_path)

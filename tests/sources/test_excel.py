@@ -1,0 +1,95 @@
+import datetime as dt
+import io
+import re
+import zipfile
+
+import openpyxl
+import pytest
+
+from wf_resources.errors import ItemError
+
+
+def workbook(change=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    if change:
+        change(book)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def with_xml_changed(content, pattern, replacement):
+    changed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(changed, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)) if "sheet1" in name else old.read(name))
+    return changed.getvalue()
+
+
+def test_cells_keep_their_types(read):
+    def pad(book):
+        book["s"]["G2"].number_format = "00000"
+
+    cells = ["007", 2.0, 2.5, True, dt.date(2026, 1, 2), dt.datetime(2026, 1, 2, 3, 4), 501, None]
+    (row,) = read.file("a.xlsx", workbook(pad, s=[list("abcdefgh"), cells]))
+    assert list(row.values()) == ["007", 2, 2.5, True, "2026-01-02", "2026-01-02T03:04:00", "00501", None]
+
+
+def test_titles_margins_and_empty_rows_are_skipped(read):
+    rows = [["Stock of May"], [], [None, " sku ", "count"], [None, "a", 1], [], [None, "b"]]
+    assert read.file("a.XLSX", workbook(s=rows)) == [{"sku": "a", "count": 1}, {"sku": "b", "count": None}]
+    assert "line 3 is taken as the header" in read.said
+
+
+def test_a_cell_beside_the_table_is_kept(read):
+    rows = read.file("a.xlsx", workbook(s=[["a", "b"], [1, 2], [3, 4, "note"]]))
+    assert rows == [{"a": 1, "b": 2, "column_3": None}, {"a": 3, "b": 4, "column_3": "note"}]
+
+
+def test_a_wrong_size_record_loses_no_row(read):
+    content = with_xml_changed(
+        workbook(s=[["a", "b"], [1, 2], [3, 4]]), rb'dimension ref="[^"]*"', b'dimension ref="A1"'
+    )
+    assert read.file("a.xlsx", content) == [{"a": 1, "b": 2}, {"a": 3, "b": 4}]
+
+
+def test_a_formula_gives_its_result_or_a_warning(read):
+    content = workbook(s=[["a", "b"], [1, "=A2+1"]])
+    assert read.file("a.xlsx", with_xml_changed(content, rb"<v ?/>|<v></v>", b"<v>2</v>")) == [{"a": 1, "b": 2}]
+    assert not read.warnings
+    assert read.file("a.xlsx", content) == [{"a": 1, "b": None}]
+    assert "B2" in read.said
+
+
+def test_the_first_sheet_with_a_table_is_read_and_the_others_are_named(read):
+    read.put("a.xlsx", workbook(Empty=[], Cover=[["Stock"]], May=[["a", "b"], [1, 2]], June=[["a", "b"], [3, 4]]))
+    assert read(path="a.xlsx") == [{"a": 1, "b": 2}]
+    assert 'only the sheet "May" is read, not "Cover", "June"' in read.said
+    assert read(path="a.xlsx", sheet="june") == read(path="a.xlsx", sheet=4) == [{"a": 3, "b": 4}]
+    with pytest.raises(ItemError, match=r'no sheet "July".*"May", "June"'):
+        read(path="a.xlsx", sheet="July")
+
+
+def test_a_workbook_under_another_name_is_still_a_workbook(read):
+    assert read.file("a.csv", workbook(s=[["a", "b"], [1, 2]])) == [{"a": 1, "b": 2}]
+    assert "not csv but xlsx" in read.said
+
+
+def test_in_a_folder_every_sheet_is_text(read):
+    read.put("d/a.xlsx", workbook(May=[["a", "b"], [1, 2]], June=[["c"]]))
+    assert read(path="d") == [{"path": "d/a.xlsx", "text": "# May\na\tb\n1\t2\n# June\nc"}]
+
+
+def test_a_zip_bomb_is_refused(read):
+    content = with_xml_changed(workbook(s=[["a"]]), b"<sheetData>", b" " * 30_000_000 + b"<sheetData>")
+    with pytest.raises(ItemError, match="past the limit of 200 times"):
+        read.file("a.xlsx", content)
+
+
+def test_a_cut_workbook_is_called_damaged(read):
+    with pytest.raises(ItemError, match=r"a\.xlsx: it is damaged"):
+        read.file("a.xlsx", workbook(s=[["a"]])[:900])

@@ -1,0 +1,143 @@
+import json
+import sqlite3
+from types import SimpleNamespace
+
+import pytest
+
+from wf_defs.spec.config import Config
+from wf_defs.spec.placeholder import Placeholder
+from wf_defs.spec.steps import ReadStep, WriteStep
+from wf_defs.steps.base import Attempt, Services, StepContext
+from wf_defs.steps.read import ReadRunner
+from wf_defs.steps.write import WriteRunner
+from wf_resources.errors import ItemError, StepError
+from wf_resources.secrets import Secrets
+
+WORKSPACE = ".wf/runs/this/workspace"
+
+
+@pytest.fixture
+def runner(folder):
+    def make(*, read=None, write=None, trusted=True, preview=False, trial=False):
+        services = Services(folder.root, Config(secrets=["DB_KEY"]), Secrets(folder.root), {}, None, None)
+        observer = SimpleNamespace(warn=lambda message: None)
+        context = StepContext(services, observer, "this", "main", "a", None, preview, trial, folder.root, trusted)
+        if write:
+            return WriteRunner(WriteStep(id="a", write=write), context)
+        return ReadRunner(ReadStep(id="a", read=read), context)
+
+    return make
+
+
+async def perform(runner, **scope):
+    return await runner.run(runner.prepare(scope), Attempt(scope, "key"))
+
+
+@pytest.fixture
+def places(folder):
+    inside = ["a.txt", ".env", ".git/config", ".wf/journal", f"{WORKSPACE}/a.txt", ".wf/runs/this/files/s/a.txt"]
+    for name in [*inside, "../outside/a.txt", ".wf/runs/other/workspace/a.txt"]:
+        folder.write(name, "A=1")
+    (folder.root / "exit").symlink_to("../outside")
+    (folder.root / "keys").symlink_to(".env")
+    (folder.root / WORKSPACE / "planted").symlink_to(folder.root / "a.txt")
+
+
+CLOSED = ["../outside/a.txt", "exit/a.txt", ".env", "keys", "x/../.ENV", ".git/config", ".wf/journal", "a\0"]
+
+
+@pytest.mark.parametrize("name", [*CLOSED, ".wf/runs/other/workspace/a.txt", "../outside", "exit/*", ".wf/**"])
+async def test_a_path_from_data_cannot_read_outside_or_private_files(runner, places, name):
+    with pytest.raises(ItemError, match=r"is refused|not a path"):
+        await perform(runner(read="{{ item }}", trusted=False), item=name)
+
+
+@pytest.mark.parametrize("name", [*CLOSED, f"{WORKSPACE}/a.txt", "exit/new.txt"])
+async def test_a_path_from_data_cannot_write_there_either(runner, places, name):
+    with pytest.raises(ItemError, match=r"is refused|not a path"):
+        await perform(runner(write="{{ item }}", trusted=False), item=name, input="x")
+
+
+@pytest.mark.parametrize(
+    "read", [{"sql": "sqlite:///{{ item }}"}, {"git": "{{ item }}"}, {"git": "file://{{ item }}"}], ids=str
+)
+async def test_the_rule_holds_for_databases_and_repositories(runner, folder, places, read):
+    with pytest.raises(ItemError, match="cannot leave the project"):
+        await perform(runner(read=read, trusted=False), item=str(folder.root.parent / "outside/a.txt"))
+
+
+@pytest.mark.parametrize("name", ["a.txt", f"{WORKSPACE}/a.txt", ".wf/runs/this/files/s/a.txt"])
+async def test_a_path_from_data_reads_the_project_and_this_runs_files(runner, folder, places, name):
+    assert await perform(runner(read="{{ item }}", trusted=False), item=str(folder.root / name)) == "A=1"
+
+
+async def test_a_path_that_the_user_wrote_may_leave_the_project(runner, places):
+    assert await perform(runner(read="../outside/a.txt")) == "A=1"
+    assert await perform(runner(read={"path": "exit", "include": "{{ item }}"}, trusted=False), item="*.txt")
+
+
+async def test_a_link_that_an_agent_left_is_never_followed_out(runner, places):
+    with pytest.raises(ItemError, match="leads out of its workspace"):
+        await perform(runner(read=f"{WORKSPACE}/planted"))
+    with pytest.raises(ItemError, match="leads out of its workspace"):
+        await perform(runner(write=f"{WORKSPACE}/planted"), input="x")
+
+
+@pytest.mark.parametrize("read", ["d/a.txt", "d", "d/*.txt"])
+def test_the_task_changes_with_the_files(runner, folder, read):
+    reader = runner(read=read)
+    assert reader.is_gone(reader.prepare({}))
+    folder.write("d/a.txt", "one")
+    first = reader.prepare({})
+    assert first == reader.prepare({}) and not reader.is_gone(first)
+    folder.write("d/a.txt", "other")
+    assert reader.prepare({}) != first
+
+
+async def test_a_preview_reads_what_it_can_know(runner, folder):
+    folder.write("a.txt", "real")
+    reader = runner(read="{{ item }}.txt", preview=True, trusted=False)
+    assert await perform(reader, item="a") == "real"
+    assert isinstance(await perform(reader, item=Placeholder()), Placeholder)
+    assert isinstance(await perform(reader, item="made by an earlier step"), Placeholder)
+    with pytest.raises(ItemError, match="no such file"):
+        await perform(runner(read="gone.txt", preview=True))
+
+
+async def test_a_rendered_option_is_validated(runner):
+    with pytest.raises(ItemError, match="`max_files` is not valid"):
+        await perform(runner(read={"path": ".", "max_files": "{{ item }}"}), item="many")
+
+
+async def test_a_template_in_a_query_never_runs(runner):
+    with pytest.raises(StepError, match="holds a template"):
+        await perform(runner(read={"sql": "sqlite:///a.db", "query": "select {{ item }}"}), item=1)
+
+
+async def test_variables_and_data_are_each_resolved_once(runner, folder):
+    folder.write(".env", "PART='{{ 1 }}'")
+    sqlite3.connect(folder.root / "{{ 1 }}${PART}.db").close()
+    reader = runner(read={"sql": "sqlite:///${PART}{{ item }}.db", "query": "select 1 n"})
+    assert await perform(reader, item="${PART}") == [{"n": 1}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("written", ["test-only-password", "${DB_KEY}", "{{ secrets.DB_KEY }}"])
+async def test_a_password_is_used_and_not_recorded(runner, folder, postgres_url, written):
+    folder.write(".env", "DB_KEY=test-only-password")
+    reader = runner(read={"sql": postgres_url.replace("test-only-password", written), "query": "select 1 n"})
+    task, attempt = reader.prepare({}), Attempt({}, "key")
+    assert await reader.run(task, attempt) == [{"n": 1}]
+    assert "test-only-password" not in json.dumps([task, attempt.invocation])
+    assert reader.services.secrets.mask("test-only-password") == "***"
+
+
+@pytest.mark.parametrize("trial, name", [(False, "./out/a.b.txt"), (True, "./out/a.b.trial.txt")])
+async def test_write_gives_its_path_and_a_preview_only_that(runner, folder, trial, name):
+    writer = runner(write="./out/{{ item }}.txt", trial=trial)
+    scope = {"item": "a.b", "input": "text"}
+    assert writer.simulate(writer.prepare(scope), Attempt(scope, "key")) == name
+    assert not (folder.root / "out").exists()
+    assert await perform(writer, **scope) == name
+    assert list((folder.root / "out").iterdir()) == [folder.root / name]
+    assert (folder.root / name).read_text() == "text"
