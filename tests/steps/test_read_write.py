@@ -20,7 +20,8 @@ WORKSPACE = ".wf/runs/this/workspace"
 def runner(folder):
     def make(*, read=None, write=None, trusted=True, preview=False, trial=False):
         services = Services(folder.root, Config(secrets=["DB_KEY"]), Secrets(folder.root), {}, None, None)
-        observer = SimpleNamespace(warn=lambda message: None)
+        said = []
+        observer = SimpleNamespace(warn=said.append, said=said)
         context = StepContext(services, observer, "this", "main", "a", None, preview, trial, folder.root, trusted)
         if write:
             return WriteRunner(WriteStep(id="a", write=write), context)
@@ -141,3 +142,10 @@ async def test_write_gives_its_path_and_a_preview_only_that(runner, folder, tria
     assert await perform(writer, **scope) == name
     assert list((folder.root / "out").iterdir()) == [folder.root / name]
     assert (folder.root / name).read_text() == "text"
+
+
+async def test_items_that_overwrite_each_other_get_a_warning(runner):
+    writer = runner(write="same.txt")
+    for key, warnings in (("first", 0), ("first", 0), ("second", 1)):
+        await writer.run(writer.prepare({"input": key}), Attempt({}, key))
+        assert len(writer.context.observer.said) == warnings

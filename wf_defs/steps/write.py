@@ -1,11 +1,11 @@
 """The `write` step."""
 
 import asyncio
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from wf_defs.spec.steps import WriteStep
 from wf_defs.spec.templates import render_text
-from wf_defs.steps.base import Attempt, Scope, StepRunner
+from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.paths import locate
 from wf_resources.errors import ItemError
 from wf_resources.sinks import problems, write_file
@@ -14,6 +14,10 @@ from wf_resources.values import Json
 
 class WriteRunner(StepRunner[WriteStep]):
     """Writes its input to a file, and gives the path."""
+
+    def __init__(self, step: WriteStep, context: StepContext) -> None:
+        super().__init__(step, context)
+        self._writers: dict[Path, str] = {}
 
     def prepare(self, scope: Scope) -> Json:
         name = render_text(self.step.write, scope)
@@ -27,6 +31,8 @@ class WriteRunner(StepRunner[WriteStep]):
     async def run(self, task: Json, attempt: Attempt) -> Json:
         name = task["path"]
         path = locate(self.context, name, writing=True)
+        if self._writers.setdefault(path, attempt.key) != attempt.key:
+            self.context.observer.warn(f"Several items write {name}, so only one is kept. Give each its own path.")
         await asyncio.to_thread(write_file, path, task["value"], self.context.observer.warn, name=name)
         return name
 

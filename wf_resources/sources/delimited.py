@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 from wf_resources.sources.base import Warn
 from wf_resources.sources.limits import MAX_BYTES, Unreadable
 from wf_resources.sources.options import PathOptions
-from wf_resources.sources.tables import SAMPLE, Record, Table, count_titles, records
+from wf_resources.sources.tables import SAMPLE, Record, Table, count_titles, looks_like_header, records
 
 # In the order that settles a tie: the later ones are more at home inside a cell.
 _DELIMITERS = "\t;,|"
@@ -103,7 +103,7 @@ def _detect(start: list[str], stated: str | None, options: PathOptions, first_li
             sample = _sample(start, Dialect(delimiter, padded), first_line)
         widths = range(len(header.filled), len(header.cells) + 2)
         fitting = sum(len(record.cells) in widths for record in sample[titles:])
-        if stated or options.header or not titles or _is_table_below(sample, titles, fitting, padded):
+        if stated or options.header or not titles or _is_table_below(sample, titles, padded):
             ranked.append(((-fitting, header.line, padded, -len(header.cells), rank), Dialect(delimiter, padded)))
     if ranked or stated:
         return min(ranked)[1] if ranked else Dialect(str(stated))
@@ -123,12 +123,15 @@ def _count_above_header(sample: list[Record], options: PathOptions) -> int:
     return 0 if isinstance(options.header, list) else sum(record.line < options.header for record in sample)
 
 
-def _is_table_below(sample: list[Record], titles: int, fitting: int, padded: bool) -> bool:
+def _is_table_below(sample: list[Record], titles: int, padded: bool) -> bool:
     """Tells a table under a title from one column whose text holds the delimiter."""
-    if fitting * 2 <= len(sample) - titles:
+    header, *rows = sample[titles:]
+    uncut = sum(len(row.cells) == 1 for row in rows)
+    if uncut * 2 > len(rows):
         return False
-    if sample[titles].after_gap or len(sample[0].cells) > 1:
+    if header.after_gap or len(sample[0].cells) > 1:
         return True
-    reads_like_prose = padded or any(len(cell.split()) > 4 for cell in sample[titles].cells)
-    is_column_name = len(sample[0].filled[0].split()) <= 2
-    return fitting > 1 and not (is_column_name and (reads_like_prose or fitting < len(sample) - titles))
+    if not rows or uncut * 3 > len(rows):
+        return False
+    reads_like_prose = padded or any(len(cell.split()) > 4 for cell in header.cells)
+    return not (reads_like_prose and looks_like_header(rows[0]))

@@ -51,7 +51,7 @@ def _opened(path: Path, *, formulas: bool = False) -> Iterator[Any]:
         book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
         for sheet in book.worksheets:
             # Many programs record a wrong size, and rows past it would be dropped.
-            sheet.reset_dimensions()  # type: ignore[union-attr, unused-ignore]
+            sheet.reset_dimensions()
         yield book
 
 
@@ -87,7 +87,7 @@ def _lines(path: Path, sheet: Any, warn: Warn) -> Iterator[tuple[int, list[Json]
     from openpyxl.cell.read_only import EMPTY_CELL
 
     size = 0
-    valueless = set()
+    valueless: set[str] = set()
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > _LAST_ROW:
             raise Unreadable(f"it has a row past {_LAST_ROW:,}, Excel's limit. Save it as CSV.")

@@ -42,7 +42,7 @@ def parquet_rows(path: Path) -> list[Json]:
 def _opened(path: Path) -> Any:
     if problems := parquet_problems():
         raise Unreadable(problems[0])
-    import pyarrow.parquet
+    import pyarrow.parquet  # type: ignore[import-untyped]
 
     return pyarrow.parquet.ParquetFile(path)
 

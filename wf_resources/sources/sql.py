@@ -86,7 +86,7 @@ class SqlSource(Source[SqlOptions]):
         if isinstance(text, str) and not found:
             # While the URL is unknown, only what is wrong in every dialect counts.
             dialects = [driver.dialect] if driver else ["postgresql", "mysql", "sqlite"]
-            found += min((_query_problems(Query(text, dialect), params) for dialect in dialects), key=len)
+            return min((_query_problems(Query(text, dialect), params) for dialect in dialects), key=len)
         return found
 
     @classmethod
@@ -148,7 +148,7 @@ class SqlSource(Source[SqlOptions]):
     def _answer(self, connection: sa.Connection, query: Query) -> list[Json]:
         import sqlalchemy as sa
 
-        values = []
+        values: list[sa.BindParameter[Any]] = []
         for name in query.parameters:
             value = self.options.params[name]
             value = encode(value).decode() if isinstance(value, dict) else value

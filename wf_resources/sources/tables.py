@@ -49,7 +49,8 @@ def _label(cell: Json) -> str:
     return "" if cell is None else str(cell).strip(_BLANK)
 
 
-def _looks_like_header(record: Record) -> bool:
+def looks_like_header(record: Record) -> bool:
+    """Whether it holds only words: no number, date or address."""
     first, *others = record.filled
     return not _DATA.fullmatch(first) and all(_YEAR.fullmatch(text) or not _DATA.fullmatch(text) for text in others)
 
@@ -72,7 +73,7 @@ def count_titles(sample: Sequence[Record]) -> int:
     if _names_groups(*sample[notes : notes + 3]):
         return notes + 1
     header = sample[notes]
-    return notes if header.after_gap or len(header.filled) > 2 or _looks_like_header(header) else 0
+    return notes if header.after_gap or len(header.filled) > 2 or looks_like_header(header) else 0
 
 
 def _count_titles_of_one_column(sample: Sequence[Record]) -> int:
@@ -85,7 +86,7 @@ def _count_titles_of_one_column(sample: Sequence[Record]) -> int:
 
 def _are_titles(above: Sequence[Record], header: Record) -> bool:
     """Judges lines of several cells that an empty line sets off from what may be the header."""
-    if not _looks_like_header(header) or _heads(above[0], header):
+    if not looks_like_header(header) or _heads(above[0], header):
         return False
     if len(above) == 1 and _is_sentence(above[0]) and not _is_sentence(header):
         return True
@@ -96,12 +97,12 @@ def _names_groups(upper: Record, lower: Record | None = None, row: Record | None
     """Whether the upper line has merged cells over the real header, and data follows."""
     if lower is None or row is None or len(upper.cells) > len(lower.cells) or all(map(_label, upper.cells)):
         return False
-    return len(lower.filled) - len(upper.filled) >= 2 and _looks_like_header(lower) and not _looks_like_header(row)
+    return len(lower.filled) - len(upper.filled) >= 2 and looks_like_header(lower) and not looks_like_header(row)
 
 
 def _heads(header: Record, row: Record) -> bool:
     """Whether this is a header whose first column has no name, as data frames are saved."""
-    return not _label(header.cells[0]) and len(header.filled) == len(row.filled) - 1 and _looks_like_header(header)
+    return not _label(header.cells[0]) and len(header.filled) == len(row.filled) - 1 and looks_like_header(header)
 
 
 def _is_sentence(record: Record) -> bool:
