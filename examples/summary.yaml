@@ -12,24 +12,26 @@ steps:
   - id: extract
     for_each: steps.cut.output | explode('piece')
     prompt: |
-      List each problem that these notes report, in a few words.
+      List each problem that these notes report: the thing, and what is wrong with it.
 
       {{ item.piece }}
     examples:
       - prompt: |
-          List each problem that these notes report, in a few words.
+          List each problem that these notes report: the thing, and what is wrong with it.
 
-          Notes from the shop. People tell us that the door sticks. One added that the heating is too loud.
-        reply: {problems: [door sticks, heating is too loud]}
-    fields: {problems: "string[]"}
+          Notes from the shop. People tell us that the door sticks. One added that the shelves are empty.
+        reply: {problems: [{thing: door, fault: sticks}, {thing: shelves, fault: empty}]}
+    fields: {problems: [{thing: string, fault: string}]}
   - id: distinct
-    template: "{{ steps.extract.output | map(attribute='problems') | flatten | unique }}"
+    template: "{{ steps.extract.output | map(attribute='problems') | flatten | unique(attribute='thing') }}"
   - id: summarise
     for_each: steps.distinct.output | batch(25)
     prompt: |
-      Customers reported these problems: {{ item | join('; ') }}.
-
-      Write one sentence that tells a manager about all of these problems.
+      Customers reported these problems:
+      {% for problem in item -%}
+      - {{ problem.thing }}: {{ problem.fault }}
+      {% endfor %}
+      Sum this up for a manager in one short sentence that begins with "Customers".
 
   - id: report
     template: |
@@ -38,7 +40,7 @@ steps:
       {{ steps.summarise.output | join('\n\n') }}
 
       {% for problem in steps.distinct.output -%}
-      - {{ problem }}
+      - {{ problem.thing }}: {{ problem.fault }}
       {% endfor %}
   - id: save
     write: out/summary.md

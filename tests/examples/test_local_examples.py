@@ -39,7 +39,7 @@ def test_the_summary_names_each_problem_once(folder):
     result = folder.run()
     summary, *problems = (folder.root / result["output"]).read_text().lower().split("\n- ")
     assert len(problems) == 4
-    for word in ("checkout", "invoices", "password", "crash"):
+    for word in ("checkout", "invoices", "password", "mobile"):
         assert word in summary
         assert sum(word in problem for problem in problems) == 1
 
