@@ -1,0 +1,123 @@
+"""`wf store`."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from wf_defs.spec.config import Config
+    from wf_resources.stores import Stores
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SHEETS = (".csv", ".tsv", ".xlsx")
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+@click.option("--import", "source", type=_FILE, help="Upsert this file's records, all or none.")
+@click.option("--replace", is_flag=True, help="With --import, also delete the records that the file lacks.")
+@click.option("--export", "target", type=_FILE, help="Write the records to this json, jsonl, csv or xlsx file.")
+def command(name: str | None, as_json: bool, source: Path | None, replace: bool, target: Path | None) -> None:
+    """Lists the stores, or shows, imports or exports the records of one."""
+    from wf_defs.spec.project import find_root, load_project
+    from wf_defs.spec.templating.data import choices
+    from wf_defs.steps.store import open_stores
+    from wf_resources.errors import UsageError
+
+    if source and target:
+        raise click.UsageError("Give --import or --export, not both.")
+    if (source or target) and not name:
+        raise click.UsageError("Name the store: wf store NAME --import FILE, or --export FILE.")
+    if replace and not source:
+        raise click.UsageError("--replace goes with --import.")
+    project = load_project(find_root())
+    config, secrets = project.config, project.secrets()
+    if name and name not in config.stores:
+        raise UsageError(f'wf.yaml has no store "{name}".{choices(name, config.stores, "Its stores are")}')
+    with contextlib.closing(open_stores(project.root, config, secrets, {})) as stores:
+        if not name:
+            _list(stores, config, as_json)
+        elif source:
+            from wf_resources.stores import Change
+
+            records = secrets.mask(_read(source, config.stores[name].json_schema or {}))
+            count = len(stores.write(name, Change("replace" if replace else "upsert", records)))
+            _print({"imported": count} if as_json else f'Imported {_records(count)} into "{name}".')
+        elif target:
+            from wf_resources.sinks import write_file
+
+            write_file(target, [] if (data := stores.data(name)) is None else data, _warn)
+            count = stores.count(name)
+            _print({"exported": count} if as_json else f"Exported {_records(count)} to {target}.")
+        elif as_json:
+            _print(stores.data(name), indent=2)
+        else:
+            for record in stores.read(name) or [f'Store "{name}" is empty.']:
+                _print(record)
+
+
+def _list(stores: Stores, config: Config, as_json: bool) -> None:
+    counts = {name: stores.count(name) for name in config.stores}
+    if as_json:
+        _print(
+            [
+                {"name": name, "key": store.key, "records": counts[name], "description": store.description}
+                for name, store in config.stores.items()
+            ],
+            indent=2,
+        )
+        return
+    if not counts:
+        _print("This project has no stores. Add one under `stores` in wf.yaml.")
+    width = max(map(len, counts), default=0)
+    for name, store in config.stores.items():
+        _print(f"{name:{width}}  {_records(counts[name]):>15}  {store.description or ''}".rstrip())
+
+
+def _read(source: Path, schema: dict[str, Any]) -> list[Any]:
+    from wf_resources.sources.files import read_file
+
+    data = read_file(source, _warn)
+    if source.suffix.lower() in _SHEETS:
+        return [_typed(row, schema) for row in data]
+    return data if isinstance(data, list) else [data]
+
+
+def _typed(row: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """A sheet's cells are text, so the store's schema says which hold something else."""
+    from wf_resources.values import decode, encode
+
+    record = {}
+    for name, cell in row.items():
+        declared = schema.get("properties", {}).get(name)
+        types = declared.get("type", "string") if isinstance(declared, dict) else "string"
+        if cell == "" and "null" in types:
+            cell = None
+        elif cell == "" and declared and name not in schema.get("required", ()):
+            continue
+        elif isinstance(cell, str) and "string" not in types:
+            with contextlib.suppress(ValueError):
+                cell = decode(cell.lower() if "boolean" in types else cell)
+        elif types == "string" and declared and isinstance(cell, int | float):
+            cell = encode(cell).decode()
+        record[name] = cell
+    return record
+
+
+def _records(count: int) -> str:
+    return f"{count:,} record{'' if count == 1 else 's'}"
+
+
+def _print(value: Any, indent: int | None = None) -> None:
+    from wf_resources.values import encode
+
+    click.echo(value if isinstance(value, str) else encode(value, indent=indent))
+
+
+def _warn(message: str) -> None:
+    click.echo(f"Warning: {message}", err=True)
