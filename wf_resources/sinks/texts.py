@@ -35,7 +35,7 @@ def write_yaml(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
         """Also quotes the strings that only YAML 1.2 takes for numbers, such as 09 and 1e3."""
 
     number = re.compile(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?$|0o[0-7]+$")
-    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", number, list("-+.0123456789"))  # type: ignore[no-untyped-call]
+    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", number, list("-+.0123456789"))
     # The round trip parts values that are one object, which would be written as aliases.
     yaml.dump(decode(encode(value)), file, Dumper, encoding="utf-8", allow_unicode=True, sort_keys=False)
 

@@ -60,12 +60,16 @@ def _unicode_form(start: bytes) -> str | None:
     if b"\0" in start:
         # Without a mark, UTF-16 shows in the zero half of each ASCII character.
         for encoding, high, low in (("utf-16-le", start[1::2], start[::2]), ("utf-16-be", start[::2], start[1::2])):
-            if high.count(0) > len(high) / 3 and len(_CONTROL.findall(low)) <= len(low) / 50:
+            if high.count(0) > max(len(high) / 10, 1, 10 * low.count(0)) and _is_text(start, encoding):
                 return encoding
     # A stray control character does not make text binary.
     if len(_CONTROL.findall(start)) > max(len(start) / 50, 1) or b"\0\0" in start:
         raise Binary
     return None
+
+
+def _is_text(start: bytes, encoding: str) -> bool:
+    return not _CONTROL.search(start.decode(encoding, errors="replace").encode())
 
 
 def _first_bad_line(path: Path, encoding: str) -> int | None:

@@ -16,7 +16,7 @@ SAMPLE = 100
 """How many records are looked at to find the header."""
 _MOST_TITLES = 20
 _BLANK = " \t\n\xa0\u200b\ufeff\x1a"
-_DATA = re.compile(r"[-+$€£]?\d[\d\s.,:/%TZ+-]*|\S+@\S+\.\w+|https?://\S+|.{100,}", re.DOTALL)
+_DATA = re.compile(r".{100,}|[-+$€£]?\d[\d\s.,:/%TZ+-]*|\S+@\S+\.\w+|https?://\S+", re.DOTALL)
 _TOTAL = re.compile(r"(grand )?total:?|sum:?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -58,7 +58,7 @@ def looks_like_header(record: Record) -> bool:
 def _is_note(record: Record) -> bool:
     """A line such as `Sales in May`, `Exported:,2026-01-01` or `# made by a script, do not edit`."""
     first, *others = record.filled
-    return not others or first.startswith("# ") or (len(others) == 1 and first.endswith(":"))
+    return not others or first.startswith("# ") or (len(others) == 1 and first[-1] == ":" != others[0][-1])
 
 
 def count_titles(sample: Sequence[Record]) -> int:
@@ -70,7 +70,7 @@ def count_titles(sample: Sequence[Record]) -> int:
     gap = next((index for index in range(notes + 1, len(candidates)) if candidates[index].after_gap), None)
     if gap and _are_titles(sample[notes:gap], sample[gap]):
         return gap
-    if _names_groups(*sample[notes : notes + 3]):
+    if _tops_header(sample[notes], sample[notes + 1 :]):
         return notes + 1
     header = sample[notes]
     return notes if header.after_gap or len(header.filled) > 2 or looks_like_header(header) else 0
@@ -93,11 +93,14 @@ def _are_titles(above: Sequence[Record], header: Record) -> bool:
     return all(len(title.filled) < len(header.filled) for title in above)
 
 
-def _names_groups(upper: Record, lower: Record | None = None, row: Record | None = None) -> bool:
-    """Whether the upper line has merged cells over the real header, and data follows."""
-    if lower is None or row is None or len(upper.cells) > len(lower.cells) or all(map(_label, upper.cells)):
+def _tops_header(upper: Record, below: Sequence[Record]) -> bool:
+    """Whether this is a title or a row of merged group names, right above the only line with no data in it."""
+    if len(below) < 2 or not looks_like_header(below[0]) or any(map(looks_like_header, below[1:])):
         return False
-    return len(lower.filled) - len(upper.filled) >= 2 and looks_like_header(lower) and not looks_like_header(row)
+    lower = below[0]
+    if len(upper.filled) < len(lower.filled) and not all(map(_label, upper.cells)):
+        return not _heads(upper, lower)
+    return _is_sentence(upper) and not _is_sentence(lower)
 
 
 def _heads(header: Record, row: Record) -> bool:
@@ -129,10 +132,11 @@ class Table:
             labels = [""] * max((len(record.cells) for record in sample), default=0)
         else:
             labels = self._take_header(sample, options.header)
-        self._unnamed: list[str] = []
-        self.columns: list[str] = []
-        self._name(labels)
-        self._needed = max((number for number, label in enumerate(labels, 1) if label), default=len(labels))
+        self._labels = set(labels)
+        self.columns = [label or self._name_for(place) for place, label in enumerate(labels)]
+        # A column with no name counts once it has data, since spreadsheets save thousands of empty ones.
+        self._used = {place: self.columns[place] for place, label in enumerate(labels) if label or not self._header}
+        self._needed = max(self._used, default=0) + 1
 
     def _take_header(self, sample: list[Record], line: int | None) -> list[str]:
         if line:
@@ -158,38 +162,32 @@ class Table:
                 raise Unreadable(f'the header repeats the column "{label}". Rename one of them.', header.line)
         return labels
 
-    def _name(self, labels: list[str]) -> None:
-        taken = {*self.columns, *labels}
-        for label in labels:
-            name = label or f"column_{len(self.columns) + 1}"
-            if not label:
-                while name in taken:
-                    name += "_"
-                self._unnamed.append(name)
-            self.columns.append(name)
+    def _name_for(self, place: int) -> str:
+        name = f"column_{place + 1}"
+        while name in self._labels:
+            name += "_"
+        return name
 
     def rows(self) -> list[dict[str, Json]]:
         rows = []
         repeats = []
+        named = len(self._used)
         for line, cells, _ in self._body:
             if self._repeats_header(cells):
                 repeats.append(line)
-                continue
-            if len(cells) != len(self.columns):
-                cells = self._fit(line, cells)
-            rows.append(dict(zip(self.columns, cells, strict=False)))
+            elif len(cells) == named == self._needed == len(self._used):
+                rows.append(dict(zip(self.columns, cells, strict=False)))
+            else:
+                rows.append(self._irregular_row(line, cells))
+        if len(self._used) > named:
+            names = [name for _, name in sorted(self._used.items())]
+            for index, row in enumerate(rows):
+                rows[index] = {name: row.get(name, self._empty) for name in names}
         if repeats:
             lines = ", ".join(map(str, repeats[:10])) + (" and more" if repeats[10:] else "")
             self._warn(f"the header is repeated on line {lines}, and is skipped there.")
-        if len(rows) > 1 and _TOTAL.fullmatch(last := _label(rows[-1][self.columns[0]])):
+        if len(rows) > 1 and _TOTAL.fullmatch(last := _label(next(iter(rows[-1].values())))):
             self._warn(f'the last row ("{last}") looks like a sum of the others. It is read like any other row.')
-        for name in self._unnamed:
-            used = any(_label(row.get(name)) for row in rows)
-            for row in rows:
-                if used:
-                    row.setdefault(name, self._empty)
-                else:
-                    row.pop(name, None)
         return rows
 
     def _repeats_header(self, cells: list[Json]) -> bool:
@@ -199,15 +197,14 @@ class Table:
             header is not None and len(cells) > 1 and cells[1:] == header[1:] and _label(cells[0]) == _label(header[0])
         )
 
-    def _fit(self, line: int, cells: list[Json]) -> list[Json]:
-        width = len(self.columns)
+    def _irregular_row(self, line: int, cells: list[Json]) -> dict[str, Json]:
         counts = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {self._needed}."
         if len(cells) < self._needed and not self._pads:
             raise Unreadable(f"{counts} Mend the row, or set `pad_rows: true` to fill it with empty cells.", line)
-        if any(map(_label, cells[width:])):
-            if not self._is_sheet:
-                raise Unreadable(
-                    f"{counts} Put quotes around a cell that holds the delimiter, or set `delimiter` or `header`.", line
-                )
-            self._name([""] * (len(cells) - width))
-        return cells + [self._empty] * (width - len(cells))
+        for place, cell in enumerate(cells):
+            if cell != self._empty and place not in self._used and _label(cell):
+                if place >= len(self.columns) and not self._is_sheet:
+                    advice = "Put quotes around a cell that holds the delimiter, or set `delimiter` or `header`."
+                    raise Unreadable(f"{counts} {advice}", line)
+                self._used[place] = self._name_for(place)
+        return {name: cells[place] if place < len(cells) else self._empty for place, name in self._used.items()}
