@@ -125,3 +125,10 @@ asyncio.run(provider.close())
 print({"xllamacpp", "numpy", "huggingface_hub", "aiohttp"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+async def test_the_first_use_of_a_model_is_announced(model, local, observer, capsys):
+    with pytest.raises(ProviderUnusable, match="cannot be loaded"):  # One tensor is too few to run.
+        await local(model="mine").embed(["a"], None, observer)
+    assert observer.news == ['the first use of the model "mine"']
+    assert "Converting mine" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -90,10 +91,19 @@ class LocalProvider(Provider[LocalSettings]):
 
         library()  # If it is missing, say so before the download.
         loop = asyncio.get_running_loop()
+        is_announced = False
+
+        def show(news: str) -> None:
+            nonlocal is_announced
+            if not is_announced:
+                observer.waiting(f'the first use of the model "{model}"', 0)
+                is_announced = True
+            print(news, file=sys.stderr)
 
         def report(news: str) -> None:
+            # On the loop, since a daemon thread that is printing can crash the process's exit.
             if not loop.is_closed():
-                loop.call_soon_threadsafe(observer.waiting, news, 0)
+                loop.call_soon_threadsafe(show, news)
 
         def prepare() -> Path:
             file = gguf_path(model, self.project, report)
