@@ -36,6 +36,8 @@ class Draft:
     damaged: set[str] = field(default_factory=set)
     """Steps that lost something to a mistake, so that nothing can be said of their output."""
     trigger_places: list[Where] = field(default_factory=list)
+    has_all_keys: bool = False
+    """Whether `inputs`, `env` and `store` were loaded as they were meant."""
 
 
 def step_kinds() -> list[str]:
@@ -70,6 +72,8 @@ def load_pipeline(document: Document, config: Config) -> Draft:
         draft.trigger_places = [where for where, trigger in loaded.items() if trigger]
         outer["triggers"] = [trigger for trigger in loaded.values() if trigger]
     draft.pipeline = validate(Pipeline, outer, document, (), "") or draft.pipeline
+    written = {key for key in ("inputs", "env", "store") if data.get(key)}
+    draft.has_all_keys = written <= draft.pipeline.model_fields_set
     steps = _StepLoader(draft, config).steps(data.get(steps_key), (steps_key,))
     draft.pipeline = draft.pipeline.model_copy(update={"name": name, "steps": steps})
     return draft

@@ -17,7 +17,7 @@ Reference = tuple[str, ...]
 
 _EXPRESSIONS = {"if", "for_each", "expect"}
 _SHARED_TEMPLATES = {"input", "env", "workspace", "files", *_EXPRESSIONS}
-_NEVER_RENDERED = {"agent", "python", "match", "repeat", "call"}
+_NEVER_RENDERED = {"agent", "python", "repeat", "call"}
 
 
 @dataclass(frozen=True, slots=True)

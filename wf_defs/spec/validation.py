@@ -1,7 +1,7 @@
 """Fits what a user wrote to a model, says in plain words what does not fit, and keeps the rest."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -39,8 +39,13 @@ def unknown(noun: str, name: str, known: Iterable[str]) -> str:
     return f'there is no {noun} "{name}".{choices(name, known, f"The {noun}s are")}'
 
 
-def validate(model: type[M], data: Json, document: Document, where: Where, subject: str) -> M | None:
-    """Reports each mistake, then tries again without it. None if the model cannot do without."""
+def validate(
+    model: type[M], data: Json, document: Document, where: Where, subject: str, unknowable: Collection[str] = ()
+) -> M | None:
+    """Reports each mistake, then tries again without it. None if the model cannot do without.
+
+    The values of `unknowable` keys hold templates, so they are not judged.
+    """
     is_first_try = True
     while True:
         try:
@@ -58,7 +63,8 @@ def validate(model: type[M], data: Json, document: Document, where: Where, subje
             found = errors[place]
             is_absent = _is(found, "missing")
             is_left_empty = found[0]["input"] is None and _is_optional(model, place)
-            if is_first_try and not is_left_empty and not (is_absent and place in meant):
+            is_unknowable = bool(place) and place[0] in unknowable and not _is(found, "extra_forbidden")
+            if is_first_try and not is_left_empty and not is_unknowable and not (is_absent and place in meant):
                 document.report((*where, *place), f"{subject}: {_describe(model, place, found)}".removeprefix(": "))
             new_key = _meant(model, place, data) if _is(found, "extra_forbidden") else None
             if place and not (is_absent and place in meant):

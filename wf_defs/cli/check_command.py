@@ -1,0 +1,27 @@
+"""`wf check`."""
+
+import click
+
+from wf_defs.cli.completion import complete_pipeline
+
+
+@click.command("check")
+@click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...", shell_complete=complete_pipeline)
+def command(pipelines: tuple[str, ...]) -> None:
+    """Find the mistakes in wf.yaml and in pipelines (default: all), without running anything."""
+    from wf_defs.spec.document import in_order
+    from wf_defs.spec.project import Project, find_root
+
+    project = Project(find_root())
+    names = list(dict.fromkeys(pipelines)) or project.names()
+    mistakes = in_order([*project.config_mistakes, *(each for name in names for each in project.mistakes(name))])
+    for mistake in mistakes:
+        click.echo(mistake)
+    if mistakes:
+        click.echo(f"{_count(len(mistakes), 'mistake')}.", err=True)
+        raise click.exceptions.Exit(2)
+    click.echo(f"No mistakes in {_count(len(names), 'pipeline')}.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

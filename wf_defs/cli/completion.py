@@ -1,0 +1,13 @@
+"""Shell completion of arguments."""
+
+import click
+
+
+def complete_pipeline(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from wf_defs.spec.project import Project, find_root
+    from wf_resources.errors import WfError
+
+    try:
+        return [name for name in Project(find_root()).names() if name.startswith(incomplete)]
+    except (WfError, OSError):
+        return []

@@ -1,0 +1,113 @@
+"""Looks at the files that a pipeline will read: whether they are there, and which columns they have."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from wf_defs.spec.checks.catalog import Catalog
+from wf_defs.spec.checks.outlines import Outline, Record, Rows
+from wf_defs.spec.document import Mistake, Where
+from wf_defs.spec.load_pipeline import Draft
+from wf_defs.spec.references import references, templates_in
+from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps
+from wf_defs.spec.templates import is_template, render
+from wf_defs.spec.templating.data import suggestion
+from wf_resources.errors import TemplateError, WfError
+from wf_resources.values import Json
+
+_MAKE_NO_FILES = {"template", "read", "match", "store", "repeat"}
+
+
+def options_of(step: ReadStep) -> dict[str, Json]:
+    return {"path": step.read} if isinstance(step.read, str) else step.read
+
+
+def secret_options(step: ReadStep) -> list[Where]:
+    from wf_resources.sources import SOURCES, source_name
+
+    options = options_of(step)
+    try:
+        name = source_name(options)
+        return [(option,) for option in (SOURCES[name].secret_options if name else options)]
+    except WfError:
+        return []
+
+
+class DataFiles:
+    """`inputs` are a run's own. Without them, defaults give the columns, but a missing file is no mistake yet."""
+
+    def __init__(self, project: Catalog, draft: Draft, inputs: Mapping[str, Json] | None) -> None:
+        self.mistakes: list[Mistake] = []
+        self._project, self._draft = project, draft
+        self._is_a_run = inputs is not None
+        defaults = {name: each.default for name, each in draft.pipeline.inputs.items() if not each.required}
+        self._scope = {"inputs": {**defaults, **(inputs or {})}, "run": {"project": str(project.root)}}
+
+    def outline(self, step: ReadStep) -> Outline:
+        from wf_resources.sources import SOURCES, source_name
+
+        options = {name: self._known(value) for name, value in options_of(step).items()}
+        name, path = source_name(options), options.get("path")
+        if name is None or (name == "path" and (not isinstance(path, str) or self._may_be_made(step, path))):
+            return None
+        if name == "path" and not os.path.exists(self._project.root / os.path.expanduser(path)):  # noqa: PTH110, PTH111
+            self._report_missing(step, str(path))
+        try:
+            columns = SOURCES[name].columns(options, self._project.root)
+        except (WfError, OSError):
+            return None
+        return Rows(Record(dict.fromkeys(columns), str(path or name), noun="column")) if columns else None
+
+    def _known(self, value: Json) -> Json:
+        """Rendered if inputs alone decide it."""
+        read = {reference[:2] for template in templates_in(value) for reference in references(template)}
+        try:
+            is_known = all(name[0] == "inputs" or name == ("run", "project") for name in read)
+            return render(value, self._scope) if is_known else value
+        except TemplateError:
+            return value
+
+    def _may_be_made(self, reader: ReadStep, path: str) -> bool:
+        """Whether the file may be another by the time that the step reads it."""
+        if is_template(path):
+            return True
+        steps = list(all_steps(self._draft.pipeline.steps))
+        is_in_line = all(step.needs is None for step in steps) and any(s is reader for s in self._draft.pipeline.steps)
+        earlier = steps[: [step.id for step in steps].index(reader.id)] if is_in_line else steps
+        return any(self._may_write(step, path) for step in earlier)
+
+    def _may_write(self, step: Step, path: str) -> bool:
+        if isinstance(step, WriteStep):
+            target = str(self._known(step.write))
+            written, read = (PurePath(os.path.normpath(self._project.root / each)) for each in (target, path))
+            return is_template(target) or written.is_relative_to(read) or "*" in path
+        if getattr(step, "kind", None) == "prompt":
+            config = self._project.config
+            settings = config.providers.get(config.agent(getattr(step, "agent", "")).provider)
+            return settings is None or settings.type not in ("openai", "local")
+        return getattr(step, "kind", None) not in _MAKE_NO_FILES
+
+    def _report_missing(self, step: ReadStep, path: str) -> None:
+        pipeline = self._draft.pipeline
+        holders = [each for each in all_steps(pipeline.steps) if any(inner is step for inner in all_steps([each]))]
+        may_do_without = step.tolerate or any(each.condition is not None or each.continue_on_error for each in holders)
+        if may_do_without or re.search(r"[*?\[{]|://|\0", path) or (not self._is_a_run and self._may_come(step, path)):
+            return
+        file = self._project.root / path
+        try:
+            near = suggestion(file.name, os.listdir(file.parent))  # noqa: PTH208
+        except OSError:
+            near = ""
+        message = f'step "{step.id}" reads {path}, but there is no such file.{near or " Paths start at the project."}'
+        self.mistakes.append(self._draft.document.mistake((*self._draft.places[step.id], "read", "path"), message))
+
+    def _may_come(self, step: ReadStep, path: str) -> bool:
+        """Whether a run may name another file, or something else may make this one before a run starts."""
+        if path != options_of(step)["path"] or self._draft.pipeline.triggers:
+            return True
+        others = [self._project.documents(name)[0] for name in self._project.names()]
+        mention = re.compile(
+            rf"(write|run)\W.*{re.escape(PurePath(path).name)}|call\W+{re.escape(self._draft.pipeline.name)}\b"
+        )
+        return any(mention.search(other.text) for other in others if other is not self._draft.document)

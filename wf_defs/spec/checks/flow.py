@@ -1,0 +1,257 @@
+"""Follows data through a pipeline, and checks each template against the names that it will see."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+from wf_defs.spec.checks.catalog import Catalog
+from wf_defs.spec.checks.data_files import DataFiles, secret_options
+from wf_defs.spec.checks.outlines import Absent, Outline, Record, Rows, Text, element_of, outline_of_schema, overlaid
+from wf_defs.spec.checks.reading import Reading, guarded_in
+from wf_defs.spec.document import Mistake, Where
+from wf_defs.spec.graphs import reachable
+from wf_defs.spec.links import links
+from wf_defs.spec.load_config import provider_class
+from wf_defs.spec.load_pipeline import Draft
+from wf_defs.spec.references import Template, parse, templates_in, templates_of, until_of
+from wf_defs.spec.steps import CallStep, PromptStep, ReadStep, RepeatStep, Step, StoreStep, TemplateStep, all_steps
+from wf_defs.spec.templates import TemplateSyntax, is_template
+from wf_resources.values import Json
+
+_Names = dict[str, Outline]
+
+_RUN_FIELDS = ("id", "pipeline", "step", "attempt", "failed", "project", "workspace")
+_ELSEWHERE: _Names = {
+    **dict.fromkeys(("item", "index"), Absent("that exists only for the items of a `for_each`, and not in its `if`.")),
+    **dict.fromkeys(("round", "last"), Absent("that exists only inside a `repeat`.")),
+    "output": Absent("that exists only in `expect`. An earlier step's is steps.ID.output."),
+    "secrets": Absent("a secret may be used only in a step's `env` or in a connection URL."),
+}
+
+
+class Flow:
+    """`files` is None when data files are not to be looked at. `outputs` caches the outlines of called pipelines."""
+
+    def __init__(self, project: Catalog, draft: Draft, files: DataFiles | None, outputs: _Names | None = None) -> None:
+        self.mistakes: list[Mistake] = []
+        self._project, self._draft, self._files = project, draft, files
+        self._pipeline = pipeline = draft.pipeline
+        self._called = {} if outputs is None else outputs
+        self._called[pipeline.name] = None
+        self._steps = {step.id: step for step in all_steps(pipeline.steps)}
+        self._outputs: _Names = {}
+        self._results: _Names = {step_id: _result(step_id, None) for step_id in self._steps}
+        self._inputs = Record(dict.fromkeys(pipeline.inputs), "the pipeline", draft.has_all_keys, "input")
+        self._walk(pipeline.steps, self._inputs, set(), {})
+        names = self._names(None, set(self._steps), {"input": None})
+        self._outline(pipeline.env, ("env",), names, "the pipeline's `env`")
+        self.output = self._outputs.get(pipeline.steps[-1].id) if pipeline.steps else None
+        if pipeline.output is not None:
+            self.output = self._outline(pipeline.output, ("output",), names, "the pipeline's `output`")
+
+    def _walk(self, steps: Sequence[Step], first_input: Outline, before: set[str], around: _Names) -> None:
+        """`before` are the steps that may have run when these start; `around` has a round's names."""
+        linked = links(steps)
+        graph = {step_id: link.waits_for for step_id, link in linked.items()}
+        above = {step.id: reachable(step.id, graph) for step in steps}
+        inside = {step.id: [each.id for each in all_steps([step])] for step in steps}
+        for step in sorted(steps, key=lambda step: len(above[step.id])):
+            previous = linked[step.id].previous
+            done = before.union(*(inside[each] for each in above[step.id]))
+            given = self._outputs.get(previous) if previous else first_input
+            output = self._step(step, done, {**around, "input": given})
+            self._outputs[step.id] = output = None if step.id in self._draft.damaged else output
+            self._results[step.id] = _result(step.id, output)
+
+    def _names(self, step: Step | None, done: set[str], own: _Names) -> _Names:
+        config, has_config = self._project.config, self._project.has_config
+        variables: _Names = {}
+        files: _Names = {}
+        for other in self._steps.values():
+            too_late = Absent(f'step "{other.id}" makes that only later. Move it up, or add `| default(…)`.')
+            for made, name in [(variables, other.variable), *((files, name) for name in other.files)]:
+                if name and other.id in done:
+                    is_only_one = made is variables and isinstance(made.get(name, too_late), Absent)
+                    made[name] = self._outputs.get(other.id) if is_only_one else None
+                elif name:
+                    made.setdefault(name, too_late)
+        stores = {name: Record({"data": self._store(name), "schema": None}, "a store") for name in config.stores}
+        run = {**dict.fromkeys(_RUN_FIELDS), "files": Record(files, "the pipeline", noun="promised file")}
+        env = dict.fromkeys([*self._pipeline.env, *(step.env if step else ())])
+        return {
+            **_ELSEWHERE,
+            "inputs": self._inputs,
+            "steps": Record(self._results, "the pipeline", noun="step"),
+            "vars": Record(variables, "the pipeline", noun="variable"),
+            "env": Record(env, "`env`", self._draft.has_all_keys, "variable"),
+            "stores": Record(stores, "wf.yaml", has_config, "store"),
+            "run": Record(run, "`run`"),
+            **own,
+        }
+
+    def _store(self, name: str | None) -> Outline:
+        if (store := self._project.config.stores.get(name or "")) is None:
+            return None
+        record = outline_of_schema(store.json_schema, f'store "{name}"')
+        return record if store.singleton else Rows(record)
+
+    def _step(self, step: Step, done: set[str], own: _Names) -> Outline:
+        place, subject = self._draft.places[step.id], f'step "{step.id}"'
+        before_input = self._names(step, done, own)
+        if step.id in self._draft.damaged:
+            before_input.update(item=None, index=None, input=None, env=None)
+        outer = {**before_input, "input": before_input["input"] if step.input == "previous_step" else None}
+        item = None
+        if isinstance(step.for_each, str):
+            item = self._items(step, outer)
+        per_item: _Names = {} if step.for_each is None else {"item": item, "index": None}
+        names = {**before_input, **per_item}
+        names["input"] = self._input(step, names)
+        output = self._output(step, names, done, own)
+        if step.json_schema is not None:
+            output = outline_of_schema(step.json_schema, f'"{step.id}"', lists_all=isinstance(step, PromptStep))
+        guarded = list(_guards(step))
+        secrets = Record(dict.fromkeys(self._project.config.secrets), "wf.yaml", self._project.has_config, "secret")
+        for template in templates_of(step):
+            key, scope = template.where[0], names
+            if key in ("if", "for_each"):
+                scope = outer
+            elif key == "expect":
+                scope = {**names, "output": output}
+            elif key == "env" or (isinstance(step, ReadStep) and template.where[1:2] in secret_options(step)):
+                scope = {**names, "secrets": secrets}
+            if key != "input":
+                self._read(template, place, scope, subject, guarded)
+        if step.for_each is None:
+            return output
+        if isinstance(step.merge, str):
+            output = Record({step.merge: output}, f'"{step.id}"')
+        return Rows(overlaid(item, output) if step.merge else output)
+
+    def _items(self, step: Step, names: _Names) -> Outline:
+        place, subject = self._draft.places[step.id], f'step "{step.id}"'
+        items = self._read(
+            Template(("for_each",), cast(str, step.for_each), True), place, names, subject, _guards(step)
+        )
+        if isinstance(items, Record | Text):
+            lists = [k for k, each in items.fields.items() if isinstance(each, Rows)] if type(items) is Record else []
+            advice = f' Did you mean its field "{lists[0]}"?' if lists else ""
+            message = f"{subject}: `for_each` needs a list, but gets {'text' if type(items) is Text else 'a mapping'}."
+            self.mistakes.append(self._draft.document.mistake((*place, "for_each"), message + advice))
+        return element_of(items)
+
+    def _input(self, step: Step, names: _Names) -> Outline:
+        match step.input:
+            case "previous_step":
+                return names["input"]
+            case "pipeline_input":
+                return self._inputs
+            case "store_data":
+                return None if isinstance(step, StoreStep) else self._store(self._pipeline.store)
+        where = (*self._draft.places[step.id], "input")
+        return self._outline(step.input, where, names, f'step "{step.id}"', list(_guards(step)))
+
+    def _output(self, step: Step, names: _Names, done: set[str], around: _Names) -> Outline:
+        place, subject = self._draft.places[step.id], f'step "{step.id}"'
+        unshaped = Text(f' Give "{step.id}" `fields`, or `parse: json`.') if step.parse in (None, "text") else None
+        match step:
+            case PromptStep():
+                provider = provider_class(self._project.config, self._project.config.agent(step.agent).provider)
+                return unshaped if provider and not provider.is_agent else None
+            case TemplateStep() if step.parse is None:
+                found = self._outline(step.template, (*place, "template"), names, subject, list(_guards(step)))
+                is_written_out = isinstance(found, Record) and isinstance(step.template, dict)
+                return replace(cast(Record, found), owner=f'"{step.id}"') if is_written_out else found
+            case ReadStep() if self._files and step.parse is None:
+                return self._files.outline(step)
+            case StoreStep() if step.store.key is None and step.store.op in ("read", "search"):
+                return rows if isinstance(rows := self._store(step.store.name), Rows) else None
+            case RepeatStep():
+                return self._rounds(step, names["input"], done, around)
+            case CallStep() if called := self._project.draft(step.call):
+                if (name := called.pipeline.name) not in self._called:
+                    self._called[name] = Flow(self._project, called, None, self._called).output
+                return self._called[name]
+        match getattr(step, "kind", None):
+            case "run":
+                return unshaped
+            case "approve":
+                return Record({"approved": None, "note": None}, f'"{step.id}"')
+            case "match":
+                from wf_resources.matching import FINDINGS_SCHEMA
+
+                return outline_of_schema(FINDINGS_SCHEMA, f'a finding of "{step.id}"')
+        return None
+
+    def _rounds(self, step: RepeatStep, given: Outline, done: set[str], around: _Names) -> Outline:
+        inner = [each.id for each in all_steps(step.repeat.steps)]
+        done = done | set(inner)
+        # The first pass learns what a round gives, and the second checks `last` against that.
+        known = len(self.mistakes)
+        for _ in range(1 if "last" in around else 2):
+            del self.mistakes[known:]
+            last = Record({each: self._results[each] for each in inner}, "the round", noun="step")
+            names = {**around, "round": None, "last": last}
+            self._walk(step.repeat.steps, given, done, names)
+        scope = self._names(step, done, {**names, "input": None})
+        for until in until_of(step):
+            self._read(until, self._draft.places[step.id], scope, f'step "{step.id}"')
+        return self._outputs.get(step.repeat.steps[-1].id) if step.repeat.steps else None
+
+    def _outline(self, value: Json, where: Where, names: _Names, subject: str, guarded: Sequence[str] = ()) -> Outline:
+        """Checks the templates in a value, and gives the outline of what it renders to."""
+        if isinstance(value, dict) and not any(map(is_template, value)):
+            fields = {key: self._outline(part, (*where, key), names, subject, guarded) for key, part in value.items()}
+            return Record(fields, f"the `{where[-1]}` of {subject}")
+        found = [self._read(each, where, names, subject, guarded) for each in templates_in(value)]
+        if isinstance(value, list):
+            return Rows(None)
+        return found[0] if found and isinstance(value, str) else None
+
+    def _read(
+        self,
+        template: Template,
+        place: Where,
+        names: Mapping[str, Outline],
+        subject: str,
+        guarded: Iterable[str] = (),
+    ) -> Outline:
+        def report(message: str, line: int, needle: str = "") -> None:
+            before = _before(template.text, line, needle)
+            self.mistakes.append(self._draft.document.mistake((*place, *template.where), message, before))
+
+        try:
+            reading = Reading(parse(template.text, template.is_expression), names, guarded)
+        except TemplateSyntax as error:
+            report(f"{subject} has a bad template. {error.message}", error.line, "{")
+            return None
+        except RecursionError:
+            report(f"{subject} has a template that is nested too deeply. Split it up.", 1)
+            return None
+        for finding in reading.findings:
+            report(f"{subject} {finding.message}", finding.line, finding.needle)
+        return reading.outline
+
+
+def _result(step_id: str, output: Outline) -> Record:
+    return Record({"output": output, "status": None, "error": None}, f'step "{step_id}"')
+
+
+def _guards(step: Step) -> Iterator[str]:
+    """What the step's `if` makes sure of."""
+    try:
+        yield from guarded_in(parse(step.condition, True)) if isinstance(step.condition, str) else ()
+    except (TemplateSyntax, RecursionError):
+        return
+
+
+def _before(text: str, line: int, needle: str) -> str:
+    """The text up to the needle, which is looked for from the start of the line: first within braces."""
+    start = sum(map(len, text.splitlines(keepends=True)[: line - 1]))
+    word = re.escape(needle) if needle == "{" else rf"(?<!\w){re.escape(needle)}(?!\w)"
+    for pattern in (rf"{word}(?=[^{{\n]{{0,200}}[}}%]}})", word):
+        found = re.compile(pattern).search(text, start)
+        if found and (needle != "{" or "\n" not in text[start : found.start()]):
+            return text[: found.start()]
+    return text[:start].rstrip()[:-1] if start >= len(text.rstrip()) else text[:start]

@@ -1,0 +1,83 @@
+"""What is known of a value before it exists. None stands for a value of which nothing is known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from wf_resources.values import Json
+
+_DEEPEST = 8
+_WIDENING = {"allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas", "prefixItems"}
+
+
+@dataclass(frozen=True)
+class Record:
+    fields: Mapping[str, Outline]
+    owner: str
+    """Whose fields they are, as a message names it."""
+    is_closed: bool = True
+    noun: str = "field"
+
+
+@dataclass(frozen=True)
+class Rows:
+    element: Outline
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A group of `groupby`: its value, and its rows."""
+
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Text:
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A name that exists, but not here."""
+
+    reason: str
+
+
+Outline: TypeAlias = Record | Rows | Pair | Text | Absent | None
+
+
+def element_of(outline: Outline) -> Outline:
+    return outline.element if isinstance(outline, Rows) else None
+
+
+def overlaid(under: Outline, over: Outline) -> Outline:
+    """The fields of both."""
+    if isinstance(under, Record) and isinstance(over, Record):
+        return Record({**under.fields, **over.fields}, over.owner, under.is_closed and over.is_closed)
+    return Record(over.fields, over.owner, is_closed=False) if isinstance(over, Record) else None
+
+
+def outline_of_schema(schema: Json, owner: str, *, lists_all: bool = False) -> Outline:
+    """`lists_all`: there will be no fields but those listed, although the schema allows more."""
+
+    def outline(part: Json, depth: int) -> Outline:
+        if not isinstance(part, dict) or depth > _DEEPEST or not _WIDENING.isdisjoint(part):
+            return None
+        if "$ref" in part:
+            section, _, name = part["$ref"].removeprefix("#/").partition("/")
+            definitions = schema.get(section) if "properties" not in part else None
+            return outline(definitions.get(name), depth + 3) if isinstance(definitions, dict) else None
+        named = part.get("type", "object")
+        types = {named} if isinstance(named, str) else set(named) - {"null"}
+        if types == {"object"} and part.get("properties"):
+            fields: dict[str, Outline] = dict.fromkeys([*part["properties"], *part.get("required", ())])
+            fields.update({name: outline(each, depth + 1) for name, each in part["properties"].items()})
+            others = part.get("additionalProperties", True)
+            return Record(fields, owner, others is False or (lists_all and others is True))
+        if types == {"array"}:
+            return Rows(outline(part.get("items"), depth + 1))
+        return Text() if types == {"string"} else None
+
+    return outline(schema, 0)

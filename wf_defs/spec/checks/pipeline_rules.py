@@ -1,0 +1,158 @@
+"""What concerns a pipeline as a whole: its name, inputs, order, size, budget and triggers."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from wf_defs.spec.checks.catalog import Catalog
+from wf_defs.spec.checks.cron import cron_problem
+from wf_defs.spec.checks.step_rules import Problems, agents_of, given_inputs, unknown_name
+from wf_defs.spec.graphs import cycle_through, reachable
+from wf_defs.spec.inputs import input_problem
+from wf_defs.spec.links import links
+from wf_defs.spec.load_config import provider_class
+from wf_defs.spec.load_pipeline import Draft
+from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger, Pipeline, Trigger, job_name
+from wf_defs.spec.steps import CallStep, PromptStep, RepeatStep, Step, all_steps
+from wf_defs.spec.templating.data import suggestion
+from wf_defs.spec.validation import unknown
+
+MOST_OPS = 500
+
+
+def pipeline_problems(draft: Draft, project: Catalog) -> Problems:
+    pipeline = draft.pipeline
+    yield from _name(draft, project)
+    yield from unknown_name(project, "agent", pipeline.agent, agents_of(project), "agent")
+    yield from unknown_name(project, "store", pipeline.store, project.config.stores, "store")
+    for name, declared in pipeline.inputs.items():
+        if not re.fullmatch(r"[\w-]+", name):
+            yield ("inputs", name), f'the name of input "{name}" may hold only letters, digits, _ and -.'
+        if not declared.required and (problem := input_problem(pipeline, name, declared.default)):
+            yield ("inputs", name, "default"), f"the default of {problem}"
+    yield from _order(pipeline.steps, draft)
+    for place, trigger in zip(draft.trigger_places, pipeline.triggers, strict=False):
+        yield from (((*place, *where), f"trigger: {problem}") for where, problem in _trigger(trigger, draft, project))
+    calls = _graph(pipeline, project, _called)
+    if cycle := cycle_through(pipeline.job_name, calls):
+        step = next(s for s in all_steps(pipeline.steps) if isinstance(s, CallStep) and job_name(s.call) == cycle[1])
+        yield (*draft.places[step.id], "call"), f"pipelines call each other in a cycle: {' -> '.join(cycle)}."
+    elif (ops := _count_ops(pipeline.steps, project, {})) > MOST_OPS:
+        step = max(pipeline.steps, key=lambda step: _count_ops([step], project, {}))
+        problem = f"with its rounds and calls laid out, the pipeline has {ops:,} steps; the limit is {MOST_OPS}."
+        yield (*draft.places[step.id], "repeat", "max"), f"{problem} Lower `max`, or use `for_each`."
+    if pipeline.budget and pipeline.budget.usd is not None:
+        for name in _unpriced(calls, project):
+            advice = "Give it `price: {input: …, output: …}` in wf.yaml, or budget `tokens` or `calls`."
+            yield ("budget", "usd"), f'a `usd` budget needs a price, and provider "{name}" has none. {advice}'
+
+
+def _name(draft: Draft, project: Catalog) -> Problems:
+    name = draft.pipeline.name
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        tidy = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+        yield ("name",), f'the name "{name}" may hold only letters, digits, _ and -. Write `name: {tidy}`.'
+    for other in project.documents(name):
+        if other is not draft.document:
+            yield ("name",), f'{other.name} also makes a job named "{job_name(name)}". Give one another `name`.'
+
+
+def _order(steps: Sequence[Step], draft: Draft) -> Problems:
+    graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
+    in_cycles: set[str] = set()
+    for step in steps:
+        place, subject = draft.places[step.id], f'step "{step.id}"'
+        for index, needed in enumerate(step.needs or ()):
+            if needed in draft.places and needed not in graph:
+                problem = f'{subject} needs "{needed}", but `needs` names steps of the same list. Name the `repeat`.'
+                yield (*place, "needs", index), problem
+            elif needed not in graph:
+                yield (*place, "needs", index), f"{subject}, in its `needs`: {unknown('step', needed, graph)}"
+        if step.id not in in_cycles and (cycle := cycle_through(step.id, graph)):
+            in_cycles.update(each for each in reachable(step.id, graph) if step.id in reachable(each, graph))
+            advice = "A step waits for those it refers to, and for its `needs` or else the step above."
+            if step.id not in (each.id for each in draft.pipeline.steps):
+                advice += " For the round before, write last.ID.output."
+            yield (*place, "needs"), f"steps wait for each other in a cycle: {' -> '.join(cycle)}. {advice}"
+        if isinstance(step, RepeatStep):
+            yield from _order(step.repeat.steps, draft)
+
+
+def _trigger(trigger: Trigger, draft: Draft, project: Catalog) -> Problems:
+    pipeline = draft.pipeline
+    path_input = trigger.input if isinstance(trigger, FilesTrigger) else None
+    yield from given_inputs(draft, trigger.inputs, "inputs", also=path_input)
+    if path_input and draft.has_all_keys:
+        is_text = path_input in pipeline.inputs and pipeline.inputs[path_input].type == "string"
+        if not is_text:
+            yield ("input",), f"`input` gets a file's path, but {input_problem(pipeline, path_input, 'a path')}"
+    if isinstance(trigger, CronTrigger):
+        if problem := cron_problem(trigger.cron):
+            yield ("cron",), f'"{trigger.cron}" is not a cron line: {problem}'
+        if problem := _zone_problem(trigger.timezone):
+            yield ("timezone",), problem
+    elif isinstance(trigger, AfterTrigger):
+        followed = _graph(pipeline, project, _followed) | {pipeline.job_name: [job_name(trigger.after)]}
+        if not project.draft(trigger.after):
+            yield ("after",), unknown("pipeline", trigger.after, project.names())
+        elif cycle := cycle_through(pipeline.job_name, followed):
+            yield ("after",), f"`after` forms a loop, a cycle of runs with no end: {' -> '.join(cycle)}."
+
+
+def _zone_problem(name: str) -> str | None:
+    if name == "UTC":
+        return None
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        near = suggestion(name, sorted(zoneinfo.available_timezones()))
+        return f'there is no time zone "{name}".{near or " Write one such as Europe/Paris."}'
+    return None
+
+
+def _called(pipeline: Pipeline) -> Iterable[str]:
+    return (step.call for step in all_steps(pipeline.steps) if isinstance(step, CallStep))
+
+
+def _followed(pipeline: Pipeline) -> Iterable[str]:
+    return (trigger.after for trigger in pipeline.triggers if isinstance(trigger, AfterTrigger))
+
+
+def _graph(start: Pipeline, project: Catalog, edges: Callable[[Pipeline], Iterable[str]]) -> dict[str, list[str]]:
+    """The pipelines that `start` leads to, by their job names."""
+    graph: dict[str, list[str]] = {}
+    pending = [start]
+    for pipeline in pending:
+        if pipeline.job_name not in graph:
+            others = [draft.pipeline for name in edges(pipeline) if (draft := project.draft(name))]
+            graph[pipeline.job_name] = [other.job_name for other in others]
+            pending += others
+    return graph
+
+
+def _count_ops(steps: Sequence[Step], project: Catalog, counted: dict[str, int]) -> int:
+    count = len(steps)
+    for step in steps:
+        if isinstance(step, RepeatStep):
+            count += 1 + step.repeat.max * (1 + _count_ops(step.repeat.steps, project, counted))
+        elif isinstance(step, CallStep) and (called := project.draft(step.call)):
+            if step.call not in counted:
+                counted[step.call] = 0
+                counted[step.call] = _count_ops(called.pipeline.steps, project, counted)
+            count += 1 + counted[step.call]
+    return count
+
+
+def _unpriced(pipelines: Iterable[str], project: Catalog) -> set[str]:
+    config = project.config
+    fallbacks = {name: [settings.fallback] for name, settings in config.providers.items() if settings.fallback}
+    steps = [step for name in pipelines if (draft := project.draft(name)) for step in all_steps(draft.pipeline.steps)]
+    used: set[str] = set()
+    for agent in (config.agent(step.agent) for step in steps if isinstance(step, PromptStep)):
+        used.update(reachable(agent.provider, fallbacks), () if agent.price else [agent.provider])
+    return {
+        name
+        for name in used
+        if (provider := provider_class(config, name)) and not provider.reports_cost and not config.providers[name].price
+    }

@@ -1,0 +1,147 @@
+"""What a single step may say, and whether all that it names exists."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from wf_defs.spec.checks.catalog import Catalog
+from wf_defs.spec.checks.data_files import options_of
+from wf_defs.spec.document import Where
+from wf_defs.spec.functions import function_problem
+from wf_defs.spec.inputs import input_problem
+from wf_defs.spec.load_config import provider_class
+from wf_defs.spec.load_pipeline import STEERING_KINDS, Draft
+from wf_defs.spec.references import templates_in
+from wf_defs.spec.steps import (
+    BUILT_IN_KINDS,
+    CallStep,
+    MatchStep,
+    PromptStep,
+    PythonStep,
+    ReadStep,
+    RunStep,
+    Step,
+    StoreStep,
+    WriteStep,
+)
+from wf_defs.spec.templates import is_template
+from wf_defs.spec.templating.data import suggestion
+from wf_defs.spec.validation import nearest, unknown, validate
+from wf_resources.errors import UsageError
+from wf_resources.values import Json
+
+Problems = Iterator[tuple[Where, str]]
+
+_INPUT_SOURCES = ("previous_step", "pipeline_input", "store_data", "step_prompt")
+# Scripts have braces of their own: `docker ps --format '{{.ID}}'`, `${#x}`.
+_TEMPLATE_IN_SCRIPT = re.compile(
+    r"\{\{-?\s*\(?(inputs?|steps|vars|env|item|index|round|last|stores|run|secrets)\b|\{%-?\s*(if|for|set)\b"
+)
+
+
+def unknown_name(project: Catalog, noun: str, name: str | None, known: Iterable[str], *where: str) -> Problems:
+    if name and project.has_config and name not in known:
+        yield where, unknown(noun, name, known)
+
+
+def agents_of(project: Catalog) -> list[str]:
+    return list(dict.fromkeys([*project.config.agents, *project.config.providers]))
+
+
+def given_inputs(draft: Draft, given: dict[str, Json], key: str, *, also: str | None = None) -> Problems:
+    """For the inputs that a `call` or a trigger gives under `key`; `also` is one that it gives in another way."""
+    pipeline = draft.pipeline
+    if not draft.has_all_keys:
+        return
+    for name, value in given.items():
+        is_known_now = name not in pipeline.inputs or not any(templates_in(value))
+        if is_known_now and (problem := input_problem(pipeline, name, value)):
+            yield (key, name), problem
+    meant = {nearest(name, pipeline.inputs) for name in (*given, also or "") if name not in pipeline.inputs}
+    for name, declared in pipeline.inputs.items():
+        if declared.required and name not in {*given, also, *meant}:
+            yield (key,), f'pipeline "{pipeline.name}" needs the input "{name}". Give it under `{key}`.'
+
+
+def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
+    stores, pipeline = project.config.stores, draft.pipeline
+    if step.id not in draft.damaged:
+        yield from _senseless_keys(step, project)
+    yield from unknown_name(project, "store", step.save_to, stores, "save_to")
+    if step.input == "store_data" and not pipeline.store and not isinstance(step, StoreStep) and draft.has_all_keys:
+        yield ("input",), "`store_data` needs a store. Add `store: NAME` at the top of the pipeline."
+    elif step.input == "step_prompt" and not isinstance(step, PromptStep) and type(step) is not Step:
+        yield ("input",), "`step_prompt` is a step's own prompt, and this step has none."
+    elif isinstance(step.input, str) and "_" in step.input and step.input not in _INPUT_SOURCES:
+        near = nearest(step.input, _INPUT_SOURCES)
+        if near and abs(len(near) - len(step.input)) < 3:
+            yield ("input",), f'"{step.input}" is not a source of input. Did you mean "{near}"?'
+    if not is_template(step.workspace):
+        workspaces = ["run", "agent", *project.config.workspaces]
+        yield from unknown_name(project, "workspace", step.workspace, workspaces, "workspace")
+    if isinstance(step, PromptStep | RunStep) and step.agent != pipeline.agent:
+        yield from unknown_name(project, "agent", step.agent, agents_of(project), "agent")
+    match step:
+        case PromptStep() if not step.prompt.strip():
+            yield ("prompt",), "the prompt is empty."
+        case PythonStep() if problem := function_problem(project.root, step.python, step.arguments):
+            yield ("python",), f"{step.python}: {problem}"
+        case RunStep() if not step.run:
+            yield ("run",), "the command is empty."
+        case RunStep(run=str() as script) if _TEMPLATE_IN_SCRIPT.search(script):
+            advice = 'Pass the value through `env` and read it as "$NAME", or write `run` as a list of arguments.'
+            yield ("run",), f"a script cannot hold a template, since the shell would run its value. {advice}"
+        case ReadStep():
+            yield from _read_problems(step, draft, project)
+        case WriteStep():
+            from wf_resources import sinks
+
+            yield from ((("write",), problem) for problem in sinks.problems(step.write))
+        case MatchStep(match=dict() as rules):
+            from wf_resources import matching
+
+            for name, some in [(name, {name: pattern}) for name, pattern in rules.items()] or [("", {})]:
+                yield from ((("match", name), problem) for problem in matching.problems(some))
+        case StoreStep() if not step.store.name and step.id not in draft.damaged:
+            yield ("store",), "`store` needs a `name`, here or as `store: NAME` at the top of the pipeline."
+        case StoreStep() if step.store.name != pipeline.store and not is_template(step.store.name):
+            yield from unknown_name(project, "store", step.store.name, stores, "store", "name")
+        case CallStep():
+            if called := project.draft(step.call):
+                yield from given_inputs(called, step.arguments, "with")
+            else:
+                yield ("call",), unknown("pipeline", step.call, project.names())
+
+
+def _senseless_keys(step: Step, project: Catalog) -> Problems:
+    written = [key for key in Step.model_fields if key in step.model_fields_set and getattr(step, key)]
+    unfit: dict[str, str] = {}
+    if step.for_each is None:
+        unfit |= dict.fromkeys(("concurrency", "merge", "tolerate"), "needs a `for_each`")
+    if step.kind in STEERING_KINDS:
+        unfit["for_each"] = f"does not go with `{step.kind}`"
+    has_workspace = isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
+    if isinstance(step, PromptStep):
+        provider = provider_class(project.config, project.config.agent(step.agent).provider)
+        has_workspace = provider is None or provider.is_agent
+    if not has_workspace:
+        unfit |= dict.fromkeys(("workspace", "sandbox", "files"), "is only for `run` steps and agent commands")
+    yield from (((key,), f"`{key}` {unfit[key]}.") for key in written if key in unfit)
+
+
+def _read_problems(step: ReadStep, draft: Draft, project: Catalog) -> Problems:
+    from wf_resources.sources import SOURCES, source_name
+
+    options = options_of(step)
+    if (name := source_name(options)) is None:
+        near = next(filter(None, (suggestion(key, SOURCES.names()) for key in options)), "")
+        yield ("read",), f"`read` names no source.{near} It needs one of: {', '.join(SOURCES.names())}."
+        return
+    try:
+        source = SOURCES[name]
+    except UsageError as error:
+        yield ("read",), str(error)
+        return
+    where = (*draft.places[step.id], "read")
+    unknowable = [key for key, value in options.items() if any(templates_in(value))]
+    validate(source.Options, options, draft.document, where, f'step "{step.id}"', unknowable)
+    yield from ((("read",), problem) for problem in source.problems(options, project.root))
