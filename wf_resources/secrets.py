@@ -65,6 +65,11 @@ class Secrets:
             # Longest first, so that a secret which contains another leaves no remnant.
             self._forms = tuple(sorted({*self._forms, *forms}, key=len, reverse=True))
 
+    @property
+    def longest(self) -> int:
+        """No form of a secret is longer, in characters or in bytes."""
+        return len(self._forms[0]) if self._forms else 0
+
     def add_url(self, url: str) -> None:
         for found in URL_PASSWORD.finditer(url):
             self.add(found["password"])

@@ -1,0 +1,58 @@
+"""The `run` step."""
+
+from wf_defs.spec.steps import RunStep
+from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
+from wf_defs.steps.envelope import read_envelope
+from wf_defs.steps.replies import find_json
+from wf_defs.steps.workplace import Workplace, as_text, text_of
+from wf_resources.errors import ItemError
+from wf_resources.values import Json, decode
+from wf_resources.workspace.process import Command, Process
+from wf_resources.workspace.sandbox import Needs, sandbox_for
+
+LARGEST_OUTPUT = 64 << 20
+
+
+class CommandRunner(StepRunner[RunStep]):
+    """Runs a program or a shell script in a workspace."""
+
+    times_itself = True
+
+    def __init__(self, step: RunStep, context: StepContext) -> None:
+        super().__init__(step, context)
+        self._workplace = Workplace(step, context, step.agent, sandboxed=bool(step.sandbox))
+        self._parse = step.parse or ("json" if context.shape else "text")
+
+    def prepare(self, scope: Scope) -> Json:
+        run = self.step.run
+        argv = ["/bin/sh", "-c", run] if isinstance(run, str) else [as_text(part, scope) for part in run]
+        return {"argv": argv, "input": self.input(scope), "parse": self._parse, **self._workplace.prepare(scope)}
+
+    async def run(self, task: Json, attempt: Attempt) -> Json:
+        access = await self._workplace.enter(task)
+        environment = self._workplace.environment(attempt.scope, public=access.sandboxed)
+        argv, stdin = task["argv"], "" if task["input"] is None else text_of(task["input"])
+        async with sandbox_for(access, Needs(argv[0] if argv else ""), environment) as sandbox:
+            command = Command(argv, access.folder, environment, stdin, self.step.timeout, sandbox)
+            process = Process(command, self.services.secrets, LARGEST_OUTPUT, stop_at_limit=True)
+            try:
+                await process.run()
+            finally:
+                attempt.invocation = process.record()
+                attempt.reply = attempt.invocation["stdout"]
+        if process.stdout.is_cut:
+            raise ItemError(f"{process.name} printed more than 64 MiB, and was stopped. Send its output to a file.")
+        process.check_status()
+        output = self._read(process.stdout.text())
+        await self._workplace.keep_files(task, access, attempt)
+        return output
+
+    def _read(self, stdout: str) -> Json:
+        if self._parse == "text":
+            return stdout.removesuffix("\r\n") if stdout.endswith("\r\n") else stdout.removesuffix("\n")
+        if self._parse == "envelope":
+            return read_envelope(stdout)
+        try:
+            return decode(stdout)
+        except ValueError:
+            return find_json(stdout, self.context.shape)

@@ -1,0 +1,109 @@
+"""What `run` steps and agents share: a guarded workspace, an environment, and promised files."""
+
+import asyncio
+from pathlib import Path
+from urllib.parse import quote
+
+from wf_defs.spec.config import Agent
+from wf_defs.spec.steps import Step
+from wf_defs.spec.templates import render, render_text
+from wf_defs.steps.base import Attempt, Scope, StepContext
+from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
+from wf_resources.errors import BadReply
+from wf_resources.values import Json, encode, well_formed
+from wf_resources.workspace import landlock
+from wf_resources.workspace.files import keep_file
+from wf_resources.workspace.guard import Access, Claimant
+from wf_resources.workspace.paths import inside
+
+
+class Workplace:
+    """Serves one step. `agent` names whose grants and variables it gets."""
+
+    def __init__(self, step: Step, context: StepContext, agent: str | None, *, sandboxed: bool) -> None:
+        self._step = step
+        self._context = context
+        self._services = services = context.services
+        self._sandboxed = sandboxed
+        # With no agent, the workspace that the pipeline's author wrote is the grant. One made from data is none.
+        named = [step.workspace] if step.workspace in services.config.workspaces else []
+        self._agent = services.config.agent(agent) if agent else Agent(provider="", shared=named)
+        self._claimant = Claimant(
+            context.run_id, context.pipeline, context.key, agent, services.secrets.mask_text, context.observer.warn
+        )
+
+    def prepare(self, scope: Scope) -> dict[str, Json]:
+        """The part of the task that says where it is done."""
+        return {
+            "workspace": render_text(self._step.workspace, scope),
+            "env": self._variables(with_masked_secrets(scope, self._services)),
+            "files": {name: render_text(path, scope) for name, path in self._step.files.items()},
+        }
+
+    async def enter(self, task: Json) -> Access:
+        """Has the guard check this attempt. Raises AccessDenied."""
+        return await asyncio.to_thread(self._enter, task)
+
+    def environment(self, scope: Scope, *, public: bool) -> dict[str, str]:
+        """`public`: without the secrets, and all of `.env`, that the step was not given."""
+        secrets = self._services.secrets
+        return {
+            **(secrets.public_environment() if public else secrets.environment),
+            "WF_PROJECT": str(self._services.project),
+            **{name: secrets.value(name) for name in self._agent.env},
+            **self._variables(with_secrets(scope, self._services)),
+        }
+
+    async def keep_files(self, task: Json, access: Access, attempt: Attempt) -> None:
+        """Copies the promised files to the artifact. Raises BadReply if one is not there to keep."""
+        folder = self._context.files
+        if self._step.for_each is not None:
+            folder /= str(attempt.scope["index"])
+        for name, path in task["files"].items():
+            source = inside(access.folder, path)
+            if source is None:
+                raise BadReply(str(self._deny(path, "this promised file is a link that leads out of the workspace")))
+            if any(source.is_relative_to(kept) for kept in access.private if kept.is_relative_to(access.folder)):
+                raise self._deny(path, "it leads into .env or wf's own state")
+            target = folder / quote(name, safe="").replace(".", "%2E") / Path(path).name
+            await asyncio.to_thread(keep_file, source, path, target, self._services.secrets)
+            attempt.files[name] = str(target)
+
+    def _enter(self, task: Json) -> Access:
+        access = self._services.guard.admit(
+            self._claimant, task["workspace"], self._agent.shared, sandboxed=self._sandboxed
+        )
+        for path in task["files"].values():
+            if "\0" in path or ".." in Path(path).parts or access.folder not in (access.folder / path).parents:
+                raise self._deny(path, "a promised file must lie inside the step's workspace, with no `..`")
+        if self._sandboxed:
+            self._check_kernel(task["workspace"])
+        return access
+
+    def _check_kernel(self, workspace: str) -> None:
+        version = landlock.version()
+        if not version:
+            raise self._deny(
+                workspace,
+                "this system has no sandbox: that takes Linux 5.13 or later, with Landlock on. "
+                "To run the step unconfined, give it `sandbox: false`",
+            )
+        if version < landlock.GUARDS_TRUNCATION:
+            self._context.observer.warn(
+                "This kernel cannot keep a sandboxed command from emptying files elsewhere. Linux 6.2 and later can."
+            )
+
+    def _deny(self, target: str, reason: str) -> Exception:
+        return self._services.guard.deny(self._claimant, target, reason)
+
+    def _variables(self, scope: Scope) -> dict[str, str]:
+        return {name: as_text(value, scope) for name, value in self._step.env.items()}
+
+
+def as_text(value: Json, scope: Scope) -> str:
+    """An argument or a variable: text as it is, and anything else as JSON."""
+    return text_of(render(value, scope))
+
+
+def text_of(value: Json) -> str:
+    return well_formed(value) if isinstance(value, str) else encode(value).decode()

@@ -1,0 +1,203 @@
+"""What the providers share that run a coding agent's command."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable
+from wf_resources.providers.base import Observer, Provider, ProviderSettings, Reply, Request
+from wf_resources.values import Json, estimate_tokens
+
+if TYPE_CHECKING:
+    from wf_resources.providers.limits import Clock, Limits
+    from wf_resources.workspace.guard import Access
+    from wf_resources.workspace.process import Process
+    from wf_resources.workspace.sandbox import Needs
+
+LARGEST_OUTPUT = 8 << 20
+_PAUSES_S = (2, 8, 30)
+_LONGEST_ERROR = 1500
+_ADVICE = {
+    401: "Check its key, or log in again",
+    402: "Check the account's balance",
+    403: "Check that its key or login may use this model",
+    404: "Check its `model` and `base_url`",
+}
+
+
+def _words(command: object) -> object:
+    import shlex
+
+    if isinstance(command, list):
+        return [str(word) if type(word) in (int, float) else word for word in command]
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Arguments = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=list[str | float] | str)]
+
+
+class AgentSettings(ProviderSettings):
+    command: Arguments = Field(min_length=1)
+    reads: list[str] = Field(default_factory=list)
+    """Files and folders that the program needs in the sandbox, and that wf cannot tell from its command."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    prompt: str
+    system: str | None
+    model: str | None
+    access: Access
+    environment: Mapping[str, str]
+    timeout: float | None
+
+
+@dataclass
+class Outcome:
+    """What one execution of the command said."""
+
+    text: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    error: str | None = None
+    """A failure that the command reported, whatever its exit status."""
+    http_status: int | None = None
+    is_cut: bool = False
+    invocation: Json = None
+
+
+@dataclass
+class Launch:
+    argv: list[str]
+    stdin: str
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+S = TypeVar("S", bound=AgentSettings)
+
+
+class AgentProvider(Provider[S]):
+    """A subclass says how its command is started and how its output is read."""
+
+    is_agent = True
+    Settings: ClassVar[type[ProviderSettings]] = AgentSettings
+
+    @abstractmethod
+    def launch(self, command: list[str], assignment: Assignment) -> Launch:
+        """`command` is that of the settings, resolved."""
+
+    @abstractmethod
+    def read(self, process: Process) -> Outcome:
+        """Also called for a process that failed or was stopped."""
+
+    @contextlib.contextmanager
+    def at_home(self, home: Path | None, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+        """Furnishes the sandbox's empty `home`, if there is one, and gives the variables that lead there."""
+        yield {}
+
+    async def ask(self, request: Request, observer: Observer) -> Reply:
+        raise ProviderUnusable(f'Provider "{self.name}" is an agent, so it cannot stand in for a chat model.')
+
+    async def work(self, assignment: Assignment, observer: Observer, outcomes: list[Outcome]) -> Outcome:
+        """Runs the command, again if its server was busy. Each execution adds to `outcomes`, also one that fails."""
+        pauses = list(_PAUSES_S)
+        while True:
+            tokens = estimate_tokens(assignment.prompt)
+            await self._limits.enter(tokens, observer)
+            try:
+                if len(pauses) == len(_PAUSES_S):
+                    observer.admit()
+                process = await self._execute(assignment, outcomes)
+            finally:
+                self._limits.leave()
+            outcome = outcomes[-1]
+            self._limits.answered(outcome.input_tokens + outcome.output_tokens - tokens)
+            if outcome.error is None:
+                process.check_status()
+                return outcome
+            if not (pauses and _passes(outcome.http_status)):
+                raise self._failure(process, outcome)
+            pause = pauses.pop(0) * random.uniform(0.75, 1.25)
+            observer.waiting(f'provider "{self.name}", whose server answered {outcome.http_status}', pause)
+            await self.clock.sleep(pause)
+
+    @cached_property
+    def clock(self) -> Clock:
+        from wf_resources.providers.limits import Clock
+
+        return Clock()
+
+    @cached_property
+    def _limits(self) -> Limits:
+        from wf_resources.providers.limits import Limits
+
+        return Limits(self.name, self.settings, self.clock)
+
+    async def _execute(self, assignment: Assignment, outcomes: list[Outcome]) -> Process:
+        from wf_resources.workspace.process import Command, Process
+        from wf_resources.workspace.sandbox import sandbox_for
+
+        words, needs = self._program()
+        launch = self.launch(words, assignment)
+        environment = {**assignment.environment, **launch.variables}
+        async with sandbox_for(assignment.access, needs, environment) as sandbox:
+            with self.at_home(sandbox.home if sandbox else None, environment) as moved:
+                folder, timeout = assignment.access.folder, assignment.timeout
+                command = Command(launch.argv, folder, environment | moved, launch.stdin, timeout, sandbox)
+                process = Process(command, self.secrets, LARGEST_OUTPUT)
+                try:
+                    await process.run()
+                finally:
+                    outcomes.append(self._outcome(process))
+        return process
+
+    def _outcome(self, process: Process) -> Outcome:
+        outcome = self.read(process)
+        outcome.invocation = process.record()
+        if self.settings.price:
+            outcome.cost_usd = self.settings.price.of(outcome.input_tokens, outcome.output_tokens)
+        return outcome
+
+    def _program(self) -> tuple[list[str], Needs]:
+        """The command starts in a workspace, but the files that wf.yaml names start at the project."""
+        from wf_resources.workspace.sandbox import Needs
+
+        words = [self._setting(word) for word in self.settings.command]
+        files = {word: self.project / word for word in words[1:] if _is_file(self.project / word)}
+        program = str(self.project / words[0]) if "/" in words[0] else words[0]
+        reads = [self.project / self._setting(path) for path in self.settings.reads]
+        argv = [program, *(str(files.get(word, word)) for word in words[1:])]
+        return argv, Needs(program, list(files.values()), reads)
+
+    def _setting(self, text: str) -> str:
+        text = self.secrets.expand(text)
+        return str(Path(text).expanduser()) if text.startswith("~/") else text
+
+    def _failure(self, process: Process, outcome: Outcome) -> Exception:
+        status, said = outcome.http_status, self.secrets.mask_text(outcome.error or "")[:_LONGEST_ERROR].rstrip(". ")
+        if status in _ADVICE or _passes(status):
+            advice = _ADVICE.get(status or 0, "Its server stayed busy or broken: try again later")
+            return ProviderUnusable(f'Provider "{self.name}" cannot be used (status {status}): {said}. {advice}.')
+        kind = ItemError if status else CommandFailed
+        return kind(f"{process.name} reported an error: {said}.")
+
+
+def _passes(status: int | None) -> bool:
+    return status is not None and (status in (408, 429) or status >= 500)
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # An inline script is too long for a file's name.
+        return False

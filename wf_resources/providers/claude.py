@@ -1,0 +1,88 @@
+"""The `claude` command."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from wf_resources.providers.agent import AgentProvider, Arguments, Assignment, Launch, Outcome
+from wf_resources.providers.vendor import VendorSettings, count, events, lent, read_object, register_secrets
+from wf_resources.values import encode
+
+if TYPE_CHECKING:
+    from wf_resources.workspace.process import Process
+
+# Skipping permissions altogether is refused to root.
+_FLAGS = ("-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--no-session-persistence")
+_DEFAULTS = {
+    # Left alone, it retries even a wrong key for minutes.
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+    "DISABLE_AUTOUPDATER": "1",
+}
+_SETTINGS = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "rules", "skills")
+_LOGIN = ".credentials.json"
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class ClaudeSettings(VendorSettings):
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+    url_variable = "ANTHROPIC_BASE_URL"
+
+    command: Arguments = Field(default_factory=lambda: ["claude"], min_length=1)
+
+
+class ClaudeProvider(AgentProvider[ClaudeSettings]):
+    Settings = ClaudeSettings
+    reports_cost = True
+
+    def launch(self, command: list[str], assignment: Assignment) -> Launch:
+        argv = [*command, *_FLAGS, "--allowedTools", "Bash"]
+        if assignment.model:
+            argv += ["--model", assignment.model]
+        if assignment.system:
+            argv += ["--append-system-prompt", assignment.system]
+        for path in assignment.access.read:
+            argv += ["--add-dir", str(path)] if path.is_dir() else []
+        argv += map(self.secrets.expand, self.settings.args)
+        defaults = {name: value for name, value in _DEFAULTS.items() if name not in assignment.environment}
+        return Launch(argv, assignment.prompt, defaults | self.settings.login(self.secrets, assignment.environment))
+
+    @contextlib.contextmanager
+    def at_home(self, home: Path | None, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+        chosen = environment.get("CLAUDE_CONFIG_DIR")
+        user = Path(environment.get("HOME") or Path.home())
+        folder = Path(chosen) if chosen else user / ".claude"
+        state = read_object((folder if chosen else user) / ".claude.json")
+        state.pop("projects", None)
+        for settings in (state, read_object(folder / "settings.json"), read_object(folder / _LOGIN)):
+            register_secrets(settings, self.secrets)
+        if home is None:
+            yield {}
+            return
+        copy = home / ".claude"
+        with lent(folder, copy, _SETTINGS, _LOGIN):
+            if state:
+                ((copy if chosen else home) / ".claude.json").write_bytes(encode(state))
+            yield {"CLAUDE_CODE_TMPDIR": str(home.parent)} | ({"CLAUDE_CONFIG_DIR": str(copy)} if chosen else {})
+
+    def read(self, process: Process) -> Outcome:
+        results = [event for event in events(process.stdout.text()) if "result" in event or "is_error" in event]
+        if not results:
+            return Outcome(error="it printed no result" if process.status == 0 else None)
+        result = results[-1]
+        text, cost, status = (
+            str(result.get("result") or ""),
+            result.get("total_cost_usd"),
+            result.get("api_error_status"),
+        )
+        outcome = Outcome(text, count(result.get("usage"), *_INPUT_TOKENS), count(result.get("usage"), "output_tokens"))
+        outcome.cost_usd = cost if isinstance(cost, int | float) else None
+        # After an API error `subtype` stays "success", and the exit status may be 0.
+        if result.get("is_error") or str(result.get("subtype")).startswith("error"):
+            outcome.error = text or str(result.get("errors") or result.get("subtype"))
+            outcome.http_status = status if isinstance(status, int) else None
+        return outcome

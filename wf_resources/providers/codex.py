@@ -1,0 +1,114 @@
+"""The `codex` command."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from wf_resources.providers.agent import AgentProvider, Arguments, Assignment, Launch, Outcome
+from wf_resources.providers.vendor import VendorSettings, count, events, lent, read_object, register_secrets
+from wf_resources.values import Json, well_formed
+
+if TYPE_CHECKING:
+    from wf_resources.workspace.process import Process
+
+_FLAGS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral")
+_SETTINGS = ("config.toml", "AGENTS.md", "prompts", "rules", "skills")
+_LOGIN = "auth.json"
+# A failure has no field for the status, only a message.
+_STATUS = re.compile(r'\bstatus"?:? ?([45]\d\d)\b')
+
+
+class CodexSettings(VendorSettings):
+    key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    url_variable = "OPENAI_BASE_URL"
+
+    command: Arguments = Field(default_factory=lambda: ["codex"], min_length=1)
+
+
+class CodexProvider(AgentProvider[CodexSettings]):
+    Settings = CodexSettings
+
+    def launch(self, command: list[str], assignment: Assignment) -> Launch:
+        access, variables = assignment.access, self.settings.login(self.secrets, assignment.environment)
+        # Its own sandbox cannot start inside wf's: every edit would fail, and it would still exit with 0.
+        own_sandbox = "workspace-write" if access.folder in access.write else "read-only"
+        argv = [*command, *_FLAGS, "--sandbox", "danger-full-access" if access.sandboxed else own_sandbox]
+        if assignment.model:
+            argv += ["-m", assignment.model]
+        for path in access.write:
+            argv += ["--add-dir", str(path)] if path != access.folder and path.is_dir() else []
+        overrides = {"approval_policy": "never", "developer_instructions": assignment.system}
+        if self.settings.base_url:
+            overrides |= {
+                "model_provider": "wf",
+                "model_providers.wf.name": self.name,
+                "model_providers.wf.base_url": variables["OPENAI_BASE_URL"],
+                "model_providers.wf.env_key": next(filter(variables.get, self.settings.key_variables), None),
+            }
+        for name, value in overrides.items():
+            argv += ["-c", f"{name}={_toml(value)}"] if value else []
+        return Launch([*argv, *map(self.secrets.expand, self.settings.args), "-"], assignment.prompt, variables)
+
+    @contextlib.contextmanager
+    def at_home(self, home: Path | None, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+        folder = Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+        config = _read_config(folder / "config.toml")
+        for settings in (config, read_object(folder / _LOGIN)):
+            register_secrets(settings, self.secrets)
+        key = {} if self.settings.base_url else self._configured_key(config, environment)
+        if home is None:
+            yield key
+            return
+        with lent(folder, home / ".codex", _SETTINGS, _LOGIN):
+            yield {**key, "CODEX_HOME": str(home / ".codex")}
+
+    def read(self, process: Process) -> Outcome:
+        outcome, finished = Outcome(), False
+        for event in events(process.stdout.text()):
+            match event:
+                case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                    outcome.text = text
+                case {"type": "turn.completed"}:
+                    finished = True
+                    outcome.input_tokens += count(event.get("usage"), "input_tokens")
+                    outcome.output_tokens += count(event.get("usage"), "output_tokens")
+                # Events of type "error" appear in good runs too.
+                case {"type": "turn.failed"}:
+                    error = event.get("error")
+                    outcome.error = str(error.get("message") if isinstance(error, dict) else error)
+                    status = _STATUS.search(outcome.error)
+                    outcome.http_status = int(status[1]) if status else None
+        if process.status == 0 and not finished:
+            outcome.error = outcome.error or "it did not finish its turn"
+        return outcome
+
+    def _configured_key(self, config: Json, environment: Mapping[str, str]) -> dict[str, str]:
+        """The variable that config.toml names for its server is the command's login too."""
+        try:
+            name = config["model_providers"][config["model_provider"]]["env_key"]
+            key = environment.get(name) or self.secrets.environment[name]
+        except (KeyError, TypeError):
+            return {}
+        self.secrets.add(key)
+        return {name: key}
+
+
+def _toml(text: str) -> str:
+    """A JSON string is one in TOML too, but for surrogate pairs and DEL."""
+    return json.dumps(well_formed(text), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _read_config(path: Path) -> Json:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return {}

@@ -1,0 +1,22 @@
+"""Any program as an agent: the prompt on stdin, the reply on stdout."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wf_resources.providers.agent import AgentProvider, AgentSettings, Assignment, Launch, Outcome
+from wf_resources.values import estimate_tokens
+
+if TYPE_CHECKING:
+    from wf_resources.workspace.process import Process
+
+
+class CommandProvider(AgentProvider[AgentSettings]):
+    def launch(self, command: list[str], assignment: Assignment) -> Launch:
+        stdin = f"{assignment.system}\n\n{assignment.prompt}" if assignment.system else assignment.prompt
+        return Launch(command, stdin, {"WF_MODEL": assignment.model} if assignment.model else {})
+
+    def read(self, process: Process) -> Outcome:
+        text = process.stdout.text()
+        prompt = "" if process.status is None else process.command.stdin
+        return Outcome(text, estimate_tokens(prompt), estimate_tokens(text), is_cut=process.stdout.is_cut)

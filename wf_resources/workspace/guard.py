@@ -1,0 +1,147 @@
+"""Decides which folders a command gets, and records what it refuses."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from wf_resources.errors import AccessDenied
+from wf_resources.state import FOLDER, state_folder
+from wf_resources.values import encode
+from wf_resources.workspace.paths import links_on_the_way, real
+
+LOG_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Claimant:
+    """The step that asks for access."""
+
+    run_id: str
+    pipeline: str
+    step: str
+    agent: str | None
+    mask: Callable[[str], str]
+    warn: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one attempt may use. Every path is real: absolute, and free of links."""
+
+    folder: Path
+    read: tuple[Path, ...]
+    write: tuple[Path, ...]
+    sandboxed: bool
+    project: Path
+    private: tuple[Path, ...]
+    """Closed, whatever is granted."""
+    untrusted: tuple[Path, ...]
+    """Where any agent may have written, so that a link or a script there earns no further access."""
+
+
+class Guard:
+    """`workspaces` maps the name of each shared one to its path and to `read` or `write`."""
+
+    def __init__(self, project: Path, workspaces: Mapping[str, tuple[str, str]]) -> None:
+        self._project = project
+        self._workspaces = workspaces
+
+    def admit(self, claimant: Claimant, workspace: str, grants: Iterable[str], *, sandboxed: bool) -> Access:
+        """Resolves and checks the workspace and the grants of one attempt. Raises AccessDenied."""
+        granted = {name: self._shared(claimant, name, sandboxed) for name in grants}
+        write = [path for name, path in granted.items() if self._is_writable(name)]
+        if workspace in ("run", "agent"):
+            folder = self._own(claimant, workspace)
+            write.append(folder)
+        elif workspace not in granted:
+            advice = "add it to the agent's `shared`" if workspace in self._workspaces else "wf.yaml has no such one"
+            usable = ", ".join(["run", "agent", *granted])
+            raise self.deny(claimant, workspace, f"it was not granted: {advice}. This step can use: {usable}")
+        elif not (folder := granted[workspace]).is_dir():
+            raise self.deny(claimant, workspace, f"{folder} is not a folder")
+        untrusted = (real(self._project / FOLDER), *self._writable_roots())
+        return Access(
+            folder, tuple(granted.values()), tuple(write), sandboxed, real(self._project), self._private(), untrusted
+        )
+
+    def deny(self, claimant: Claimant, target: str, reason: str) -> AccessDenied:
+        """Logs a refusal, and returns the error that tells of it."""
+        target, reason = claimant.mask(target)[:1000], claimant.mask(reason)
+        entry = {
+            "version": LOG_VERSION,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "event": "denied",
+            "run_id": claimant.run_id,
+            "pipeline": claimant.pipeline,
+            "step": claimant.step,
+            "agent": claimant.agent,
+            "target": target,
+            "reason": reason,
+        }
+        message = f"Access to {encode(target).decode()} is denied, because {reason}."
+        claimant.warn(message)
+        try:
+            # One unbuffered append, so that lines of concurrent runs do not mix.
+            with (state_folder(self._project) / "security.jsonl").open("ab", buffering=0) as log:
+                log.write(encode(entry) + b"\n")
+        except OSError as error:
+            claimant.warn(f"{FOLDER}/security.jsonl cannot be written: {error.strerror}.")
+        return AccessDenied(message)
+
+    def _own(self, claimant: Claimant, workspace: str) -> Path:
+        if workspace == "run":
+            parts = ["runs", claimant.run_id, "workspace"]
+        elif claimant.agent:
+            parts = ["agents", quote(claimant.agent, safe="").replace(".", "%2E")]
+        else:
+            raise self.deny(claimant, workspace, "the step names no `agent`")
+        folder = real(self._project / FOLDER).joinpath(*parts)
+        if real(folder) != folder:
+            raise self.deny(claimant, workspace, f"{folder} was replaced by a link. Remove the link")
+        state_folder(self._project, *parts)
+        return folder
+
+    def _shared(self, claimant: Claimant, name: str, sandboxed: bool) -> Path:
+        if name not in self._workspaces:
+            raise self.deny(claimant, name, "wf.yaml has no workspace of that name")
+        written = self._written(name)
+        try:
+            path = Path(os.path.realpath(written, strict=True))
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise self.deny(
+                claimant, name, f"{written} does not resolve ({cause}). Make the folder, or correct its `path`"
+            ) from error
+        for link in links_on_the_way(written):
+            for root in self._writable_roots():
+                if link.is_relative_to(root) and not path.is_relative_to(root):
+                    raise self.deny(claimant, name, f"the link {link} leads out of a folder that agents can write")
+        for private in self._private():
+            if path.is_relative_to(private):
+                raise self.deny(claimant, name, f"it leads into {private}, which no step is granted")
+        guarded = (real(self._project), *self._private())
+        if sandboxed and self._is_writable(name) and any(kept.is_relative_to(path) for kept in guarded):
+            raise self.deny(
+                claimant,
+                name,
+                f"writing to {path} would open wf.yaml, .env or {FOLDER} to the command. "
+                "Grant a subfolder or a clone, or say `access: read`",
+            )
+        return path
+
+    def _written(self, name: str) -> Path:
+        return self._project / os.path.expanduser(self._workspaces[name][0])  # noqa: PTH111 (Path's can raise)
+
+    def _is_writable(self, name: str) -> bool:
+        return self._workspaces[name][1] == "write"
+
+    def _writable_roots(self) -> list[Path]:
+        """The shared folders that a confined command can be given to write."""
+        roots = [real(self._written(name)) for name in self._workspaces if self._is_writable(name)]
+        return [root for root in roots if not real(self._project).is_relative_to(root)]
+
+    def _private(self) -> tuple[Path, ...]:
+        return real(self._project / FOLDER), real(self._project / ".env")

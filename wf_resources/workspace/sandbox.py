@@ -1,0 +1,134 @@
+"""Turns what the guard granted into the rules and the private folders of one confined command."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wf_resources.errors import StorageError
+from wf_resources.workspace.guard import Access
+from wf_resources.workspace.landlock import LIST, READ, WRITE
+from wf_resources.workspace.paths import is_under, real
+from wf_resources.workspace.programs import Programs, Rule
+
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/snap", "/nix/store"),
+    *("/etc/resolv.conf", "/home/linuxbrew/.linuxbrew", "/var/lib/ca-certificates"),
+    *("/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm"),
+    # Not all of /proc: it shows the arguments of every process.
+    *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/proc/version", "/proc/sys/vm"),
+)
+_ROOTS_OWN = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_VERSION_FILES = (".python-version", ".tool-versions")
+_HOME_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a program needs besides its grants."""
+
+    program: str
+    scripts: Sequence[Path] = ()
+    read: Sequence[Path] = ()
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    scratch: Path
+    """The command's own temporary folder. It holds its home folder too."""
+    rules: list[tuple[str, int]]
+
+    @property
+    def home(self) -> Path:
+        return self.scratch / "home"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        # Most tools fail on a home folder that they cannot read, and do well with an empty one.
+        folders = {name: self.home / folder for name, folder in _HOME_FOLDERS.items()}
+        folders |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), self.scratch)
+        return {name: str(folder) for name, folder in {**folders, "HOME": self.home}.items()}
+
+
+@contextlib.asynccontextmanager
+async def sandbox_for(access: Access, needs: Needs, environment: Mapping[str, str]) -> AsyncIterator[Sandbox | None]:
+    """None, if the step is not to be confined."""
+    if not access.sandboxed:
+        yield None
+        return
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="wf-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise StorageError(f"No temporary folder can be made: {error.strerror}. Check TMPDIR.") from error
+    try:
+        yield await asyncio.to_thread(_build, access, needs, environment, real(Path(scratch.name)))
+    finally:
+        await asyncio.to_thread(scratch.cleanup)
+
+
+def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch: Path) -> Sandbox:
+    personal = [access.project, real(Path.home()), scratch.parent]
+    closed = [*access.private, *personal, *map(Path, _ROOTS_OWN if os.geteuid() == 0 else ())]
+    system = [real(Path(path)) for path in _SYSTEM]
+    programs = Programs(environment.get("PATH", os.defpath), personal, access.untrusted)
+    implied: list[Rule] = [
+        *((path, READ) for path in system),
+        *((real(Path(os.environ[name])), READ) for name in _CERTIFICATES if os.environ.get(name)),
+        *((access.project / name, READ) for name in _VERSION_FILES),
+        *programs.on_path([path for path in system if not is_under(path, personal) and not _holds(path, personal)]),
+        *programs.program(needs.program),
+        *(rule for script in needs.scripts for rule in programs.script(script)),
+    ]
+    granted = [*access.read, *map(real, needs.read)]
+    rules = [
+        *((part, rights) for path, rights in set(implied) for part in _without(path, closed, access.private)),
+        *((part, READ) for path in granted for part in _without(path, access.private, access.private)),
+        *((path, LIST) for path in access.read),
+        *((path, WRITE) for path in (*access.write, scratch, *map(Path, _DEVICES))),
+    ]
+    sandbox = Sandbox(scratch, [(str(path), rights) for path, rights in rules])
+    sandbox.home.mkdir()
+    (sandbox.home / ".gitconfig").write_bytes(_git_identity())
+    return sandbox
+
+
+def _holds(folder: Path, paths: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
+
+
+def _without(path: Path, closed: Sequence[Path], private: Sequence[Path]) -> Iterator[Path]:
+    """Covers `path` but for what is closed below it. Landlock can only allow, so a hole is made by naming the rest."""
+    if path in closed or is_under(path, private):
+        return
+    below = [hole for hole in closed if hole.is_relative_to(path)]
+    if not below:
+        yield path
+        return
+    with contextlib.suppress(OSError), os.scandir(path) as entries:
+        for entry in entries:
+            if not entry.is_symlink():
+                yield from _without(Path(entry), below, ())
+
+
+@functools.cache
+def _git_identity() -> bytes:
+    """The user's name and address, so that a command can commit. The rest of git's settings may hold tokens."""
+    lines = [b"[user]"]
+    with contextlib.suppress(OSError):
+        query = ["git", "config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"]
+        for line in subprocess.run(query, capture_output=True, stdin=subprocess.DEVNULL, cwd="/").stdout.splitlines():
+            key, _, value = line.removeprefix(b"user.").partition(b" ")
+            lines.append(b'%s = "%s"' % (key, value.replace(b"\\", b"\\\\").replace(b'"', b'\\"')))
+    return b"\n".join([*lines, b""])
