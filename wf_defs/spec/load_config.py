@@ -78,11 +78,11 @@ def _store(name: str, entry: Json, providers: dict[str, ProviderSettings], docum
         entry = {**entry, "embedding": Embedding(provider=named) if named in providers else Embedding(model=named)}
     store = validate(Store, {} if entry is None else entry, document, where, subject) or Store()
     schema = load_shape(store.fields, store.json_schema, document, where, subject)
+    fields = schema.get("properties", {}) if schema and schema.get("additionalProperties") is False else None
     if store.singleton and store.key:
         document.report((*where, "key"), f"{subject} is a singleton, which has no `key`. Keep one of the two.")
-    elif store.key and schema and schema.get("additionalProperties") is False:
-        if store.key not in (fields := schema.get("properties", {})):
-            document.report((*where, "key"), f"{subject}, in its `key`: {unknown('field', store.key, fields)}")
+    elif store.key and fields is not None and store.key not in fields:
+        document.report((*where, "key"), f"{subject}, in its `key`: {unknown('field', store.key, fields)}")
     if store.embedding and (provider := store.embedding.provider) and provider not in providers:
         document.report((*where, "embedding"), f"{subject}: {unknown('provider', provider, providers)}")
     return store.model_copy(update={"json_schema": schema})

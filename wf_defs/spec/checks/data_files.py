@@ -8,6 +8,8 @@ from pathlib import PurePath
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.outlines import Outline, Record, Rows
 from wf_defs.spec.document import Mistake, Where
+from wf_defs.spec.graphs import reachable
+from wf_defs.spec.links import links
 from wf_defs.spec.load_pipeline import Draft
 from wf_defs.spec.references import references, templates_in
 from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps
@@ -72,9 +74,10 @@ class DataFiles:
         """Whether the file may be another by the time that the step reads it."""
         if is_template(path):
             return True
-        steps = list(all_steps(self._draft.pipeline.steps))
-        is_in_line = all(step.needs is None for step in steps) and any(s is reader for s in self._draft.pipeline.steps)
-        earlier = steps[: [step.id for step in steps].index(reader.id)] if is_in_line else steps
+        steps = self._draft.pipeline.steps
+        graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
+        holder = next(step.id for step in steps if any(each is reader for each in all_steps([step])))
+        earlier = all_steps([step for step in steps if holder not in reachable(step.id, graph)])
         return any(self._may_write(step, path) for step in earlier)
 
     def _may_write(self, step: Step, path: str) -> bool:

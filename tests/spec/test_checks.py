@@ -1,0 +1,118 @@
+import json
+
+import jsonschema_rs
+import pytest
+
+from wf_defs.spec.editor_schema import pipeline_schema
+from wf_defs.spec.inputs import parse_inputs
+from wf_defs.spec.links import links
+from wf_defs.spec.project import Project, load_project
+from wf_resources.errors import UsageError
+from wf_resources.yaml_reader import read_yaml
+
+START = """\
+inputs: {n: {default: 1}, file: {default: rows.csv}}
+steps:
+  - {id: rows, read: "{{ inputs.file }}"}
+  - {id: label, for_each: input, prompt: hi, merge: true, set: all, fields: {team: string, tags: [{tag: string}]}}
+"""
+FINE = [
+    "template: \"{{ input[0].x | default('') }}{% if input[0].y is defined %}{{ input[0].y }}{% endif %}\"",
+    "template: \"{% for k, rows in input | groupby('team') %}{{ rows[0].text.strip() }}{{ loop.index }}{% endfor %}\"",
+    "for_each: vars.all | explode('tags'), prompt: '{{ item.tag }} {{ item.text }}', expect: output != ''",
+    "run: \"docker ps --format '{{.ID}}'\", env: {T: '{{ secrets.TOKEN }}'}",
+    "repeat: {max: 2, until: steps.a.output.ok, steps: [{id: a, template: {ok: '{{ last and last.a.output.ok }}'}}]}",
+    "python: tools:add, with: {a: 1}",
+]
+
+
+@pytest.fixture
+def check(folder):
+    folder.configure(secrets=["TOKEN"])
+    folder.write("rows.csv", "text\nhello\n")
+    folder.write("tools.py", "raise SystemExit\ndef add(a, b=1): ...")
+
+    def mistakes(text, inputs=None):
+        folder.pipeline(text)
+        return [str(each) for each in Project(folder.root).mistakes("main", inputs)]
+
+    return mistakes
+
+
+@pytest.mark.parametrize("step", FINE)
+def test_no_false_alarm(check, step):
+    text = f"{START}  - {{id: z, {step}}}"
+    assert check(text) == []
+    jsonschema_rs.validate(pipeline_schema(), read_yaml(text))
+
+
+@pytest.mark.parametrize(
+    ("step", "says"),
+    [
+        ("prompt: '{{ steps.labl.output }}'", '"label"'),
+        ("for_each: input, prompt: '{{ item.txet }}'", '"text"'),
+        ("prompt: '{% for r in vars.all %}{% set t = r.tags | first %}{{ t.tga }}{% endfor %}'", '"tag"'),
+        ("template: \"{{ input | map(attribute='taem') }}\"", '"team"'),
+        ("prompt: '{{ secrets.TOKEN }}'", "`env`"),
+        ("prompt: '{{ round }}'", "`repeat`"),
+        ("prompt: x, fields: {a: string}, expect: [output.b]", "no such field"),
+        ("prompt: '{{ item }}', for_eahc: input", '"for_each"'),
+        ("prompt: x, needs: [z]", "cycle"),
+        ("prompt: x, timeout: soon", "duration"),
+        ("prompt: {file: gone.md}", "no such file"),
+        ("run: 'echo {{ inputs.n }}'", "`env`"),
+        ("python: tools:add, with: {c: 1}", "parameter"),
+        ("match: {a: '('}", "regular expression"),
+        ("read: row.csv", '"rows.csv"'),
+        ("call: main", "cycle"),
+        ("approve: x, for_each: input", "`approve`"),
+        ("repeat: {max: 300, until: true, steps: [{id: a, template: x}]}", "limit is 500"),
+    ],
+)
+def test_one_mistake_gives_one_message(check, step, says):
+    (mistake,) = check(f"{START}  - {{id: z, {step}}}")
+    assert mistake.startswith("pipelines/main.yaml:5: ") and says in mistake
+
+
+@pytest.mark.parametrize("style", ["|", ">"])
+def test_lines_within_blocks_and_prompt_files(check, folder, style):
+    folder.write("ask.md", "one\r\ntwo {{ nope }}")
+    text = f"steps:\n- id: a\n  prompt: {style}\n    nope\n    {{{{ nope }}}}\n- {{id: b, prompt: {{file: ask.md}}}}"
+    assert [each.split(": ")[0] for each in check(text)] == ["ask.md:2", "pipelines/main.yaml:5"]
+
+
+def test_a_default_file_may_be_missing_until_a_run(check):
+    text = START.replace("rows.csv", "gone.csv")
+    assert check(text) == check(text, {"file": "rows.csv"}) == []
+    assert "gone.csv" in check(text, {})[0]
+
+
+@pytest.mark.parametrize("junk", [None, 1, "x", [], [None], {}, {"a": [1]}])
+def test_any_value_under_any_key_gives_messages(check, junk):
+    models = pipeline_schema()
+    keys = {key for model in models["$defs"].values() for key in model.get("properties", ())}
+    steps = [{"id": f"a_{key}", "prompt": "x", key: junk} for key in keys] + [{"id": key, key: junk} for key in keys]
+    assert check(json.dumps({**dict.fromkeys(models["properties"], junk), "steps": steps}))
+
+
+def test_all_mistakes_of_wf_yaml_come_at_once(folder):
+    folder.configure(providers={"a": {"type": "local", "fallback": "a", "rpm": "${RPM}"}}, hooks=["no:hook"])
+    with pytest.raises(UsageError, match=r"(?s)cycle.*variable.*no\.py"):
+        load_project(folder.root)
+
+
+def test_links_and_inputs_of_a_file_in_utf_16(folder):
+    folder.pipeline(f"{START}  - {{id: z, needs: [rows], template: '{{{{ vars.all }}}}'}}".encode("utf-16"))
+    pipeline = load_project(folder.root).pipeline("main")
+    link = links(pipeline.steps)["z"]
+    assert (link.waits_for, link.previous) == (("rows", "label"), "rows")
+    assert parse_inputs(pipeline, {"n": "4", "file": "007"}) == {"n": 4, "file": "007"}
+    with pytest.raises(UsageError, match="integer"):
+        parse_inputs(pipeline, {"n": "four"})
+
+
+def test_the_commands(folder):
+    folder.pipeline("steps: [", name="broken")
+    folder.pipeline("steps: [{id: a, template: x}]")
+    assert "broken.yaml:1" in folder.wf("check", exits=2).stdout
+    assert [bool(entry["error"]) for entry in folder.json("list")] == [True, False]
