@@ -14,6 +14,7 @@ MOST_FROM_ALIASES = 100_000
 """Values that aliases may add, beyond ten for each that is written out."""
 
 _CHARACTERS_OF_A_VALUE = 100
+_TOO_DEEP = f"Values are nested past the limit of {DEEPEST} levels."
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"null": type(None), "bool": bool, "int": int, "float": int | float}
 _WORDS: dict[str, Json] = {
@@ -26,7 +27,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)))"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
-_ESCAPED_PAIR = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_ESCAPED_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _QUOTE_A_TEMPLATE = 'Put quotes around a value that holds a template: "{{ x }}".'
 _HINTS = (
     (r"^ *\t", "YAML is indented with spaces, and this line has a tab."),
@@ -70,8 +71,8 @@ def _read(text: str, *, with_places: bool) -> tuple[Json, Place]:
         return _Reader(text, with_places).document()
     except yaml.MarkedYAMLError as error:
         # JSON writes an emoji as two escapes, which libyaml refuses.
-        if "Unicode" in str(error.problem) and _ESCAPED_PAIR.search(text):
-            return _read(_ESCAPED_PAIR.sub(_one_escape, text), with_places=with_places)
+        if "Unicode" in str(error.problem) and (joined := _ESCAPED_PAIR.sub(_one_escape, text)) != text:
+            return _read(joined, with_places=with_places)
         raise _syntax_error(error, text) from None
     except (yaml.reader.ReaderError, UnicodeEncodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -80,6 +81,8 @@ def _read(text: str, *, with_places: bool) -> tuple[Json, Place]:
 
 
 def _one_escape(pair: re.Match[str]) -> str:
+    if not pair[1]:
+        return pair[0]
     return f"\\U{ord(bytes.fromhex(pair[1] + pair[2]).decode('utf-16-be')):08x}"
 
 
@@ -87,12 +90,18 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> YamlError:
     lines = re.split(r"\r\n?|\n", text.rstrip())
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     problem = str(error.problem).replace("did not find expected", "expected")
+    if "nesting depth" in problem:
+        return YamlError(line, _TOO_DEEP)
     if error.context_mark and "simple key" in str(error.context):
         line = error.context_mark.line + 1
     elif error.context_mark and error.context_mark.line + 1 < line:
         problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     hint = next((hint for pattern, hint in _HINTS if re.search(pattern, lines[line - 1][:500])), "")
     return YamlError(line, f"This is not valid YAML: {problem}. {hint}".rstrip())
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _plain(text: str) -> Json:
@@ -111,7 +120,7 @@ def _scalar(event: Any, line: int) -> Json:
     tag = event.tag.removeprefix(_TAG)
     if tag in ("!", "str", "timestamp", "binary"):
         return event.value
-    if tag in _TAGGED_TYPES and isinstance(value := _plain(event.value), _TAGGED_TYPES[tag]):  # type: ignore[arg-type]
+    if tag in _TAGGED_TYPES and isinstance(value := _plain(event.value), _TAGGED_TYPES[tag]):
         return value
     raise _unknown_tag(event, line)
 
@@ -123,7 +132,7 @@ def _unknown_tag(event: Any, line: int) -> YamlError:
 
 class _Reader:
     def __init__(self, text: str, with_places: bool) -> None:
-        self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
+        self._next: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
         self._with_places = with_places
         self._anchors: dict[str, tuple[Json, Place, int, int]] = {}
         """Each with its size and its height."""
@@ -135,16 +144,15 @@ class _Reader:
             if isinstance(event, yaml.DocumentStartEvent):
                 value, place = self._value(self._next(), 0)
                 if value is not None and found[0] is not None:
-                    line = event.start_mark.line + 1
-                    raise YamlError(line, "A second document starts here. Give each a file of its own.")
+                    raise YamlError(_line(event), "A second document starts here. Give each a file of its own.")
                 if value is not None:
                     found = value, place
         return found
 
     def _value(self, event: Any, depth: int) -> tuple[Json, Place]:
-        place = Place(event.start_mark.line + 1)
+        place = Place(_line(event))
         if type(event) is yaml.AliasEvent:
-            return self._alias(event.anchor, place, depth)
+            return self._alias(str(event.anchor), place, depth)
         size, deepest = self._written + self._aliased, self._deepest
         self._deepest = self._within_depth(depth, place)
         self._written += 1
@@ -162,7 +170,7 @@ class _Reader:
 
     def _within_depth(self, depth: int, place: Place) -> int:
         if depth > DEEPEST:
-            raise YamlError(place.line, f"Values are nested past the limit of {DEEPEST} levels.")
+            raise YamlError(place.line, _TOO_DEEP)
         return depth
 
     def _alias(self, name: str, place: Place, depth: int) -> tuple[Json, Place]:

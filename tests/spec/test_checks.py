@@ -92,7 +92,7 @@ def test_any_value_under_any_key_gives_messages(check, junk):
     models = pipeline_schema()
     keys = {key for model in models["$defs"].values() for key in model.get("properties", ())}
     steps = [{"id": f"a_{key}", "prompt": "x", key: junk} for key in keys] + [{"id": key, key: junk} for key in keys]
-    assert check(json.dumps({**dict.fromkeys(models["properties"], junk), "steps": steps}))
+    assert check(json.dumps({**dict.fromkeys(models["properties"], junk), "name": "main", "steps": steps}))
 
 
 def test_all_mistakes_of_wf_yaml_come_at_once(folder):

@@ -55,7 +55,8 @@ def own_references(step: Step) -> set[Reference]:
 
 def paths_are_trusted(step: Step, template: Json) -> bool:
     """Whether the template is free of all that steps make, also by way of the step's `env`."""
-    pending, seen = [template], set()
+    pending = [template]
+    seen: set[str] = set()
     for value in pending:
         for name, *fields in (each for found in templates_in(value) for each in references(found)):
             if name in _MADE_BY_STEPS:

@@ -94,6 +94,7 @@ def stored_names(target: nodes.Node) -> set[str]:
 
 
 def _references(node: nodes.Node, local: frozenset[str]) -> Iterator[Reference]:
+    child: nodes.Node
     fields: list[str] = []
     while (name := field_name(node)) is not None:
         fields.insert(0, name)

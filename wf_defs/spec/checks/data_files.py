@@ -53,7 +53,7 @@ class DataFiles:
         name, path = source_name(options), options.get("path")
         if name is None or (name == "path" and (not isinstance(path, str) or self._may_be_made(step, path))):
             return None
-        if name == "path" and not os.path.exists(self._project.root / os.path.expanduser(path)):  # noqa: PTH110, PTH111
+        if name == "path" and not os.path.exists(self._project.root / os.path.expanduser(str(path))):  # noqa: PTH110, PTH111
             self._report_missing(step, str(path))
         try:
             columns = SOURCES[name].columns(options, self._project.root)

@@ -37,9 +37,9 @@ def pipeline_problems(draft: Draft, project: Catalog) -> Problems:
         step = next(s for s in all_steps(pipeline.steps) if isinstance(s, CallStep) and job_name(s.call) == cycle[1])
         yield (*draft.places[step.id], "call"), f"pipelines call each other in a cycle: {' -> '.join(cycle)}."
     elif (ops := _count_ops(pipeline.steps, project, {})) > MOST_OPS:
-        step = max(pipeline.steps, key=lambda step: _count_ops([step], project, {}))
+        largest = max(pipeline.steps, key=lambda step: _count_ops([step], project, {}))
         problem = f"with its rounds and calls laid out, the pipeline has {ops:,} steps; the limit is {MOST_OPS}."
-        yield (*draft.places[step.id], "repeat", "max"), f"{problem} Lower `max`, or use `for_each`."
+        yield (*draft.places[largest.id], "repeat", "max"), f"{problem} Lower `max`, or use `for_each`."
     if pipeline.budget and pipeline.budget.usd is not None:
         for name in _unpriced(calls, project):
             advice = "Give it `price: {input: …, output: …}` in wf.yaml, or budget `tokens` or `calls`."

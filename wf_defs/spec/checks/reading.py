@@ -9,8 +9,9 @@ from jinja2 import nodes
 
 from wf_defs.spec.checks.outlines import Absent, Outline, Pair, Record, Rows, Text, element_of, overlaid
 from wf_defs.spec.references import field_name, stored_names
-from wf_defs.spec.templates import GLOBALS, sole_expression
+from wf_defs.spec.templates import GLOBALS
 from wf_defs.spec.templating.data import choices
+from wf_defs.spec.templating.syntax import sole_expression
 
 _Scope = ChainMap[str, Outline]
 
@@ -104,8 +105,9 @@ class Reading:
                     _bind(target, self._value(value, scope), inner)
                 self._all(node.body, inner)
             case nodes.If():
-                branches = [scope.new_child() for _ in range(3)]
-                for body, branch in zip(([node.test, *node.body], node.elif_, node.else_), branches, strict=True):
+                bodies: list[Iterable[nodes.Node]] = [[node.test, *node.body], node.elif_, node.else_]
+                branches = [scope.new_child() for _ in bodies]
+                for body, branch in zip(bodies, branches, strict=True):
                     self._all(body, branch)
                 scope.update({name: None for branch in branches for name in branch.maps[0]})
             case nodes.Macro() | nodes.CallBlock():
@@ -173,7 +175,7 @@ class Reading:
         arguments = [self._value(argument, scope) for argument in node.args]
         self._all([*node.kwargs, node.dyn_args, node.dyn_kwargs], scope)
         row = element_of(value)
-        named = {keyword.key: keyword.value for keyword in node.kwargs}
+        named = {str(keyword.key): keyword.value for keyword in node.kwargs}
         attribute = node.args[0] if node.args and node.name in _FIELD_COMES_FIRST else named.get("attribute")
         tests = {argument.value for argument in node.args[1:2] if isinstance(argument, nodes.Const)}
         field = self._attribute(row, attribute, node, is_guarded="default" in named or bool(tests & _GUARDS))
