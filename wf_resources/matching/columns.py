@@ -19,6 +19,7 @@ _TELLING = re.compile(
 )
 
 
+@functools.lru_cache(4096)
 def spoken(column: str) -> str:
     """`homePhone2` and `HOME_PHONE` are both "home phone"."""
     return " ".join(_WORD_BREAK.sub(" ", column).lower().split())

@@ -1,6 +1,7 @@
 """The `personal_data` rules. A pattern proposes, and a validator decides."""
 
 import functools
+import importlib
 import ipaddress
 import re
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 import email_validator
 import phonenumbers
-from stdnum import get_cc_module, iban, luhn
+from stdnum import iban, luhn
 
 from wf_resources.matching.columns import spoken
 from wf_resources.matching.rules import Hit
@@ -23,7 +24,7 @@ _CARD = re.compile(
 _FILE_ENDING = re.compile(r"\.(png|jpe?g|gif|svg|webp|ico|css|js|ts|json|html|txt|service|local)$", re.IGNORECASE)
 _URL_USER = re.compile(r"://[^/\s]*$")
 _VERSION = re.compile(r"(version|\bver|\bv|release|build|section|chapter|[=~<>]=)\W{0,4}$", re.IGNORECASE)
-_PHONE_WORD = re.compile(r"phone|\b(tel|mobile?|cell|fax|call|whatsapp)\b", re.IGNORECASE)
+_DIALLED = r"(?:[ \xa0./()-]{0,3}\d){6,15}"
 _PHONE_REGIONS = ("US", "GB", "FR", "AU", "NL", "CH", "DE", "IN", "ES", "IT", "BR")
 _GROUPED_REGIONS = _PHONE_REGIONS[:6]
 """Those whose way to group digits is telling by itself."""
@@ -37,11 +38,17 @@ class _Detector:
     """Takes the candidate, and the column's name with the text that leads up to it."""
     may_run_on: bool = False
     """The pattern cannot tell where it ends, so it is also tried without its last groups."""
+    cue: re.Pattern[str] | None = None
+    """Words of which one must be in the column's name, or shortly before the candidate."""
 
     def spans(self, text: str, column: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+        if self.cue and not (self.cue.search(spoken(column)) or self.cue.search(text, max(0, start - _LEAD_IN), end)):
+            return
         while found := self.pattern.search(text, start, end):
             lead_in = f"{spoken(column)} {text[max(0, found.start() - _LEAD_IN) : found.start()]}"
             start, candidate = found.start() + 1, found[0]
+            if self.cue and not self.cue.search(lead_in):
+                continue
             while candidate and not self.accepts(candidate, lead_in):
                 candidate = candidate.rpartition(" ")[0] if self.may_run_on else ""
             if candidate:
@@ -73,12 +80,8 @@ def _is_address(text: str, lead_in: str) -> bool:
     return not nobodys and not _VERSION.search(lead_in) and len(re.findall(r"\w+", text)) > 2
 
 
-def _is_phone(text: str, lead_in: str) -> bool:
-    return _is_dialled(text, bool(_PHONE_WORD.search(lead_in)))
-
-
 @functools.lru_cache(4096)
-def _is_dialled(text: str, announced: bool) -> bool:
+def _is_phone(text: str, announced: bool) -> bool:
     groups = re.findall(r"\d+", text)
     digits = sum(map(len, groups))
     if text.startswith("+") or (text.startswith("00") and announced):
@@ -88,8 +91,6 @@ def _is_dialled(text: str, announced: bool) -> bool:
         possible = phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
         return phonenumbers.is_valid_number(number) or (possible and digits > 10 and (announced or len(groups) > 2))
     if not 9 <= digits <= 12 or (not announced and (digits < 10 or len(groups) < 2)):
-        return False
-    if not announced and re.fullmatch(r"[1-9][\d ]*", text):
         return False
     for region in _PHONE_REGIONS if announced else _GROUPED_REGIONS if text.lstrip("(")[0] == "0" else ("US",):
         if (number := _parsed(text, region)) and phonenumbers.is_valid_number(number):
@@ -106,20 +107,17 @@ def _parsed(text: str, region: str) -> phonenumbers.PhoneNumber | None:
         return None
 
 
-def _number(rule: str, pattern: str, accepts: Callable[[str, str], bool], may_run_on: bool = False) -> _Detector:
-    return _Detector(rule, re.compile(f"{_BEFORE}(?:{pattern}){_AFTER}"), accepts, may_run_on)
+def _number(
+    rule: str, pattern: str, accepts: Callable[[str, str], bool], may_run_on: bool = False, named: str = ""
+) -> _Detector:
+    cue = re.compile(rf"(?<![a-z])(?:{named})(?![a-z])", re.IGNORECASE) if named else None
+    return _Detector(rule, re.compile(f"{_BEFORE}(?:{pattern}){_AFTER}"), accepts, may_run_on, cue)
 
 
 def _national_id(validator: str, pattern: str, named: str = "") -> _Detector:
     """One in ten numbers passes a check digit by chance, so bare digits count only where they are `named`."""
-    country, name = validator.split(".")
-
-    def accepts(text: str, lead_in: str) -> bool:
-        if named and not re.search(rf"\b({named})\b", lead_in.replace("_", " "), re.IGNORECASE):
-            return False
-        return bool(get_cc_module(country, name).is_valid(text.replace(" ", "")))
-
-    return _number("national_id", pattern, accepts)
+    is_valid = importlib.import_module(f"stdnum.{validator}").is_valid
+    return _number("national_id", pattern, lambda text, _: is_valid(text.replace(" ", "")), named=named)
 
 
 _EMAIL = _Detector(
@@ -151,17 +149,31 @@ _NUMBERS = (
     _national_id("ca.sin", r"\d{3}[ -]?\d{3}[ -]?\d{3}", named="sin|social insurance"),
     _national_id("de.idnr", r"\d\d ?\d{3} ?\d{3} ?\d{3}", named=r"idnr|steuer\w*|tax id"),
     _national_id("gb.nhs", r"\d{3}[ -]?\d{3}[ -]?\d{4}", named="nhs"),
-    _national_id("in.aadhaar", r"\d{4} ?\d{4} ?\d{4}", named="aadhaa?r"),
+    _national_id("in_.aadhaar", r"\d{4} ?\d{4} ?\d{4}", named="aadhaa?r"),
     _national_id("nl.bsn", r"\d{9}", named="bsn|burgerservicenummer"),
     _national_id("pl.pesel", r"\d{11}", named="pesel"),
     _national_id("se.personnummer", r"\d{6}(?:\d\d)?-?\d{4}", named="personnummer"),
     # A British National Insurance number has no check digit.
     _number("national_id", r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]", lambda *_: True),
-    _number("phone", r"(?<!\+)(?:\+ ?|\()?\d(?:[ \xa0./()-]{0,3}\d){7,15}", _is_phone, True),
+    _number(
+        "phone",
+        rf"(?<!\+)(?:\+ ?|\()?\d{_DIALLED}",
+        lambda text, _: _is_phone(text, announced=True),
+        may_run_on=True,
+        named="(?:tele|cell)?phone(?:number|s)?|tel|mobile?|cell|fax|call|whatsapp",
+    ),
+    _number(
+        "phone",
+        rf"(?:\+ ?[1-9]|\(?0[1-9]){_DIALLED}|(?:1[ .-])?(?:\(\d{{3}}\) ?|\d{{3}}[.-])\d{{3}}[ .-]\d{{4}}",
+        lambda text, _: _is_phone(text, announced=False),
+        may_run_on=True,
+    ),
 )
 
 _DIGITS = re.compile(r"[0-9](?:[^0-9\n]{0,6}+[0-9]){3,}+")
 _COLONS = re.compile(r":[0-9A-Fa-f]{0,4}:")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,10})?")
+_SHORTEST_NUMBER = 6
 _LONGEST_EMAIL = 600
 _LETTERS_AROUND = 8
 
@@ -174,7 +186,7 @@ def personal_data(text: str, column: str) -> list[Hit]:
     if _COLONS.search(text):
         searches.append((_IPV6, 0, len(text)))
     for digits in _DIGITS.finditer(text):
-        if len(digits[0]) >= 6:
+        if len(digits[0]) >= _SHORTEST_NUMBER and not _DATE.fullmatch(digits[0]):
             start, end = max(0, digits.start() - _LETTERS_AROUND), digits.end() + _LETTERS_AROUND
             searches += ((detector, start, end) for detector in _NUMBERS)
     hits: list[Hit] = []

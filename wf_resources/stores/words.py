@@ -14,6 +14,7 @@ _QUERY_WORDS = 200
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+_ASCII_WORD = re.compile("[a-z0-9]{1,100}")
 # Python takes the vowel signs of Indic scripts, and the voicing marks of kana, for no part of a word.
 _WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0e7f\u3099\u309a]){1,100}")
 _COMMON = re.compile(
@@ -55,8 +56,9 @@ def word_scores(connection: sa.Connection, store: str, query: str) -> dict[int, 
 
 
 def _words(text: str) -> list[str]:
-    if not text.isascii():
-        text = _UNSPACED.sub(_pairs, _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    text = _UNSPACED.sub(_pairs, _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     return _WORD.findall(text.casefold())
 
 
