@@ -1,5 +1,8 @@
 """`wf check`."""
 
+import atexit
+import gc
+
 import click
 
 from wf_defs.cli.completion import complete_pipeline
@@ -9,6 +12,9 @@ from wf_defs.cli.completion import complete_pipeline
 @click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...", shell_complete=complete_pipeline)
 def command(pipelines: tuple[str, ...]) -> None:
     """Find the mistakes in wf.yaml and in pipelines (default: all), without running anything."""
+    # Nearly all that is made here lives until the exit, so collecting it is wasted time.
+    gc.disable()
+    atexit.register(gc.freeze)
     from wf_defs.spec.document import in_order
     from wf_defs.spec.project import Project, find_root
 
