@@ -44,6 +44,7 @@ JSON = st.recursive(
         ("a{{ 'b' if false }}", "a"),
         ("{{ last.review.output | default('first') }}", "first"),
         ("{{ item.nope is defined }}", False),
+        ("{{ 4 is divisibleby(num=2) }}", True),
         ("{{ rows | map(attribute='tag') | select('defined') }}", ["b"]),
         ("{{ rows | map(attribute='tag', default=none) }}", ["b", None]),
         ("{{ 1 < rows[0].n <= 2 and 3 not in item.items }}", True),

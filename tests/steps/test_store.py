@@ -10,7 +10,9 @@ from wf_defs.spec.steps import StoreStep
 from wf_defs.steps.base import Attempt, Services, StepContext
 from wf_defs.steps.store import StoreRunner, open_stores, save
 from wf_resources.errors import ItemError
+from wf_resources.providers import PROVIDERS
 from wf_resources.secrets import Secrets
+from wf_resources.stores import Change, Selection
 
 A, B = {"id": "a", "text": "bread"}, {"id": "b", "text": "kites"}
 CONFIG = Config(
@@ -110,3 +112,17 @@ async def test_a_preview_fails_on_a_bad_record_only_if_it_cannot_be_simulated(st
     assert "no record with the key" in run.warnings[0]
     with pytest.raises(ItemError, match="required"):
         await run.step(op="create", data={"id": "a"})
+
+
+async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, server):
+    secrets, kind = Secrets(tmp_path), PROVIDERS["openai"]
+    settings = kind.Settings(type="openai", base_url=server.url, api_key=server.key, model="chat")
+    provider = kind("main", settings, secrets, tmp_path)
+    config = Config(stores={"notes": {"embedding": {"provider": "main", "model": "vectors"}}})
+    stores = open_stores(tmp_path, config, secrets, {"main": provider})
+    stores.write("notes", Change("create", [A, B]))
+    found = await stores.search("notes", "kites", Selection(), 5, SimpleNamespace(admit=lambda: None))
+    await provider.close()
+    stores.close()
+    assert found == [B, A]
+    assert [(call.body["model"], len(call.body["input"])) for call in server.calls] == [("vectors", 2), ("vectors", 1)]

@@ -114,6 +114,13 @@ def test_a_write_with_the_same_receipt_happens_once(stores, connect):
     assert stores.count("notes") == 3
 
 
+def test_only_a_forgotten_runs_receipts_are_dropped(stores):
+    for run in ("old", "new"):
+        stores.write("notes", Change("upsert", [A]), Receipt(run, "step"))
+    stores.forget(["old"])
+    assert [stores.write("notes", Change("upsert", [B]), Receipt(run, "step")) for run in ("old", "new")] == [[B], [A]]
+
+
 def test_concurrent_writers_lose_no_update(connect):
     def write(number):
         connect().write("settings", Change("update", [{str(number): number}]))

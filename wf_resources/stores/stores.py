@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import threading
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from wf_resources.providers.base import Observer
 from wf_resources.state import FOLDER, state_folder
 from wf_resources.stores.changes import Change, Definition, Selection
 from wf_resources.stores.meaning import Embedder, MeaningIndex, fused
-from wf_resources.stores.rows import Rows
+from wf_resources.stores.rows import Rows, batches
 from wf_resources.stores.tables import MIGRATIONS, receipts
 from wf_resources.stores.words import word_scores
 from wf_resources.values import Json, decode, encode
@@ -117,6 +117,13 @@ class Stores:
                 return list(itertools.islice((record for _, record in ranked if selection.holds(record)), limit))
 
         return await asyncio.to_thread(best)
+
+    def forget(self, run_ids: Sequence[str]) -> None:
+        """Drops the receipts of runs that can no longer be resumed. They hold copies of what was written."""
+        if database := self._real():
+            with database.writing() as connection:
+                for batch in batches(run_ids):
+                    connection.execute(receipts.delete().where(receipts.c.run_id.in_(batch)))
 
     def close(self) -> None:
         for index in self._indexes.values():

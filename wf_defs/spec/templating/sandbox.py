@@ -178,13 +178,13 @@ def _filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _test(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @pass_context
-    def guarded(rendering: Rendering, value: Any, /, *args: Any) -> Any:
+    def guarded(rendering: Rendering, value: Any, /, *args: Any, **options: Any) -> Any:
         if name not in _TAKE_MISSING:
             require(value, *args)
         if name == "in" and args and isinstance(args[0], list | str):
             rendering.work(len(args[0]) // 200)
         try:
-            return function(rendering, value, *args)
+            return function(rendering, value, *args, **options)
         except TypeError as error:
             if holds_placeholder([value, args]):
                 return True
