@@ -5,8 +5,9 @@ import os
 import re
 import ssl
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import aiohttp
 import certifi
@@ -23,6 +24,7 @@ _MOST_REDIRECTS = 3
 _LARGEST_RESPONSE_MB = 64
 _LONGEST_PAGE = 100_000
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -46,7 +48,7 @@ class Endpoint:
         }
         # Given with each request: the session's own headers would also go to a proxy, outside the tunnel.
         self._headers = self._make_headers(settings, base)
-        self._proxy = self._find_proxy(base)
+        self._proxy = self._proxy_url(base)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._trust() if base.scheme == "https" else True),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
@@ -68,7 +70,7 @@ class Endpoint:
             # Servers quote a wrong key. It is masked before the message is shortened, which could cut it in two.
             fault.message = self._secrets.mask_text(fault.message)
             raise fault
-        return dict(answer)
+        return cast(dict[str, Json], answer)
 
     async def close(self) -> None:
         await self._session.close()
@@ -95,15 +97,14 @@ class Endpoint:
 
     def _base_url(self, settings: OpenAISettings) -> URL:
         text = self.expand(settings.base_url)
-        with suppress(ValueError):
-            if (url := URL(text)).scheme in ("http", "https") and url.host:
-                return url
-        shown = self._secrets.mask_text(public_url(text))
-        self._refuse(f'Its base_url, "{shown}", is no URL. Write one like http://localhost:11434/v1.')
+        if not (url := _http_url(text)):
+            shown = self._secrets.mask_text(public_url(text))
+            self._refuse(f'Its base_url, "{shown}", is no URL. Write one like http://localhost:11434/v1.')
+        return url
 
     def _make_headers(self, settings: OpenAISettings, base: URL) -> dict[str, str]:
         headers = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "dagster-wf"}
-        if key := self.expand(settings.api_key or ""):
+        if key := self.expand(settings.key):
             if not (key.isascii() and key.isprintable()):
                 self._refuse("Its api_key holds a line break or a character that no key has. Copy it again.")
             headers["Authorization"] = f"Bearer {key}"
@@ -118,20 +119,13 @@ class Endpoint:
             headers = {known: old for known, old in headers.items() if known.lower() != name.lower()} | {name: value}
         return headers
 
-    def _find_proxy(self, base: URL) -> URL | None:
-        """Looked up once: aiohttp's `trust_env` would do it for each request, on a thread."""
-        variables = {name.lower(): value for name, value in sorted(self._secrets.environment.items())}
-        proxy = variables.get(f"{base.scheme}_proxy") or variables.get("all_proxy")
-        exceptions = {"no": variables.get("no_proxy", "")}
-        is_local = base.host in ("localhost", "127.0.0.1", "::1")
-        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-        if not proxy or is_local or bypass(f"{base.host}:{base.port}", exceptions):
+    def _proxy_url(self, base: URL) -> URL | None:
+        if not (text := find_proxy(base, self._secrets.environment)):
             return None
-        self._secrets.add_url(proxy)
-        with suppress(ValueError):
-            if (url := URL(proxy if "://" in proxy else f"http://{proxy}")).scheme in ("http", "https") and url.host:
-                return url
-        self._refuse(f"Only HTTP proxies are supported. Set {base.scheme.upper()}_PROXY to one, or NO_PROXY.")
+        self._secrets.add_url(text)
+        if not (url := _http_url(text if "://" in text else f"http://{text}")):
+            self._refuse(f"Only HTTP proxies are supported. Set {base.scheme.upper()}_PROXY to one, or NO_PROXY.")
+        return url
 
     def _trust(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
@@ -142,6 +136,24 @@ class Endpoint:
         except OSError as error:
             self._refuse(f"The certificates in {bundle} cannot be read: {error}. Correct SSL_CERT_FILE.")
         return context
+
+
+def find_proxy(url: URL, environment: Mapping[str, str]) -> str | None:
+    """Looked up once: aiohttp's `trust_env` would do it for each request, on a thread."""
+    variables = {name.lower(): value for name, value in sorted(environment.items())}
+    exceptions = {"no": variables.get("no_proxy", "")}
+    is_excepted = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+    if url.host in _THIS_MACHINE or is_excepted(f"{url.host}:{url.port}", exceptions):
+        return None
+    return variables.get(f"{url.scheme}_proxy") or variables.get("all_proxy")
+
+
+def _http_url(text: str) -> URL | None:
+    try:
+        url = URL(text)
+        return url if url.scheme in ("http", "https") and url.host else None
+    except ValueError:
+        return None
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

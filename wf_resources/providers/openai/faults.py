@@ -89,10 +89,11 @@ def find_fault(status: int, headers: Mapping[str, str], body: Json) -> Fault | N
         status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), implied)
     elif status < 400:
         message = f"it redirects to {headers.get('location', '').partition('?')[0]}, where wf does not send the key"
-    kind = _kind(status, {code.lower() for code in codes}, message)
+    param = str(details.get("param") or "")
+    kind = _kind(status, {code.lower() for code in codes}, param, message)
     names = [code[:60] for code in codes if not code.isdigit()]
     summary = " ".join([f"HTTP {status}", *names[:1]])
-    return Fault(kind, summary, message, str(details.get("param") or ""), retry_after(headers))
+    return Fault(kind, summary, message, param, retry_after(headers))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -144,7 +145,7 @@ def _codes(error: dict[str, Json]) -> Iterator[str]:
             yield "flagged_input"
 
 
-def _kind(status: int, codes: set[str], message: str) -> Kind:
+def _kind(status: int, codes: set[str], param: str, message: str) -> Kind:
     by_status = next((kind for kind, statuses in _STATUSES.items() if status in statuses), None)
     if by_status is Kind.TOO_LONG:  # Groq calls it a rate limit, but no wait would help.
         return by_status
@@ -153,7 +154,9 @@ def _kind(status: int, codes: set[str], message: str) -> Kind:
         return known
     if status >= 500:
         return Kind.CRASHED
-    return Kind.TOO_LONG if _OVERFLOW.search(message) else Kind.REJECTED
+    if _OVERFLOW.search(message):
+        return Kind.TOO_LONG
+    return Kind.SETTING if param and not param.startswith(("messages", "input", "prompt")) else Kind.REJECTED
 
 
 def _words(said: Json) -> str:

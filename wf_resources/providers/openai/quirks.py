@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from wf_resources.providers.base import Reply, Request
@@ -95,6 +96,15 @@ class _Form:
     accepted: tuple[Quirk, ...] | None = None
     trials: set[asyncio.Event] = field(default_factory=set)
 
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        self.trials.add(over := asyncio.Event())
+        try:
+            yield
+        finally:
+            self.trials.remove(over)
+            over.set()
+
 
 class Dialect:
     """Puts requests the way one model takes them. It learns only from a request that then succeeds."""
@@ -108,39 +118,33 @@ class Dialect:
         """The reply, and the quirks that it took. Raises the Fault that no quirk gets around."""
         form = self._form(request)
         quirks = self._learnt if form.accepted is None else form.accepted
-        reported = None
+        is_last_try = form.accepted is not None
+        unexplained = None
         while True:
             body, quirks = self._body(request, form, quirks)
-            trial = asyncio.Event()
-            form.trials.add(trial)
             try:
-                reply = await send(body)
-            except Fault as error:
-                fault = error
-            else:
+                with form.trial():
+                    reply = await send(body)
+                break
+            except Fault as fault:
+                if fault.kind not in (Kind.REJECTED, Kind.SETTING):
+                    raise
+                untried = [quirk for quirk in QUIRKS if quirk not in quirks and quirk.applies(body, request)]
+                if not (remedy := _named_in(fault, untried)):
+                    unexplained = unexplained or fault
+                    remedy = await _guess(fault, untried, form)
                 if form.accepted is None:
-                    form.accepted = quirks
-                    self._learnt += tuple(quirk for quirk in quirks if quirk not in self._learnt)
-                return reply, quirks
-            finally:
-                form.trials.remove(trial)
-                trial.set()
-            if fault.kind not in (Kind.REJECTED, Kind.SETTING):
-                raise fault
-            untried = [quirk for quirk in QUIRKS if quirk not in quirks and quirk.applies(body, request)]
-            remedy = _named_in(fault, untried)
-            if not remedy:
-                reported = reported or fault
-                if fault.kind is Kind.REJECTED and not fault.param:
-                    remedy = await _guess(form, untried)
-            if form.accepted is not None and set(form.accepted) != set(quirks):
-                if set(form.accepted) < set(quirks):
-                    raise reported or fault
-                quirks = form.accepted
-            elif form.accepted is None and remedy:
-                quirks = (*quirks, remedy)
-            else:
-                raise reported or fault
+                    if not remedy:
+                        raise unexplained or fault from None
+                    quirks = (*quirks, remedy)
+                elif is_last_try or set(form.accepted) <= set(quirks):
+                    raise replace(unexplained or fault, kind=Kind.REJECTED) from None
+                else:
+                    quirks, is_last_try = form.accepted, True
+        if form.accepted is None:
+            form.accepted = quirks
+            self._learnt += tuple(quirk for quirk in quirks if quirk not in self._learnt)
+        return reply, quirks
 
     def _form(self, request: Request) -> _Form:
         has_system = request.messages[0]["role"] == "system"
@@ -175,10 +179,12 @@ def _named_in(fault: Fault, quirks: list[Quirk]) -> Quirk | None:
     return None
 
 
-async def _guess(form: _Form, quirks: list[Quirk]) -> Quirk | None:
-    """First lets the requests under way show whether the form is at fault, or only this prompt."""
+async def _guess(fault: Fault, quirks: list[Quirk], form: _Form) -> Quirk | None:
     likely = next((quirk for quirk in quirks if quirk.is_likely), None)
-    for trial in list(form.trials) if likely else ():
+    if not likely or fault.param or fault.kind is Kind.SETTING:
+        return None
+    # The requests under way will show whether the form is at fault, or only this prompt.
+    for trial in list(form.trials):
         if form.accepted is None:
             await trial.wait()
     return likely

@@ -1,0 +1,55 @@
+import asyncio
+
+import pytest
+
+from tests.support.asking import QuickClock, Watcher
+from wf_resources.providers.base import ProviderSettings
+from wf_resources.providers.limits import Limits
+
+
+def limits_of(clock, **settings):
+    return Limits("main", ProviderSettings(type="openai", **settings), clock)
+
+
+async def free_places(limits):
+    entering = [asyncio.create_task(limits.enter(0, Watcher())) for _ in range(20)]
+    entered, waiting = await asyncio.wait(entering, timeout=0.02)
+    for task in waiting:
+        task.cancel()
+    await asyncio.wait(waiting)
+    for _ in entered:
+        limits.leave()
+    return len(entered)
+
+
+@pytest.mark.parametrize(("settings", "gap"), [({"rpm": 20}, 3), ({"tpm": 3000}, 4), ({"rpm": 10, "tpm": 3000}, 6)])
+async def test_calls_are_spaced_evenly_by_what_they_used(settings, gap):
+    clock, watcher = QuickClock(), Watcher()
+    limits = limits_of(clock, **settings)
+    for number in range(5):
+        await limits.enter(150, watcher)
+        assert clock.time == pytest.approx(number * gap)
+        limits.answered(50)
+        limits.leave()
+    assert len(watcher.waits) == 4
+
+
+async def test_the_window_shrinks_under_throttling_and_grows_back():
+    limits = limits_of(QuickClock(), concurrency=8)
+    assert await free_places(limits) == 8
+    for _ in range(5):
+        await limits.enter(0, Watcher())
+        limits.throttled(1)
+        limits.leave()
+    assert await free_places(limits) == 3
+    for _ in range(100):
+        limits.answered(0)
+    assert await free_places(limits) == 8
+
+
+async def test_at_its_narrowest_the_window_holds_all_calls_back():
+    clock = QuickClock()
+    limits = limits_of(clock, concurrency=1)
+    limits.throttled(30)
+    await limits.enter(0, Watcher())
+    assert clock.time == pytest.approx(30)
