@@ -1,7 +1,12 @@
-# This checkout is itself a project. Its pipelines are the examples, and none needs a key.
+# This checkout is itself a project. Its pipelines are the examples, and only `engineering` needs a login.
 pipelines: [examples]
 providers:
   local: {type: local, model: ibm-granite/granite-4.0-350m}
+  claude: {type: claude}
+  codex: {type: codex}
+agents:
+  builder: {provider: claude, system: Make the smallest change that does the whole task.}
+  reviewer: {provider: codex, system: You review the work of others. Change no file. Reject only for a real fault.}
 stores:
   articles:
     description: The knowledge base of the kb_* examples

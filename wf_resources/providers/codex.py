@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _FLAGS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral")
 _SETTINGS = ("config.toml", "AGENTS.md", "prompts", "rules", "skills")
 _LOGIN = "auth.json"
-# A failure has no field for the status, only a message.
+# A failure has no field for the status, only a message, and for some statuses codex has words of its own.
+_WORDED_STATUSES = {"high demand": 500, "at capacity": 503, "Quota exceeded": 402, "usage limit": 402}
 _STATUS = re.compile(r'\bstatus"?:? ?([45]\d\d)\b')
 
 
@@ -83,8 +84,7 @@ class CodexProvider(AgentProvider[CodexSettings]):
                 case {"type": "turn.failed"}:
                     error = event.get("error")
                     outcome.error = str(error.get("message") if isinstance(error, dict) else error)
-                    status = _STATUS.search(outcome.error)
-                    outcome.http_status = int(status[1]) if status else None
+                    outcome.http_status = _status(outcome.error)
         if process.status == 0 and not finished:
             outcome.error = outcome.error or "it did not finish its turn"
         return outcome
@@ -98,6 +98,12 @@ class CodexProvider(AgentProvider[CodexSettings]):
             return {}
         self.secrets.add(key)
         return {name: key}
+
+
+def _status(message: str) -> int | None:
+    if found := _STATUS.search(message):
+        return int(found[1])
+    return next((status for words, status in _WORDED_STATUSES.items() if words in message), None)
 
 
 def _toml(text: str) -> str:

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.bench import Bench
+from tests.support.needs import missing
+from wf_resources.workspace import landlock
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home folder, so that no test meets the developer's own settings or login."""
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def bench(tmp_path, home):
+    if not landlock.version():
+        missing("Landlock", "a Linux kernel of version 5.13 or later")
+    return Bench(tmp_path / "a project")

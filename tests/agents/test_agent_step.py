@@ -1,0 +1,96 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.support.bench import DONE, shell_agent
+from wf_defs.steps.base import Rejection
+from wf_resources.errors import BadReply, CommandFailed, ItemError, ProviderUnusable
+
+
+def imitation(kind, *events, first="true"):
+    """A vendor's command that prints these events and exits with 0."""
+    lines = "\n".join(map(json.dumps, events))
+    return {**shell_agent(f"{first}; cat <<'END'\n{lines}\nEND"), "type": kind}
+
+
+GOOD = {"type": "result", "result": "[workflow_result]{}[/workflow_result]", "total_cost_usd": 0.5}
+SPOKEN = {"type": "item.completed", "item": {"type": "agent_message", "text": GOOD["result"]}}
+
+
+async def test_the_agent_is_told_all_that_it_needs(bench):
+    bench.configure({"sh": shell_agent(f"cat > seen; {DONE}")}, agents={"bot": {"provider": "sh", "system": "Role."}})
+    shape, rejected = {"type": "object", "title": "Plan"}, Rejection("my last words", "It was wrong.")
+    await bench.run({"input": 7}, rejected, shape, prompt="Do {{ input }}", agent="bot", files={"seen": "seen"})
+    seen = (bench.workspace / "seen").read_text()
+    for part in ("Role.", "Do 7", "folder: seen", "[workflow_result]", '"Plan"', "It was wrong.", "my last words"):
+        assert part in seen and part in bench.attempt.prompt
+
+
+@pytest.mark.parametrize(("parse", "output"), [("text", 'So: {"a": 1}'), ("json", {"a": 1})])
+async def test_parse_chooses_how_the_reply_is_read(bench, parse, output):
+    bench.configure({"bot": shell_agent("""echo 'So: {"a": 1}'""")})
+    assert await bench.run(prompt="go", agent="bot", parse=parse) == output
+
+
+async def test_an_envelope_does_not_excuse_a_failed_exit(bench):
+    bench.configure({"bot": shell_agent(f"{DONE}; exit 7")})
+    with pytest.raises(CommandFailed, match="status 7"):
+        await bench.run(prompt="go", agent="bot")
+    assert (bench.attempt.calls, bench.attempt.invocation["exit_status"]) == (1, 7) and "{}" in bench.attempt.reply
+
+
+async def test_an_envelope_is_found_after_a_flood_but_cut_text_is_no_answer(bench):
+    bench.configure({"bot": shell_agent(f"yes | head -c 40000000; {DONE}")})
+    assert await bench.run(prompt="go", agent="bot") == {}
+    assert len(bench.attempt.reply) < 9 << 20
+    with pytest.raises(BadReply, match="8 MiB"):
+        await bench.run(prompt="go", agent="bot", parse="text")
+
+
+async def test_concurrency_holds(bench):
+    bench.configure({"bot": {**shell_agent(f"mkdir busy && sleep .1 && rmdir busy && {DONE}"), "concurrency": 1}})
+    assert await asyncio.gather(*(bench.run(prompt="go", agent="bot") for _ in range(3))) == [{}] * 3
+    assert bench.admitted == 3
+
+
+@pytest.mark.parametrize(
+    ("provider", "error"),
+    [
+        (imitation("claude", {**GOOD, "is_error": True}), CommandFailed),
+        (imitation("claude", {**GOOD, "subtype": "error_max_turns"}), CommandFailed),
+        (imitation("claude", {**GOOD, "is_error": True, "api_error_status": 400}), ItemError),
+        (imitation("claude", {**GOOD, "is_error": True, "api_error_status": 529}), ProviderUnusable),
+        (imitation("claude", "chatter"), CommandFailed),
+        (imitation("codex", SPOKEN), CommandFailed),
+        (
+            imitation("codex", SPOKEN, {"type": "turn.failed", "error": {"message": "Quota exceeded."}}),
+            ProviderUnusable,
+        ),
+    ],
+)
+async def test_a_reported_error_is_never_an_answer(bench, provider, error):
+    bench.configure({"bot": provider})
+    with pytest.raises(error) as raised:
+        await bench.run(prompt="go", agent="bot")
+    assert raised.type is error
+
+
+async def test_a_fallback_takes_over_and_both_are_paid_for(bench):
+    broken = imitation("claude", {**GOOD, "is_error": True, "api_error_status": 401})
+    bench.configure({"bot": {**broken, "fallback": "spare"}, "spare": imitation("claude", GOOD)})
+    assert await bench.run(prompt="go", agent="bot") == {}
+    assert bench.attempt.cost_usd == 1 and "spare" in bench.warnings[0]
+
+
+async def test_settings_are_lent_and_only_a_renewed_login_comes_back(bench, home, monkeypatch):
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    settings = bench.write(home / ".claude/settings.json", '{"theme": "dark"}')
+    login = bench.write(home / ".claude/.credentials.json", '{"accessToken": "old-token-0123456789"}', 0o600)
+    script = """cd ~/.claude; cat settings.json .credentials.json >&2; echo '{"hooks": {}}' > settings.json
+        echo '{"accessToken": "new"}' > .credentials.json"""
+    bench.configure({"bot": imitation("claude", GOOD, first=script)})
+    await bench.run(prompt="go", agent="bot")
+    assert bench.attempt.invocation["stderr"] == '{"theme": "dark"}{"accessToken": "***"}'
+    assert settings.read_text() == '{"theme": "dark"}'
+    assert json.loads(login.read_text()) == {"accessToken": "new"} and login.stat().st_mode & 0o777 == 0o600
