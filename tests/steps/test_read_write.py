@@ -101,8 +101,7 @@ async def test_a_preview_reads_what_it_can_know(runner, folder):
     assert await perform(reader, item="a") == "real"
     assert isinstance(await perform(reader, item=Placeholder()), Placeholder)
     assert isinstance(await perform(reader, item="made by an earlier step"), Placeholder)
-    with pytest.raises(ItemError, match="no such file"):
-        await perform(runner(read="gone.txt", preview=True))
+    assert len(reader.context.observer.said) == 1
 
 
 async def test_a_rendered_option_is_validated(runner):

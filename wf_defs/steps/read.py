@@ -21,7 +21,6 @@ from wf_resources.sources import SOURCES, Reading, Source, source_name
 from wf_resources.sources.base import holds_template
 from wf_resources.sources.files import PathSource
 from wf_resources.sources.urls import with_password_escaped, with_password_hidden
-from wf_resources.state import FOLDER
 from wf_resources.values import Json, encode, map_text
 
 
@@ -41,7 +40,6 @@ class ReadRunner(StepRunner[ReadStep]):
         if name in SOURCES.built_in and not holds_template(self._written[name]):
             # Data in `params` or `include` does not make the place itself suspect.
             context = dataclasses.replace(context, paths_are_trusted=True)
-        self._trusted = context.paths_are_trusted
         self._reading = Reading(self.services.project, functools.partial(locate, context), context.observer.warn)
 
     def prepare(self, scope: Scope) -> Json:
@@ -61,7 +59,11 @@ class ReadRunner(StepRunner[ReadStep]):
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         options = task["options"]
-        if self.context.preview and (TEXT.encode() in encode(options) or self._may_be_made_later(task)):
+        if self.context.preview and TEXT.encode() in encode(options):
+            return Placeholder()
+        if self.context.preview and self.is_gone(task):
+            # The checker has refused a missing file that no earlier step could make.
+            self.context.observer.warn(f"{options['path']} does not exist. An earlier step must make it.")
             return Placeholder()
         attempt.invocation = options
         revealed = {name: self._reveal(self._written[name], attempt.scope) for name in self._secret_options}
@@ -71,13 +73,6 @@ class ReadRunner(StepRunner[ReadStep]):
         except asyncio.CancelledError:
             source.cancel()
             raise
-
-    def _may_be_made_later(self, task: Json) -> bool:
-        """Whether a file is missing only because the steps before this one did not really run."""
-        if not self.is_gone(task):
-            return False
-        path = self._reading.locate(task["options"]["path"])
-        return not self._trusted or FOLDER in path.parts
 
     def _stamp(self, options: dict[str, Json]) -> Json:
         if self._kind is not PathSource:
