@@ -11,7 +11,8 @@ import pytest
 from tests.support.project import wait_for
 from wf_resources.errors import AttemptTimeout, BadReply, CommandFailed, ItemError, MissingProgram
 
-STRAY = """(setsid sh -c 'trap "" TERM; echo $$ > new; mv new pid; exec sleep 60' &); until [ -e pid ]; do sleep .01; done"""
+STRAY = """(setsid sh -c 'trap "" TERM; echo $$ > new; mv new pid; exec sleep 60' &)
+    until [ -e pid ]; do sleep .01; done"""
 
 
 def stray_lives(bench):

@@ -95,3 +95,16 @@ async def test_a_link_that_an_agent_left_earns_no_access(bench, home):
 
 async def test_the_temporary_folder_is_removed(bench):
     assert not Path(await bench.run(run="mkdir $TMPDIR/d; chmod 0 $TMPDIR/d; echo $TMPDIR", sandbox=True)).exists()
+
+
+async def test_a_kept_file_is_readable_to_the_step_that_names_it(bench):
+    scope = {"run": {"files": {name: str(bench.write(f".wf/kept/{name}", name)) for name in ("plan", "other")}}}
+    script = 'cat "$PLAN" "$WF_PROJECT/.wf/kept/other"; true'
+    assert await bench.run(scope, run=script, env={"PLAN": "{{ run.files.plan }}"}, sandbox=True) == "plan"
+
+
+async def test_a_workspace_in_a_system_folder_still_needs_a_grant(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "_SYSTEM", (*sandbox._SYSTEM, tmp_path / "system"))
+    tries = [f"cat {bench.write(tmp_path / 'system' / name / 'a', '')}" for name in ("tool", "data")]
+    bench.configure(workspaces={"data": {"path": "../system/data"}})
+    assert await allowed(bench, *tries) == tries[:1]

@@ -1,10 +1,13 @@
 """What `run` steps and agents share: a guarded workspace, an environment, and promised files."""
 
 import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 from wf_defs.spec.config import Agent
+from wf_defs.spec.references import references, templates_of
 from wf_defs.spec.steps import Step
 from wf_defs.spec.templates import render, render_text
 from wf_defs.steps.base import Attempt, Scope, StepContext
@@ -14,7 +17,7 @@ from wf_resources.values import Json, encode, well_formed
 from wf_resources.workspace import landlock
 from wf_resources.workspace.files import keep_file
 from wf_resources.workspace.guard import Access, Claimant
-from wf_resources.workspace.paths import inside
+from wf_resources.workspace.paths import inside, real
 
 
 class Workplace:
@@ -40,9 +43,10 @@ class Workplace:
             "files": {name: render_text(path, scope) for name, path in self._step.files.items()},
         }
 
-    async def enter(self, task: Json) -> Access:
+    async def enter(self, task: Json, scope: Scope) -> Access:
         """Has the guard check this attempt. Raises AccessDenied."""
-        return await asyncio.to_thread(self._enter, task)
+        access = await asyncio.to_thread(self._enter, task)
+        return replace(access, handed=tuple(self._named_files(scope))) if self._sandboxed else access
 
     def environment(self, scope: Scope, *, public: bool) -> dict[str, str]:
         """`public`: without the secrets, and all of `.env`, that the step was not given."""
@@ -79,6 +83,14 @@ class Workplace:
         if self._sandboxed:
             self._check_kernel(task["workspace"])
         return access
+
+    def _named_files(self, scope: Scope) -> Iterator[Path]:
+        """The kept copies that the step's templates name as `run.files.NAME`."""
+        for template in templates_of(self._step):
+            for reference in references(template):
+                if reference[:2] == ("run", "files") and len(reference) > 2:
+                    kept = scope["run"]["files"].get(reference[2])
+                    yield from (real(Path(path)) for path in (kept if isinstance(kept, list) else [kept]) if path)
 
     def _check_kernel(self, workspace: str) -> None:
         version = landlock.version()

@@ -27,7 +27,7 @@ _STATUS = re.compile(r'\bstatus"?:? ?([45]\d\d)\b')
 
 
 class CodexSettings(VendorSettings):
-    key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    key_variables = ("CODEX_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
 
     command: Arguments = Field(default_factory=lambda: ["codex"], min_length=1)
@@ -51,7 +51,7 @@ class CodexProvider(AgentProvider[CodexSettings]):
                 "model_provider": "wf",
                 "model_providers.wf.name": self.name,
                 "model_providers.wf.base_url": variables["OPENAI_BASE_URL"],
-                "model_providers.wf.env_key": next(filter(variables.get, self.settings.key_variables), None),
+                "model_providers.wf.env_key": "CODEX_API_KEY" if "CODEX_API_KEY" in variables else None,
             }
         for name, value in overrides.items():
             argv += ["-c", f"{name}={_toml(value)}"] if value else []

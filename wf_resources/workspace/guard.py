@@ -40,6 +40,10 @@ class Access:
     """Closed, whatever is granted."""
     untrusted: tuple[Path, ...]
     """Where any agent may have written, so that a link or a script there earns no further access."""
+    shared: tuple[Path, ...]
+    """All shared workspaces. One that lies in a system folder still needs a grant."""
+    handed: tuple[Path, ...] = ()
+    """Files that earlier steps promised and that this one names."""
 
 
 class Guard:
@@ -62,9 +66,15 @@ class Guard:
             raise self.deny(claimant, workspace, f"it was not granted: {advice}. This step can use: {usable}")
         elif not (folder := granted[workspace]).is_dir():
             raise self.deny(claimant, workspace, f"{folder} is not a folder")
-        untrusted = (real(self._project / FOLDER), *self._writable_roots())
         return Access(
-            folder, tuple(granted.values()), tuple(write), sandboxed, real(self._project), self._private(), untrusted
+            folder=folder,
+            read=tuple(granted.values()),
+            write=tuple(write),
+            sandboxed=sandboxed,
+            project=real(self._project),
+            private=self._private(),
+            untrusted=(real(self._project / FOLDER), *self._writable_roots()),
+            shared=tuple(real(self._written(name)) for name in self._workspaces),
         )
 
     def deny(self, claimant: Claimant, target: str, reason: str) -> AccessDenied:

@@ -42,9 +42,12 @@ def main(channel: int) -> None:
     os.close(0)
     status = watch(child, parent, channel, signals)
     end_descendants(child)
-    with contextlib.suppress(OSError):
+    try:
         os.write(channel, b"exit %d\n" % status)
-    if scratch and os.getppid() != parent:
+        is_orphan = os.getppid() != parent
+    except OSError:
+        is_orphan = True
+    if scratch and is_orphan:
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)

@@ -27,7 +27,7 @@ class Programs:
 
     def on_path(self, system: Sequence[Path]) -> Iterator[Rule]:
         """The tools on PATH. A shell that finds one which it may not run does not look for another."""
-        for folder in dict.fromkeys(map(real, filter(self._is_trusted, self._folders))):
+        for folder in dict.fromkeys(map(real, filter(self.is_trusted, self._folders))):
             if is_under(folder, system) or self._is_personal(folder):
                 continue
             yield folder, READ
@@ -46,7 +46,7 @@ class Programs:
 
     def script(self, path: Path) -> Iterator[Rule]:
         """A file, with the modules beside it."""
-        if not self._is_trusted(path):
+        if not self.is_trusted(path):
             return
         yield from self._file(path)
         path = real(path)
@@ -76,9 +76,9 @@ class Programs:
         yield from ((real(prefix / part), READ) for part in parts)
 
     def _is_program(self, path: Path) -> bool:
-        return os.access(path, os.X_OK) and path.is_file() and self._is_trusted(path)
+        return os.access(path, os.X_OK) and path.is_file() and self.is_trusted(path)
 
-    def _is_trusted(self, path: Path) -> bool:
+    def is_trusted(self, path: Path) -> bool:
         places = [*links_on_the_way(path), real(path)] if path.is_absolute() else []
         return bool(places) and not any(is_under(place, self._untrusted) for place in places)
 

@@ -80,8 +80,9 @@ async def sandbox_for(access: Access, needs: Needs, environment: Mapping[str, st
 
 def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch: Path) -> Sandbox:
     personal = [access.project, real(Path.home()), scratch.parent]
-    closed = [*access.private, *personal, *map(Path, _ROOTS_OWN if os.geteuid() == 0 else ())]
     system = [real(Path(path)) for path in _SYSTEM]
+    closed = [*access.private, *personal, *map(Path, _ROOTS_OWN if os.geteuid() == 0 else ())]
+    closed += [path for path in access.shared if path not in system]
     programs = Programs(environment.get("PATH", os.defpath), personal, access.untrusted)
     implied: list[Rule] = [
         *((path, READ) for path in system),
@@ -91,11 +92,12 @@ def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch
         *programs.program(needs.program),
         *(rule for script in needs.scripts for rule in programs.script(script)),
     ]
-    granted = [*access.read, *map(real, needs.read)]
+    granted = [*access.read, *(real(path) for path in needs.read if programs.is_trusted(path))]
     rules = [
         *((part, rights) for path, rights in set(implied) for part in _without(path, closed, access.private)),
         *((part, READ) for path in granted for part in _without(path, access.private, access.private)),
         *((path, LIST) for path in access.read),
+        *((path, READ) for path in access.handed),
         *((path, WRITE) for path in (*access.write, scratch, *map(Path, _DEVICES))),
     ]
     sandbox = Sandbox(scratch, [(str(path), rights) for path, rights in rules])
