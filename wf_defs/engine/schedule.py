@@ -1,6 +1,6 @@
 """Decides which nodes run, and when. It runs nothing itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from wf_defs.engine.plan import Block, Frame, Node, Plan
@@ -11,8 +11,8 @@ Verdict = Literal["run", "skipped", "not_run", "unused"]
 
 
 class Schedule:
-    def __init__(self, plan: Plan, *, continue_on_error: bool = False) -> None:
-        self._continue_on_error = continue_on_error
+    def __init__(self, plan: Plan, goes_on_after: Callable[[Node], bool]) -> None:
+        self._goes_on = goes_on_after
         self._pending = dict.fromkeys(plan.nodes.values())
         self._statuses: dict[Node, StepStatus] = {}
         self._halted: set[Block | None] = set()
@@ -35,16 +35,12 @@ class Schedule:
     def cancel(self) -> None:
         self._canceled = True
 
-    def forgives(self, node: Node) -> bool:
-        """Whether the run can succeed although this node failed."""
-        return self._goes_on(node) or any(self._goes_on(block.end) for block in node.enclosing())
-
     def settle(self, node: Node, status: StepStatus, *, another_round: bool = False) -> None:
         self._statuses[node] = status
         if node.block and status == "succeeded" and (node.role == "start" or another_round):
             done = node.frame.round if node.role == "until" and node.frame.round else 0
             self._rounds_begun.update(node.block.frames[done : done + 1])
-        if status == "failed" and (node.role == "until" or not self._goes_on(node)):
+        if status == "failed" and not self._goes_on(node):
             for block in node.enclosing():
                 self._halted.add(block)
                 if self._goes_on(block.end):
@@ -99,6 +95,3 @@ class Schedule:
             if block.end.step.always:
                 return False
         return self.failed
-
-    def _goes_on(self, node: Node) -> bool:
-        return self._continue_on_error or node.step.continue_on_error

@@ -41,12 +41,12 @@ class Attempts:
         with self._database.reading() as connection:
             return connection.scalar(sa.select(sa.func.max(attempts.c.id))) or 0
 
-    def reused_in(self, run_id: str) -> list[tuple[int, int, str, int | None]]:
-        """`(id, source, step, item)` for each reuse in the run."""
-        columns = attempts.c.id, attempts.c.source, attempts.c.step, attempts.c.item
+    def reused_in(self, run_id: str) -> list[tuple[int, str, int | None]]:
+        """`(source, step, item)` for each reuse in the run."""
+        columns = attempts.c.source, attempts.c.step, attempts.c.item
         query = sa.select(*columns).where(attempts.c.run_id == run_id, attempts.c.source.is_not(None))
         with self._database.reading() as connection:
-            return [(row.id, row.source, row.step, row.item) for row in connection.execute(query)]
+            return [(row.source, row.step, row.item) for row in connection.execute(query)]
 
     def counts(self, run_id: str, step: str) -> dict[int | None, int]:
         """How many attempts each item of the step has had."""
@@ -104,7 +104,7 @@ def _whole(row: sa.Row[Any]) -> dict[str, Json]:
         "prompt": detail.get("prompt"),
         "context": detail.get("context") or {},
         "reply": answer.get("reply"),
-        "output": answer.get("output"),
+        "output": answer.get("output", answer.get("reply")),
         "output_in_artifact": answer.get("output_in_artifact", False),
         "error": answer.get("error"),
         "failure": row.failure,

@@ -84,7 +84,11 @@ class StepRecord:
     fingerprint: str | None = None
     """Names the work that made `artifact`."""
     artifact: ArtifactRef | None = None
+    made_in: int = 0
+    """The leg that made `artifact`."""
     files: dict[str, Json] = field(default_factory=dict)
+    snapshots: dict[str, tuple[int, ArtifactRef]] = field(default_factory=dict)
+    """The stores that its templates read, as they were then, and in which leg."""
     afresh_after: int | None = None
     """Set by `--from`: answers up to this attempt id do not count."""
     simulated: bool = False
@@ -116,7 +120,7 @@ class AttemptRecord(NamedTuple):
     output_tokens: int = 0
     cost_usd: float | None = None
     answer: str | None = None
-    """JSON: `{reply, output, error, files}`."""
+    """JSON: `{reply, output, error, files}`. An output that is the reply itself is left out."""
     detail: str | None = None
     """JSON: `{prompt, context, invocation}`."""
 

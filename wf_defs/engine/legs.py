@@ -1,0 +1,102 @@
+"""Opens a leg of a run: its first, a resume or an approval."""
+
+import time
+from dataclasses import asdict, replace
+from difflib import get_close_matches
+
+from wf_defs.engine.options import Options, Resume
+from wf_defs.engine.plan import Plan
+from wf_defs.engine.run import Run
+from wf_resources.errors import UsageError
+from wf_resources.journal import Journal
+from wf_resources.journal.records import RunRecord, StepRecord
+
+
+def first_leg(plan: Plan, options: Options, run_id: str) -> RunRecord:
+    # Leaving out what merely repeats a default lets a resume follow a default that was corrected.
+    declared = plan.pipeline.inputs
+    given = {
+        name: value
+        for name, value in options.inputs.items()
+        if name not in declared or declared[name].required or value != declared[name].default
+    }
+    record = RunRecord(run_id, plan.pipeline.name, time.time(), preview=options.preview)
+    record.options = asdict(replace(options, inputs=given))
+    return _begin(record, plan, run_id)
+
+
+def next_leg(plan: Plan, record: RunRecord, dagster_run_id: str) -> RunRecord:
+    # A person's delay is free, but the time before it is not. After a stop, the clock starts again.
+    if record.status != "waiting":
+        record.timeout_used_s = 0
+    inputs = {name: value for name, value in record.options["inputs"].items() if name in plan.pipeline.inputs}
+    record.options = {**record.options, "inputs": inputs}
+    record.error, record.output, record.variables, record.warnings = None, None, {}, []
+    return _begin(record, plan, dagster_run_id)
+
+
+def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume) -> None:
+    """Raises UsageError unless the run can go on as asked."""
+    run = f"Run {record.id[:8]}"
+    if record.pipeline != plan.pipeline.name:
+        raise UsageError(f'{run} is a run of "{record.pipeline}", not of "{plan.pipeline.name}".')
+    if record.preview:
+        raise UsageError(f"{run} was a preview, so there is nothing to resume. Use `wf run {record.pipeline}`.")
+    if record.status == "running":
+        raise UsageError(f"{run} is running in another process. Wait for it to end, or stop it.")
+    if resume.leg not in (None, record.leg):
+        raise UsageError(f"{run} has gone on since this was asked for. `wf show {record.id[:8]}` says where it stands.")
+    if resume.from_step is not None and resume.from_step not in plan.steps:
+        near = get_close_matches(resume.from_step, plan.steps, 1)
+        hint = f'Did you mean "{near[0]}"? ' if near else ""
+        raise UsageError(f'There is no step "{resume.from_step}". {hint}The steps are: {", ".join(plan.steps)}.')
+    if resume.approve is not None:
+        _gate(list(journal.steps(record.id).values()), record, resume.step)
+    elif record.status == "succeeded" and resume.from_step is None:
+        raise UsageError(f"{run} succeeded, so there is nothing to resume. `--from STEP` does a part of it afresh.")
+
+
+def apply_resume(run: Run, before: RunRecord, resume: Resume) -> None:
+    """Notes the answer, or forgets the steps that are to be done afresh. `before` is the run as it was found."""
+    ledger = run.ledger
+    changed = [record for record in ledger.records.values() if record.answer and not record.answer["approved"]]
+    for record in changed:
+        # A rejection fails one leg. The next asks again.
+        record.answer = None
+    if resume.approve is not None:
+        gate = _gate(list(ledger.records.values()), before, resume.step)
+        gate.answer = {"approved": resume.approve, "note": run.services.secrets.mask_text(resume.note)}
+        changed.append(gate)
+    if resume.from_step is not None:
+        newest = run.storage.journal.attempts.last_id()
+        for node in run.plan.downstream([n for n in run.plan.nodes.values() if n.step_name == resume.from_step]):
+            ledger.records[node.key] = StepRecord(node.key, node.name, position=node.position, afresh_after=newest)
+            changed.append(ledger.records[node.key])
+    ledger.save(*changed)
+
+
+def _gate(records: list[StepRecord], run: RunRecord, step: str | None) -> StepRecord:
+    waiting = [record for record in records if record.leg == run.leg and record.status == "waiting" and record.asked]
+    names = ", ".join(str(record.name) for record in waiting)
+    if not waiting:
+        raise UsageError(f"Run {run.id[:8]} is not waiting for an answer: its status is {run.status}.")
+    chosen = [record for record in waiting if step in (None, record.name, record.key)]
+    if len(chosen) != 1:
+        raise UsageError(f"Run {run.id[:8]} is waiting at: {names}. Name one of these with `--step`.")
+    return chosen[0]
+
+
+def _begin(record: RunRecord, plan: Plan, dagster_run_id: str) -> RunRecord:
+    record.status, record.leg, record.leg_started = "running", record.leg + 1, time.time()
+    record.dagster_run_id = dagster_run_id
+    record.store, record.operation = plan.pipeline.store, plan.pipeline.operation
+    record.outline = {
+        name: {
+            "name": step.name or name,
+            "description": step.description,
+            "contact": step.contact,
+            "metadata": step.metadata,
+        }
+        for name, step in plan.steps.items()
+    }
+    return record

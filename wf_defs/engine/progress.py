@@ -1,0 +1,67 @@
+"""What a running step tells the outside: its counts, its warnings and why it waits."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from wf_resources.journal.records import Usage
+
+_MOST_WARNINGS = 50
+
+
+@dataclass
+class Progress:
+    """Written by the step, and read from other threads."""
+
+    mask: Callable[[str], str]
+    total: int | None = None
+    """None unless the step has `for_each`."""
+    done: int = 0
+    failed: int = 0
+    usage: Usage = field(default_factory=Usage)
+    warnings: list[str] = field(default_factory=list)
+    unlogged: deque[str] = field(default_factory=deque)
+    started: float = field(default_factory=time.monotonic)
+    replayed: bool = False
+    _held_by: str = ""
+    _held_until: float = 0.0
+
+    @property
+    def hold_up(self) -> str | None:
+        return self._held_by if time.monotonic() < self._held_until else None
+
+    def waiting(self, reason: str, seconds: float) -> None:
+        self._held_by = self.mask(reason) + (f"; waiting {seconds:.0f} s" if seconds >= 1 else "")
+        self._held_until = time.monotonic() + max(seconds, 1)
+
+    def warn(self, message: str) -> None:
+        message = self.mask(message)
+        if len(self.warnings) == _MOST_WARNINGS:
+            message = "There were more warnings than these."
+        if len(self.warnings) <= _MOST_WARNINGS and message not in self.warnings:
+            self.warnings.append(message)
+            self.unlogged.append(message)
+
+    def describe(self) -> str:
+        parts = []
+        if self.total is not None and not self.replayed:
+            parts.append(f"{self.done:,}/{self.total:,} items")
+            if sent := self.done - self.usage.reused:
+                rate = sent / max(time.monotonic() - self.started, 0.001)
+                parts.append(f"{rate:,.1f}/s" if rate < 100 else f"{rate:,.0f}/s")
+        if self.failed:
+            parts.append(f"{self.failed:,} failed")
+        if self.usage.reused:
+            parts.append(f"{self.usage.reused:,} reused")
+        if self.usage.tokens:
+            parts.append(f"{self.usage.tokens:,} tokens")
+        if self.usage.cost_usd:
+            parts.append(dollars(self.usage.cost_usd))
+        return ", ".join(["done earlier"] if self.replayed else parts)
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.0001:
+        return "under $0.0001"
+    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"

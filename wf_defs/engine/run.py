@@ -1,0 +1,92 @@
+"""A run, as one process holds it while steps work."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+from wf_defs.engine.budget import Budgets
+from wf_defs.engine.ledger import Ledger
+from wf_defs.engine.options import Options
+from wf_defs.engine.plan import Node, Plan
+from wf_defs.engine.progress import Progress
+from wf_defs.engine.recorder import Recorder
+from wf_defs.engine.reuse import Claims
+from wf_defs.engine.storage import Storage
+from wf_defs.spec.inputs import resolve_inputs
+from wf_defs.spec.steps import CallStep
+from wf_defs.steps.base import Services
+from wf_resources.journal.records import RunRecord
+from wf_resources.loop import Loop
+
+_CLOSING_S = 0.5
+
+
+class Run:
+    """All its state is in the journal, so any machine can make one from the run's record and do a step of it."""
+
+    def __init__(self, plan: Plan, services: Services, storage: Storage, record: RunRecord) -> None:
+        self.plan, self.services, self.storage, self.record = plan, services, storage, record
+        self.id = record.id
+        self.options = Options(**record.options)
+        self.inputs = services.secrets.mask(resolve_inputs(plan.pipeline, self.options.inputs))
+        self.ledger = Ledger(storage, record)
+        self.budgets = Budgets(plan, storage.journal, record.id)
+        self.recorder = Recorder(storage.journal)
+        self.claims = Claims(storage.journal, record.id)
+        self.progress: dict[str, Progress] = {}
+        self.canceled = threading.Event()
+        self.loop = Loop("wf-run")
+
+    @property
+    def deadline(self) -> float | None:
+        timeout = self.plan.pipeline.timeout
+        return timeout and self.record.leg_started + timeout - self.record.timeout_used_s
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
+
+    @property
+    def failed(self) -> bool:
+        """Whether the run can no longer succeed."""
+        nodes = self.plan.nodes.values()
+        return self.out_of_time or any(self.ledger.status(n) == "failed" and not self.forgives(n) for n in nodes)
+
+    def goes_on_after(self, node: Node) -> bool:
+        """Whether the steps beside this node still start if it fails."""
+        return node.role != "until" and (self.options.continue_on_error or node.step.continue_on_error)
+
+    def forgives(self, node: Node) -> bool:
+        """Whether the run can succeed although this node fails."""
+        return self.goes_on_after(node) or any(self.goes_on_after(block.end) for block in node.enclosing())
+
+    def time_limit(self, node: Node) -> tuple[float, str] | None:
+        """When the node must stop, and whose timeout that is."""
+        # A step that tidies up after a timeout gets that much time again.
+        tidies = [other for other in (node, *(block.start for block in node.enclosing())) if other.step.always]
+        began = min((self.ledger.record(other).started or 0 for other in tidies), default=0)
+        limits = [
+            (began + timeout if began >= deadline else deadline, f"{whose} timed out after {timeout:g} s.")
+            for deadline, timeout, whose in self._timeouts(node)
+        ]
+        return min(limits, default=None)
+
+    def close(self) -> None:
+        async def close_providers() -> None:
+            closings = (provider.close() for provider in self.services.providers.values())
+            await asyncio.gather(*closings, return_exceptions=True)
+
+        with contextlib.suppress(TimeoutError):
+            self.loop.submit(close_providers()).result(_CLOSING_S if self.canceled.is_set() else 10)
+        self.loop.close()
+
+    def _timeouts(self, node: Node) -> Iterator[tuple[float, float, str]]:
+        if self.deadline and self.plan.pipeline.timeout:
+            yield self.deadline, self.plan.pipeline.timeout, "The run"
+        for block in node.enclosing():
+            step, started = block.start.step, self.ledger.record(block.start).started or 0
+            called = block.frames[0].pipeline.timeout if isinstance(step, CallStep) else None
+            for timeout in filter(None, (step.timeout, called)):
+                yield started + timeout, timeout, f'Step "{block.end.name}"'

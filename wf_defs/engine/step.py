@@ -1,0 +1,253 @@
+"""Does one node, from its `if` to its artifact. This is the body of every op."""
+
+import logging
+import time
+from collections.abc import Coroutine
+from concurrent.futures import wait
+from typing import Any
+
+from wf_defs.engine.attempts import StepObserver
+from wf_defs.engine.control import ControlRunner, steers
+from wf_defs.engine.items import Items
+from wf_defs.engine.plan import Node
+from wf_defs.engine.progress import Progress
+from wf_defs.engine.run import Run
+from wf_defs.engine.scope import Names
+from wf_defs.spec.links import paths_are_trusted
+from wf_defs.spec.placeholder import Placeholder
+from wf_defs.spec.shapes import Shape
+from wf_defs.spec.steps import PromptStep, ReadStep, Step
+from wf_defs.spec.templates import evaluate
+from wf_defs.steps import RUNNERS
+from wf_defs.steps.base import StepContext, StepRunner
+from wf_resources.artifacts import Artifact
+from wf_resources.errors import StepError, StorageError, WfError
+from wf_resources.state import FOLDER
+from wf_resources.values import Json, digest_large
+
+_LOG_EVERY_S = 10
+_FAILURES_NAMED = 5
+_PARTIAL = "so the estimate is partial"
+
+
+class StepWork:
+    def __init__(self, run: Run, node: Node, log: logging.Logger) -> None:
+        self._run, self._node, self._log = run, node, log
+        self.record = run.ledger.record(node)
+        self.progress = run.progress[node.key] = Progress(run.services.secrets.mask_text)
+        self._names = Names(run, node.frame, node)
+        self._step = self._effective_step()
+        self._shape = Shape(self._step.json_schema) if self._step.json_schema else None
+        self._fingerprint: str | None = None
+
+    def perform(self) -> Artifact | None:
+        """The output, yet to be stored unless an earlier leg made it. None: the step failed, and its record says why."""
+        try:
+            return self._produce()
+        except WfError as error:
+            if self._is_unknowable(error):
+                self.progress.warn(f"It cannot be worked out from simulated values, {_PARTIAL}: {error}")
+                self._names.simulated = True
+                return self._artifact(Placeholder())
+            self._close(self._run.services.secrets.mask_text(str(error)))
+            return None
+        finally:
+            self._log_warnings()
+
+    def commit(self, artifact: Artifact) -> None:
+        """Marks the step as done. Its artifact must be stored by now."""
+        if not self.progress.replayed:
+            self._run.ledger.remember(artifact)
+            self.record.artifact, self.record.fingerprint = artifact.ref, self._fingerprint
+            self.record.made_in = self._run.record.leg
+        self._close(None)
+
+    def prepared_items(self) -> tuple[StepRunner[Any], Items]:
+        runner = self._runner()
+        items = Items(self._run, self._node, runner, self._names)
+        items.prepare()
+        return runner, items
+
+    def wait_for(self, work: Coroutine[Any, Any, None]) -> None:
+        """Hands work to the run's loop, and keeps the log up to date until it is done."""
+        future = self._run.loop.submit(work)
+        logged_at, hold_up = time.monotonic(), None
+        while wait([future], timeout=0.5).not_done:
+            self._log_warnings()
+            newly_held = self.progress.hold_up and not hold_up
+            hold_up = self.progress.hold_up
+            if newly_held or time.monotonic() - logged_at >= _LOG_EVERY_S:
+                logged_at = time.monotonic()
+                self._log.info("%s", "; ".join(filter(None, [self.progress.describe(), hold_up])) or "Still working.")
+        future.result()
+
+    def _produce(self) -> Artifact:
+        step, record = self._step, self.record
+        if step.condition is not None:
+            # A false `if` never gets here, but one that cannot be judged does, to fail its step.
+            evaluate(step.condition, self._names.scope)
+        runner, items = self.prepared_items()
+        record.context = self._run.services.secrets.mask(self._names.as_read())
+        merged_over = items.values if step.merge else None
+        made_by = [items.questions, step.json_schema, step.expect, step.merge, step.save_to, {"items": merged_over}]
+        self._fingerprint = digest_large(dict(enumerate(made_by)))
+        if earlier := self._earlier_artifact(runner, items):
+            return earlier
+        self._raise_if_intolerable(items, nothing_started=True)
+        remaining = items.recall()
+        if items.values is not None or runner.shares_answers or step.kind == "run":
+            # If the process dies in a long step, its attempts can still be read with their context.
+            self._run.ledger.save(record)
+        self.wait_for(items.do_remaining(remaining))
+        self._raise_if_intolerable(items)
+        output = self._assemble(items)
+        if self._run.options.preview:
+            self._note_simulation(runner, items, remaining)
+        elif step.save_to:
+            self._save_to_store(runner.context, step.save_to, items, output)
+        return self._artifact(output)
+
+    def _earlier_artifact(self, runner: StepRunner[Any], items: Items) -> Artifact | None:
+        ref = self.record.artifact
+        if not ref or not self._run.storage.artifacts.exists(ref):
+            return None
+        if self.record.fingerprint != self._fingerprint and (
+            items.values is not None or items.failures or not runner.is_gone(runner.prepare(self._names.scope))
+        ):
+            return None
+        self.progress.replayed = True
+        self.progress.warnings = list(self.record.warnings)
+        return Artifact(ref["id"], self._run.id, self._node.key, ref["schema"], None, ref["size"])
+
+    def _raise_if_intolerable(self, items: Items, *, nothing_started: bool = False) -> None:
+        if not items.failures:
+            return
+        if items.values is None:
+            raise StepError(items.failures[0])
+        tolerate = self._step.tolerate
+        tolerated = tolerate if isinstance(tolerate, int) else items.count * float(tolerate.strip(" %")) / 100
+        by_error: dict[str, list[int]] = {}
+        for index, error in sorted(items.failures.items()):
+            by_error.setdefault(error, []).append(index)
+        lines = [f"  {_name_items(indices)}: {error}" for error, indices in list(by_error.items())[:_FAILURES_NAMED]]
+        lines += ["  and others; `wf show RUN STEP` lists them."] * (len(by_error) > _FAILURES_NAMED)
+        what = "cannot be prepared, so none was started" if nothing_started else "failed"
+        summary = f"{len(items.failures):,} of {items.count:,} items {what}"
+        if len(items.failures) > tolerated:
+            raise StepError("\n".join([f"{summary}:", *lines]))
+        if not nothing_started:
+            self.progress.warn("\n".join([f"{summary}, which `tolerate` allows:", *lines]))
+
+    def _assemble(self, items: Items) -> Json:
+        if items.values is None:
+            self.record.files = items.files.get(0, {})
+            return items.outputs[0]
+        indices = range(items.count)
+        self.record.files = {name: [items.files.get(i, {}).get(name) for i in indices] for name in self._step.files}
+        merge = self._step.merge
+        if not merge:
+            return [items.outputs.get(index) for index in indices]
+        rows = []
+        for index, item in enumerate(items.values):
+            row, output = item if isinstance(item, dict) else {"item": item}, items.outputs.get(index)
+            if index in items.failures:
+                rows.append({**row, "_error": items.failures[index]})
+            elif isinstance(merge, str):
+                rows.append({**row, merge: output})
+            else:
+                rows.append({**row, **output} if isinstance(output, dict) else row)
+        return self._run.services.secrets.mask(rows) if isinstance(self._step.for_each, list) else rows
+
+    def _save_to_store(self, context: StepContext, store: str, items: Items, output: Json) -> None:
+        from wf_defs.steps.store import save
+
+        if items.values is not None:
+            results = [result for index, result in enumerate(output) if index not in items.failures]
+            output = [record for result in results for record in (result if isinstance(result, list) else [result])]
+        token = digest_large({"by": [self._run.id, self._node.key, self.record.afresh_after], "data": output})
+        self.wait_for(save(context, store, output, token))
+
+    def _note_simulation(self, runner: StepRunner[Any], items: Items, remaining: list[int]) -> None:
+        if remaining and not runner.runs_in_preview:
+            self._names.simulated = True
+            self.record.files = dict.fromkeys(self._step.files, Placeholder())
+            if isinstance(items.outputs.get(remaining[0]), Placeholder):
+                self.progress.warn(f"Its output has no shape, so later steps get a placeholder, and {_PARTIAL[3:]}.")
+
+    def _is_unknowable(self, error: WfError) -> bool:
+        """Whether a preview fails only because something was simulated, such as the step that makes a file."""
+        if not self._run.options.preview or isinstance(error, StorageError) or self._run.canceled.is_set():
+            return False
+        earlier = [self._run.plan.nodes[key] for key, other in list(self._run.ledger.records.items()) if other.simulated]
+        may_be_made = isinstance(self._step, ReadStep) and any(node.step.kind != "prompt" for node in earlier)
+        return self._names.simulated or may_be_made
+
+    def _artifact(self, content: Json) -> Artifact:
+        name = self._shape and self._shape.name or f"{self._node.frame.pipeline.name}.{self._node.step.id}"
+        version = self._shape and self._shape.version or "1"
+        return self._run.ledger.artifact(self._node.key, content, {"name": str(name), "version": str(version)})
+
+    def _close(self, error: str | None) -> None:
+        record = self.record
+        record.status, record.error = "failed" if error else "succeeded", error
+        record.warnings, record.simulated = self.progress.warnings, self._names.simulated
+        record.duration_s = time.time() - (record.started or 0)
+
+    def _log_warnings(self) -> None:
+        while self.progress.unlogged:
+            self._log.warning("%s", self.progress.unlogged.popleft())
+
+    def _effective_step(self) -> Step:
+        step, role = self._node.step, self._node.role
+        if role == "step":
+            shared = self._node.frame.pipeline.env
+            return step.model_copy(update={"env": {**shared, **step.env}}) if shared else step
+        # A block's `if` belongs to its start, and all that concerns its output to its end.
+        unset: dict[str, Json] = {"retries": 0}
+        if role != "start":
+            unset.update(condition=None, input_schema=None)
+        if role != "end":
+            unset.update(json_schema=None, expect=[], save_to=None)
+        return step.model_copy(update=unset)
+
+    def _runner(self) -> StepRunner[Any]:
+        run, node, step = self._run, self._node, self._step
+        services = run.services
+        context = StepContext(
+            services=services,
+            observer=StepObserver(run, node, self.progress),
+            run_id=run.id,
+            pipeline=node.frame.pipeline.name,
+            key=node.key,
+            shape=self._shape,
+            preview=run.options.preview,
+            trial=run.options.limit is not None,
+            files=services.project / FOLDER / "runs" / run.id / "files" / node.key,
+            paths_are_trusted=_paths_are_trusted(node, step),
+        )
+        if steers(node):
+            return ControlRunner(step, context, run, node, self._names)
+        if isinstance(step, PromptStep) and services.providers[services.config.agent(step.agent).provider].is_agent:
+            from wf_defs.steps.agent import AgentRunner
+
+            return AgentRunner(step, context)
+        return RUNNERS[step.kind](step, context)
+
+
+def _paths_are_trusted(node: Node, step: Step) -> bool:
+    if steers(node) or isinstance(step, PromptStep):
+        return False
+    template = getattr(step, step.kind, None)
+    if not paths_are_trusted(step, template):
+        return False
+    # A called pipeline's inputs are only as trustworthy as what its callers made them from.
+    callers = [block.start.step for block in node.enclosing() if block.start.step.kind == "call"]
+    uses_inputs = any(word in str(template) for word in ("inputs", "env"))
+    return not uses_inputs or all(paths_are_trusted(caller, getattr(caller, "arguments")) for caller in callers)  # noqa: B009
+
+
+def _name_items(indices: list[int]) -> str:
+    if len(indices) == 1:
+        return f"item {indices[0]}"
+    more = f" and {len(indices) - _FAILURES_NAMED:,} more" if len(indices) > _FAILURES_NAMED else ""
+    return f"items {', '.join(map(str, indices[:_FAILURES_NAMED]))}{more}"
