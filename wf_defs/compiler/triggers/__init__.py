@@ -1,0 +1,26 @@
+"""A pipeline's `triggers`, as Dagster schedules and sensors."""
+
+from collections.abc import Mapping
+
+from dagster import JobDefinition, ScheduleDefinition, SensorDefinition
+
+from wf_defs.compiler.triggers.after import after_sensor
+from wf_defs.compiler.triggers.cron import cron_schedule
+from wf_defs.compiler.triggers.files import files_sensor
+from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger
+from wf_defs.spec.project import Project
+
+
+def trigger_definitions(
+    project: Project, jobs: Mapping[str, JobDefinition]
+) -> tuple[list[ScheduleDefinition], list[SensorDefinition]]:
+    """`jobs` maps the name of each sound pipeline to its job."""
+    schedules, sensors = [], []
+    for name, job in jobs.items():
+        triggers = project.pipeline(name).triggers
+        schedules += [cron_schedule(each, job) for each in triggers if isinstance(each, CronTrigger)]
+        sensors += [after_sensor(each, job) for each in triggers if isinstance(each, AfterTrigger)]
+        if watched := [each for each in triggers if isinstance(each, FilesTrigger)]:
+            sensors.append(files_sensor(watched, job, project.root))
+    # A trigger that is written twice has one name, and counts once.
+    return list({each.name: each for each in schedules}.values()), list({each.name: each for each in sensors}.values())

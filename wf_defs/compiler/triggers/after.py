@@ -1,0 +1,84 @@
+"""`after`: a sensor on the ends of another pipeline's runs.
+
+Dagster's run status sensor starts one run a tick, so it would fall ever further behind a busy file trigger. It also
+passes over runs with no code location, such as those of `dagster job execute`.
+"""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from dagster import (
+    DagsterEventType,
+    DagsterInstance,
+    DagsterRun,
+    DefaultSensorStatus,
+    EventLogRecord,
+    JobDefinition,
+    RunRequest,
+    RunsFilter,
+    RunStatusChangeRecordsFilter,
+    SensorDefinition,
+    SensorEvaluationContext,
+    SensorResult,
+)
+
+from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, trigger_name
+from wf_defs.spec.pipeline import AfterTrigger, job_name
+
+_ENDS_A_TICK = 100
+
+
+def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
+    followed = job_name(trigger.after)
+    name = trigger_name(job, f"after_{followed}", trigger)
+    loaded = time.time()
+
+    def tick(context: SensorEvaluationContext) -> SensorResult:
+        cursor = read_cursor(context)
+        event, since = cursor.get("event"), cursor.get("time", loaded)
+        ends = _ends_after(context.instance, trigger, event, since)
+        runs = []
+        if ends:
+            event, since = ends[-1].storage_id, ends[-1].timestamp
+            ended = RunsFilter(job_name=followed, run_ids=[end.run_id for end in ends])
+            runs = [run for run in context.instance.get_runs(ended, ascending=True) if _counts(run, context)]
+        requests = [
+            RunRequest(
+                run_key=run.run_id,
+                run_config={"inputs": trigger.inputs},
+                tags={TRIGGER_TAG: name, "wf/after": run.tags.get("wf/run", run.run_id)},
+            )
+            for run in runs
+        ]
+        idle = None if requests else f"No further run of {trigger.after} has {trigger.status}."
+        return SensorResult(requests, skip_reason=idle, cursor=cursor_of(event=event, time=since))
+
+    return SensorDefinition(
+        name=name,
+        description=f"Starts {job.name} when a whole run of {trigger.after} has {trigger.status}.",
+        job=job,
+        evaluation_fn=tick,
+        minimum_interval_seconds=POLL_S,
+        default_status=DefaultSensorStatus.RUNNING,
+    )
+
+
+def _ends_after(
+    instance: DagsterInstance, trigger: AfterTrigger, event: int | None, since: float
+) -> Sequence[EventLogRecord]:
+    """Event ids give the exact order. SQLite hands them out again once runs are deleted; then the time must do."""
+    succeeded = trigger.status == "succeeded"
+    ends = partial(
+        RunStatusChangeRecordsFilter, DagsterEventType.RUN_SUCCESS if succeeded else DagsterEventType.RUN_FAILURE
+    )
+    last = instance.fetch_run_status_changes(ends(storage_ids=[event]), limit=1).records if event else []
+    later = ends(after_storage_id=event) if last and last[0].timestamp == since else ends(after_timestamp=since)
+    return instance.fetch_run_status_changes(later, limit=_ENDS_A_TICK, ascending=True).records
+
+
+def _counts(run: DagsterRun, context: SensorEvaluationContext) -> bool:
+    """A job of the same name in another code location is another job."""
+    origin, own = run.remote_job_origin, context.code_location_origin
+    is_ours = origin is None or origin.location_name in ("wf", own and own.location_name)
+    return is_ours and run.tags.get("wf/partial") != "true" and run.tags.get("wf/status") not in ("canceled", "waiting")

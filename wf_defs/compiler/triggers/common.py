@@ -1,0 +1,41 @@
+"""What the kinds of trigger share: names, tags, cursors, and which runs still go on."""
+
+import json
+
+from dagster import DagsterInstance, DagsterRun, DagsterRunStatus, JobDefinition, RunsFilter, SensorEvaluationContext
+
+from wf_defs.spec.pipeline import Trigger
+from wf_resources.errors import StorageError
+from wf_resources.values import Json, digest
+
+TRIGGER_TAG = "wf/trigger"
+POLL_S = 5
+
+_CURSOR_VERSION = 1
+# Not NOT_STARTED: a run that could not be submitted stays so for ever.
+_GOING_ON = (DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatus.STARTED, DagsterRunStatus.CANCELING)
+
+
+def trigger_name(job: JobDefinition, kind: str, trigger: Trigger) -> str:
+    """Dagster keeps a trigger's state under its name, so that comes from what it says and not from its position."""
+    return f"{job.name}__{kind}_{digest(json.dumps(trigger.model_dump(exclude_defaults=True), sort_keys=True))[:6]}"
+
+
+def runs_going_on(instance: DagsterInstance, job: JobDefinition, tags: dict[str, str]) -> list[DagsterRun]:
+    return list(instance.get_runs(RunsFilter(job_name=job.name, statuses=_GOING_ON, tags=tags)))
+
+
+def read_cursor(context: SensorEvaluationContext) -> dict[str, Json]:
+    if not context.cursor:
+        return {}
+    cursor: dict[str, Json] = json.loads(context.cursor)
+    if cursor["version"] > _CURSOR_VERSION:
+        raise StorageError(
+            f"The sensor's cursor has format version {cursor['version']}, "
+            f"and this wf reads up to version {_CURSOR_VERSION}. Upgrade wf."
+        )
+    return cursor
+
+
+def cursor_of(**state: Json) -> str:
+    return json.dumps({"version": _CURSOR_VERSION, **state})

@@ -1,0 +1,44 @@
+"""`cron`: a schedule whose runs do not overlap."""
+
+from dagster import (
+    DagsterInstance,
+    DefaultScheduleStatus,
+    JobDefinition,
+    RunRequest,
+    RunsFilter,
+    ScheduleDefinition,
+    ScheduleEvaluationContext,
+    SkipReason,
+)
+
+from wf_defs.compiler.triggers.common import TRIGGER_TAG, runs_going_on, trigger_name
+from wf_defs.spec.pipeline import CronTrigger
+
+
+def cron_schedule(trigger: CronTrigger, job: JobDefinition) -> ScheduleDefinition:
+    name = trigger_name(job, "cron", trigger)
+
+    def tick(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
+        if _last_run_goes_on(context.instance, job, name):
+            return SkipReason("The run of an earlier tick is still going on.")
+        return RunRequest(run_config={"inputs": trigger.inputs}, tags={TRIGGER_TAG: name})
+
+    return ScheduleDefinition(
+        name=name,
+        description=f"Starts {job.name}, unless the last tick's run is still going on.",
+        job=job,
+        cron_schedule=" ".join(trigger.cron.split()),
+        execution_timezone=trigger.timezone,
+        execution_fn=tick,
+        default_status=DefaultScheduleStatus.RUNNING,
+    )
+
+
+def _last_run_goes_on(instance: DagsterInstance, job: JobDefinition, name: str) -> bool:
+    tags = {TRIGGER_TAG: name}
+    if runs_going_on(instance, job, tags):
+        return True
+    # A resume or an approval is another Dagster run, which has only wf's run id in common with the tick's.
+    last = instance.get_runs(RunsFilter(job_name=job.name, tags=tags), limit=1)
+    run_id = last[0].tags.get("wf/run") if last else None
+    return bool(run_id and runs_going_on(instance, job, {"wf/run": run_id}))
