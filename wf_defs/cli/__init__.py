@@ -33,7 +33,12 @@ def main() -> None:
     from wf_resources.errors import UsageError, WfError
 
     try:
-        wf(prog_name="wf")
+        sys.exit(wf(prog_name="wf", standalone_mode=False))
+    except click.Abort:
+        sys.exit(130)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
     except WfError as error:
         click.echo(str(error), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

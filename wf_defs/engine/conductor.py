@@ -1,4 +1,4 @@
-"""Leads one leg of a run from its first event to its last. The executor asks it what to run, and tells it how that went."""
+"""Leads one leg of a run. The executor asks it what to run, and tells it how that went."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -28,10 +28,11 @@ class Conductor:
         self.run, self._ledger, self._listener = run, run.ledger, listener
         self._schedule = Schedule(run.plan, run.goes_on_after)
         self._hooks = Hooks(run.services.project, [] if run.options.preview else run.services.config.hooks)
-        self._halted_by_time = self._timed_out = False
+        self._halted_by_time = self._timed_out = self._canceled = False
         self._announce("start", resumed=run.record.leg > 1)
 
     def cancel(self) -> None:
+        self._canceled = True
         self.run.canceled.set()
         self._schedule.cancel()
 
@@ -82,6 +83,18 @@ class Conductor:
         else:
             self._announce("step:start", nodes[-1], *records)
 
+    def borrow(self, node: Node, lender: StepRecord | None) -> None:
+        """Settles a node that is not to run, with its outcome in another run, or else as not run."""
+        if lender and lender.status == "succeeded" and lender.artifact:
+            record = self._ledger.reach(node, "succeeded")
+            content = self._ledger.content(lender.artifact)
+            record.artifact = self._ledger.store(self._ledger.artifact(node.key, content, lender.artifact["schema"]))
+            record.files, record.started = lender.files, time.time()
+        else:
+            record = self._ledger.reach(node, "skipped" if lender else "not_run")
+        self._record(record)
+        self._tell_schedule(node)
+
     def settle(self, node: Node, action: Action, crash: str | None = None) -> None:
         """`crash` is what went wrong around the step's work, if its record cannot say."""
         if action == "skip":
@@ -94,8 +107,11 @@ class Conductor:
         if self.run.out_of_time and not self._schedule.failed:
             self._halted_by_time = True
             self._schedule.halt()
+        self._timed_out |= self._halted_by_time and self._ledger.status(node) == "failed"
+        self._tell_schedule(node)
+
+    def _tell_schedule(self, node: Node) -> None:
         status = self._ledger.status(node)
-        self._timed_out |= self._halted_by_time and status == "failed"
         another_round = node.role == "until" and status == "succeeded" and not self._ledger.output(node)
         self._schedule.settle(node, status, another_round=another_round)
 
@@ -120,12 +136,13 @@ class Conductor:
         return status
 
     def _status(self) -> RunStatus:
-        if self.run.canceled.is_set():
+        if self._canceled:
             return "canceled"
         if self._timed_out:
             return "timed_out"
         if self.run.record.error or any(
-            self._ledger.status(node) == "failed" and not self.run.forgives(node) for node in self.run.plan.nodes.values()
+            self._ledger.status(node) == "failed" and not self.run.forgives(node)
+            for node in self.run.plan.nodes.values()
         ):
             return "failed"
         return "waiting" if self._schedule.waiting else "succeeded"

@@ -152,7 +152,9 @@ class Items:
             stored = decode(answer.answer)
             reply = stored.get("reply")
             try:
-                output = self._attempts.check(self._runner.recall(reply, stored.get("output", reply)), self._scope(index))
+                output = self._attempts.check(
+                    self._runner.recall(reply, stored.get("output", reply)), self._scope(index)
+                )
             except BadReply:
                 return False
             self._succeed(index, output, stored.get("files"))

@@ -3,13 +3,16 @@
 import time
 from dataclasses import asdict, replace
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
-from wf_defs.engine.run import Run
 from wf_resources.errors import UsageError
 from wf_resources.journal import Journal
 from wf_resources.journal.records import RunRecord, StepRecord
+
+if TYPE_CHECKING:
+    from wf_defs.engine.run import Run
 
 
 def first_leg(plan: Plan, options: Options, run_id: str) -> RunRecord:
@@ -56,7 +59,7 @@ def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume
         raise UsageError(f"{run} succeeded, so there is nothing to resume. `--from STEP` does a part of it afresh.")
 
 
-def apply_resume(run: Run, before: RunRecord, resume: Resume) -> None:
+def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
     """Notes the answer, or forgets the steps that are to be done afresh. `before` is the run as it was found."""
     ledger = run.ledger
     changed = [record for record in ledger.records.values() if record.answer and not record.answer["approved"]]
@@ -96,6 +99,8 @@ def _begin(record: RunRecord, plan: Plan, dagster_run_id: str) -> RunRecord:
             "description": step.description,
             "contact": step.contact,
             "metadata": step.metadata,
+            "kind": step.kind,
+            "after": plan.waits_for(name),
         }
         for name, step in plan.steps.items()
     }

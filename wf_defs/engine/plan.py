@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -91,7 +91,20 @@ class Plan:
         self._lay_out(self.root, pipeline.steps, opened_by=None)
         self.steps = {node.step_name: node.step for node in self.nodes.values()}
         """By their names in the result, in the file's order."""
+        self._first_nodes = {node.step_name: node for node in reversed(self.nodes.values())}
         self.index = {name: index for index, name in enumerate(self.steps)}
+
+    def waits_for(self, name: str) -> list[str]:
+        """The steps that a step waits for, by their names in the result. Rounds count as one."""
+        first = self._first_nodes[name]
+        return list(dict.fromkeys(other.step_name for other in first.waits_for))
+
+    def upstream(self, nodes: Iterable[Node]) -> set[Node]:
+        """These nodes, and all that one of them waits for, however indirectly."""
+        found = list(nodes)
+        for node in found:
+            found += [other for other in node.waits_for if other not in found]
+        return set(found)
 
     def downstream(self, nodes: Sequence[Node]) -> set[Node]:
         """These nodes, and all that wait for one of them, however indirectly."""

@@ -32,7 +32,7 @@ class Progress:
         return self._held_by if time.monotonic() < self._held_until else None
 
     def waiting(self, reason: str, seconds: float) -> None:
-        self._held_by = self.mask(reason) + (f"; waiting {seconds:.0f} s" if seconds >= 1 else "")
+        self._held_by = f"waiting {f'{seconds:.0f} s ' if seconds >= 1 else ''}for {self.mask(reason)}"
         self._held_until = time.monotonic() + max(seconds, 1)
 
     def warn(self, message: str) -> None:

@@ -76,6 +76,9 @@ class Result:
     def load(self, ref: ArtifactRef | None) -> Json:
         return self._storage.artifacts.load(ref) if ref else None
 
+    def uri(self, ref: ArtifactRef) -> str:
+        return self._storage.artifacts.uri(ref)
+
     def artifact(self, step: str) -> ArtifactRef | None:
         record = self.steps[step]
         return record.artifact if record.status == "succeeded" else None
@@ -86,7 +89,7 @@ class Result:
             hint = f'Did you mean "{near[0]}"? ' if near else ""
             raise UsageError(f'This run has no step "{name}". {hint}Its steps are: {", ".join(self.steps)}.')
         record, ref = self.steps[name], self.artifact(name)
-        artifact = ref and {"id": ref["id"], "uri": self._storage.artifacts.uri(ref), "schema": ref["schema"]}
+        artifact = ref and {"id": ref["id"], "uri": self.uri(ref), "schema": ref["schema"]}
         if artifact and record.files:
             artifact["files"] = record.files
         return {

@@ -38,6 +38,8 @@ class Run:
         self.progress: dict[str, Progress] = {}
         self.canceled = threading.Event()
         self.loop = Loop("wf-run")
+        if self.options.preview or self.options.limit is not None:
+            services.stores.rehearse(record.id)
 
     @property
     def deadline(self) -> float | None:
@@ -78,6 +80,7 @@ class Run:
             closings = (provider.close() for provider in self.services.providers.values())
             await asyncio.gather(*closings, return_exceptions=True)
 
+        self.services.stores.close()
         with contextlib.suppress(TimeoutError):
             self.loop.submit(close_providers()).result(_CLOSING_S if self.canceled.is_set() else 10)
         self.loop.close()

@@ -41,7 +41,7 @@ class StepWork:
         self._fingerprint: str | None = None
 
     def perform(self) -> Artifact | None:
-        """The output, yet to be stored unless an earlier leg made it. None: the step failed, and its record says why."""
+        """The output, yet to be stored unless an earlier leg made it. None: it failed, and its record says why."""
         try:
             return self._produce()
         except WfError as error:
@@ -178,13 +178,15 @@ class StepWork:
         """Whether a preview fails only because something was simulated, such as the step that makes a file."""
         if not self._run.options.preview or isinstance(error, StorageError) or self._run.canceled.is_set():
             return False
-        earlier = [self._run.plan.nodes[key] for key, other in list(self._run.ledger.records.items()) if other.simulated]
+        earlier = [
+            self._run.plan.nodes[key] for key, other in list(self._run.ledger.records.items()) if other.simulated
+        ]
         may_be_made = isinstance(self._step, ReadStep) and any(node.step.kind != "prompt" for node in earlier)
         return self._names.simulated or may_be_made
 
     def _artifact(self, content: Json) -> Artifact:
-        name = self._shape and self._shape.name or f"{self._node.frame.pipeline.name}.{self._node.step.id}"
-        version = self._shape and self._shape.version or "1"
+        name = (self._shape and self._shape.name) or f"{self._node.frame.pipeline.name}.{self._node.step.id}"
+        version = (self._shape and self._shape.version) or "1"
         return self._run.ledger.artifact(self._node.key, content, {"name": str(name), "version": str(version)})
 
     def _close(self, error: str | None) -> None:

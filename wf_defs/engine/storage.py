@@ -23,7 +23,11 @@ class Storage:
 
 
 def open_storage(root: Path) -> Storage:
-    return Storage(Journal(root, storage_setting(root, "database")), open_artifacts(root))
+    return Storage(open_journal(root), open_artifacts(root))
+
+
+def open_journal(root: Path) -> Journal:
+    return Journal(root, storage_setting(root, "database"))
 
 
 def open_artifacts(root: Path) -> Artifacts:

@@ -26,7 +26,7 @@ class WriteRunner(StepRunner[WriteStep]):
         if self.context.trial:
             suffix = PurePath(name).suffix
             name = f"{name.removesuffix(suffix)}.trial{suffix}"
-        return {"path": name, "value": scope["input"]}
+        return {"path": name, "value": self.input(scope)}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         name = task["path"]

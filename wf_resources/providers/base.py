@@ -78,7 +78,7 @@ class Observer(Protocol):
         """Call once, when the request's turn has come and before it is first sent. Raises BudgetSpent."""
 
     def waiting(self, reason: str, seconds: float) -> None:
-        """Tells the user that the call is held up."""
+        """Tells the user that the call is held up. `reason` follows "waiting for"; 0 seconds means unknown."""
 
     def warn(self, message: str) -> None:
         """Adds a warning to the result. Equal messages count once."""
@@ -120,5 +120,5 @@ class Provider(ABC, Generic[S]):
         """One vector for each text."""
         raise ProviderUnusable(f'Provider "{self.name}" cannot embed texts. Use one of type local or openai.')
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Frees what the provider opened."""

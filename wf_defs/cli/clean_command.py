@@ -1,0 +1,32 @@
+"""`wf clean`."""
+
+import click
+
+
+@click.command("clean")
+@click.option("--older-than", metavar="AGE", help="Drop runs that started longer ago than this, such as 30d or 12h.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep the newest N runs.")
+@click.option("--keep-answers", is_flag=True, help="Drop the runs, but keep their answers for reuse.")
+@click.option("--dry-run", is_flag=True, help="Only say how many runs would go.")
+def command(older_than: str | None, keep: int | None, keep_answers: bool, dry_run: bool) -> None:
+    """Drop old runs, and the answers that no remaining run used.
+
+    With both limits, a run goes only if it is past both. Runs that are running or waiting stay.
+    """
+    from wf_defs.compiler.cleaning import clean, old_runs
+    from wf_defs.spec.project import find_root
+    from wf_resources.settings import seconds
+
+    if older_than is None and keep is None:
+        raise click.UsageError("Say what to drop: --older-than 30d, or --keep 20.")
+    try:
+        age = seconds(older_than) if older_than is not None else 0
+    except ValueError as error:
+        raise click.BadParameter(f"{error}, or 30d.", param_hint="--older-than") from error
+    root = find_root()
+    runs = old_runs(root, age_s=age, keep=keep or 0)
+    if dry_run:
+        click.echo(f"Runs that would be dropped: {len(runs):,}.")
+        return
+    freed = clean(root, runs, keep_answers=keep_answers)
+    click.echo(f"Dropped {freed.runs:,} runs and {freed.answers:,} answers, which freed {freed.size / 1e6:,.1f} MB.")

@@ -1,0 +1,17 @@
+"""`wf resume`."""
+
+import click
+
+from wf_defs.cli.running import go_on, json_option, run_argument, verbose_option
+
+
+@click.command("resume")
+@run_argument
+@click.option("--from", "from_step", metavar="STEP", help="Do this step and those after it afresh.")
+@json_option
+@verbose_option
+def command(run: str, from_step: str | None, as_json: bool, verbose: bool) -> None:
+    """Go on with a run that stopped (default: the latest). Finished work is not done again."""
+    from wf_defs.engine.options import Resume
+
+    go_on(Resume(run, from_step=from_step), as_json=as_json, verbose=verbose)

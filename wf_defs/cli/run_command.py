@@ -1,0 +1,38 @@
+"""`wf run`."""
+
+import click
+
+from wf_defs.cli.completion import complete_pipeline
+from wf_defs.cli.running import follow, json_option, open_project, verbose_option
+
+
+@click.command("run")
+@click.argument("pipeline", shell_complete=complete_pipeline)
+@click.option("--input", "-i", "given", multiple=True, metavar="NAME=VALUE", help="An input of the pipeline.")
+@click.option("--preview", is_flag=True, help="Render the prompts and estimate the cost; call and change nothing.")
+@click.option("--fresh", is_flag=True, help="Reuse no answer of an earlier run.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Take N items of each for_each; write trial files.")
+@click.option("--continue-on-error", is_flag=True, help="Go on after a step has failed.")
+@json_option
+@verbose_option
+def command(
+    pipeline: str,
+    given: tuple[str, ...],
+    preview: bool,
+    fresh: bool,
+    limit: int | None,
+    continue_on_error: bool,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """Check a pipeline, then run it."""
+    if not all("=" in pair for pair in given):
+        raise click.BadParameter("write each input as NAME=VALUE.", param_hint="-i")
+    project = open_project()
+    from wf_defs.compiler.launch import start
+    from wf_defs.engine.options import Options
+    from wf_defs.spec.inputs import parse_inputs
+
+    texts = {name: project.secrets().mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
+    options = Options(parse_inputs(project.pipeline(pipeline), texts), preview, fresh, limit, continue_on_error)
+    follow(project, lambda display: start(project, pipeline, options, display, verbose=verbose), as_json, verbose)

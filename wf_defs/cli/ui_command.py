@@ -1,0 +1,38 @@
+"""`wf ui`."""
+
+import os
+import socket
+import sys
+
+import click
+
+from wf_defs.cli.running import open_project
+
+
+@click.command("ui")
+@click.option("--port", "-p", type=click.IntRange(1, 65535), default=3000, show_default=True)
+def command(port: int) -> None:
+    """Start the Dagster UI, and the daemon that fires triggers, on localhost."""
+    root = open_project().root
+    from wf_defs.compiler import tags
+    from wf_defs.compiler.instance import dagster_home, open_instance
+    from wf_defs.compiler.reaper import reap
+    from wf_resources.errors import UsageError
+    from wf_resources.state import state_folder
+    from wf_resources.values import encode
+
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise UsageError(f"Port {port} is not free ({error.strerror}). Choose another with --port.") from error
+    with open_instance(root) as instance:
+        reap(instance, root)
+    folder = state_folder(root, "ui")
+    location = {"module_name": tags.MODULE, "location_name": tags.LOCATION, "working_directory": str(root)}
+    (folder / "workspace.yaml").write_bytes(encode({"load_from": [{"python_module": location}]}))
+    os.environ.update(DAGSTER_HOME=str(dagster_home(root)), WF_PROJECT=str(root))
+    click.echo(f"Starting the UI on http://127.0.0.1:{port}. Ctrl-C stops it.", err=True)
+    # Started in the project, Dagster would read .env itself, and let it win over the real environment.
+    os.chdir(folder)
+    arguments = ["dev", "--workspace", "workspace.yaml", "--host", "127.0.0.1", "--port", str(port)]
+    os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments])

@@ -1,0 +1,5 @@
+"""`wf worker`."""
+
+import click
+
+command = click.Command("worker")

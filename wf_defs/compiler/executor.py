@@ -1,0 +1,157 @@
+"""wf's executor, and the launch of a job in this process. Every use of Dagster's private API is in this module.
+
+Dagster's own executors run one op at a time or pay seconds for a process each, and after a failure they go on
+starting other ops. This one runs ready ops on threads, and leaves to the conductor which those are.
+"""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster._core.code_pointer import ModuleCodePointer
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.errors import DagsterExecutionInterruptedError
+from dagster._core.execution.api import ExecuteRunWithPlanIterable, execute_run
+from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
+from dagster._core.execution.context_creation_job import PlanExecutionContextManager
+from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
+from dagster._core.execution.plan.plan import ExecutionPlan
+from dagster._core.execution.retries import RetryMode
+from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
+
+from wf_defs.compiler import tags
+from wf_defs.compiler.driver import Driver
+from wf_defs.compiler.resources import SESSION
+from wf_defs.compiler.session import Session
+from wf_defs.engine.plan import Node
+from wf_resources.errors import WfError
+from wf_resources.masked_output import masked_output
+
+_STATUS_POLL_S = 1.0
+_STOPPED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+
+
+class _Ops:
+    def __init__(self, context: PlanExecutionContext, plan: ExecutionPlan) -> None:
+        self._context, self._plan = context, plan
+        self._steps = {(step.tags or {})[tags.NODE]: step for step in plan.get_steps_to_execute_in_topo_order()}
+        self._polled = time.monotonic()
+
+    def includes(self, node: Node) -> bool:
+        return node.key in self._steps
+
+    def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
+        return partial(dagster_event_sequence_for_step, self._step_context(node))
+
+    def skipped(self, node: Node) -> dg.DagsterEvent:
+        return dg.DagsterEvent.step_skipped_event(self._step_context(node))
+
+    def interrupted(self) -> bool:
+        if pop_captured_interrupt():
+            return True
+        # The UI cannot signal a process that it did not start, but Terminate still changes the run's status.
+        if time.monotonic() - self._polled < _STATUS_POLL_S:
+            return False
+        self._polled = time.monotonic()
+        run = self._context.instance.get_run_by_id(self._context.run_id)
+        return bool(run and run.status in _STOPPED)
+
+    def _step_context(self, node: Node) -> Any:
+        # Only ever on the main thread: making a context on a step's thread deadlocks.
+        return self._context.for_step(self._steps[node.key], self._plan.known_state)
+
+
+class _Executor(dg.Executor):
+    @property
+    def retries(self) -> RetryMode:
+        return RetryMode.DISABLED
+
+    def execute(
+        self, plan_context: PlanOrchestrationContext, execution_plan: ExecutionPlan
+    ) -> Iterator[dg.DagsterEvent]:
+        # One context for all ops, so that resources start once. Compute logs are not captured: that would take
+        # over the whole process's output.
+        manager = PlanExecutionContextManager(
+            job=plan_context.job,
+            retry_mode=self.retries,
+            execution_plan=execution_plan,
+            run_config=plan_context.run_config,
+            dagster_run=plan_context.dagster_run,
+            instance=plan_context.instance,
+        )
+        yield from ExecuteRunWithPlanIterable(execution_plan, _leg_events, manager)
+
+
+@dg.executor(name="wf")
+def wf_executor(_: dg.InitExecutorContext) -> dg.Executor:
+    """Runs the steps that are ready at the same time."""
+    return _Executor()
+
+
+def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan) -> Iterator[dg.DagsterEvent]:
+    instance, dagster_run = job_context.instance, job_context.dagster_run
+    session: Session = getattr(job_context.scoped_resources_builder.build({SESSION}), SESSION)
+    ops = _Ops(job_context, execution_plan)
+    whole = all(map(ops.includes, session.plan.nodes.values()))
+    failed_steps = False
+    try:
+        with masked_output(session.services.secrets), session.lead(instance, dagster_run, whole=whole) as conductor:
+            try:
+                is_selection = not whole and conductor.run.record.leg == 1
+                for event in Driver(conductor, ops, session.lenders(dagster_run) if is_selection else None).events():
+                    failed_steps |= event.is_step_failure
+                    yield event
+            except Exception as error:
+                # Steps that still run must not spend on behalf of a run that is over.
+                conductor.abort(str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}")
+                conductor.run.canceled.set()
+            finally:
+                status = conductor.finish()
+    except WfError as error:
+        if session.host:
+            session.host.error = error
+        raise dg.Failure(session.services.secrets.mask_text(str(error))) from None
+    instance.add_run_tags(dagster_run.run_id, {tags.STATUS: status})
+    if status in ("waiting", "canceled"):
+        message = session.waiting_message() if status == "waiting" else "The run was canceled."
+        current = instance.get_run_by_id(dagster_run.run_id)
+        if current and current.status not in _STOPPED:
+            instance.report_run_canceling(dagster_run, message=message)
+        raise DagsterExecutionInterruptedError(message)
+    if status != "succeeded" and not failed_steps:
+        raise dg.Failure(session.run.record.error or f"The run ended as {status}. `wf show {session.run.id}` says why.")
+
+
+def execute_here(
+    job: dg.JobDefinition,
+    instance: dg.DagsterInstance,
+    root: Path,
+    *,
+    run_id: str,
+    config: Mapping[str, Any],
+    run_tags: Mapping[str, str],
+    parent: dg.DagsterRun | None,
+) -> None:
+    """Runs the job in this process, as a run that the UI can re-execute, which one by `execute_job` is not."""
+    pointer = ModuleCodePointer(tags.MODULE, "defs", str(root))
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(tags.LOCATION), "__repository__")
+    with capture_interrupts():
+        run = instance.create_run_for_job(
+            job,
+            run_id=run_id,
+            run_config=config,
+            tags={**run_tags, tags.LAUNCH: f"{root}:{run_id}"},
+            parent_run_id=parent.run_id if parent else None,
+            root_run_id=(parent.root_run_id or parent.run_id) if parent else None,
+            job_code_origin=JobPythonOrigin(job.name, RepositoryPythonOrigin(sys.executable, pointer)),
+            remote_job_origin=RemoteJobOrigin(repository, job.name),
+        )
+        with contextlib.suppress(DagsterExecutionInterruptedError):
+            execute_run(InMemoryJob(job), run, instance)

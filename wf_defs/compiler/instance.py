@@ -1,0 +1,62 @@
+"""The Dagster instance that wf's own commands use: $DAGSTER_HOME's, or else one in `.wf/dagster`."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import dagster as dg
+import sqlalchemy as sa
+import yaml
+from filelock import FileLock
+
+from wf_resources.errors import StorageError, UsageError
+from wf_resources.state import replacing, state_folder
+from wf_resources.values import Json
+
+
+def dagster_home(root: Path) -> Path:
+    if named := os.environ.get("DAGSTER_HOME"):
+        return Path(named).expanduser().absolute()
+    home = state_folder(root, "dagster")
+    settings = yaml.safe_dump({"telemetry": {"enabled": False}, **_project_settings(root)}).encode()
+    if not (home / "dagster.yaml").is_file() or (home / "dagster.yaml").read_bytes() != settings:
+        with replacing(home / "dagster.yaml") as file:
+            file.write(settings)
+    return home
+
+
+@contextlib.contextmanager
+def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
+    home = dagster_home(root)
+    try:
+        # Two processes that make a new instance's tables at once would crash.
+        with FileLock(state_folder(root) / "dagster.lock"):
+            instance = dg.DagsterInstance.from_config(str(home))
+            _ = instance.run_storage, instance.event_log_storage
+        with instance:
+            yield instance
+    except dg.DagsterInvalidConfigError as error:
+        raise UsageError(f"dagster.yaml: {error}") from error
+    except sa.exc.SQLAlchemyError as error:
+        raise StorageError(
+            f"Dagster's storage ({home}) failed: {str(getattr(error, 'orig', None) or error).strip()}. "
+            "Free some space if the disk is full, or move a damaged file away. wf's own answers are not kept there."
+        ) from error
+
+
+def _project_settings(root: Path) -> dict[str, Json]:
+    """The project's dagster.yaml, made to hold in any working directory."""
+    path = root / "dagster.yaml"
+    try:
+        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    except yaml.YAMLError as error:
+        raise UsageError(f"dagster.yaml is not valid YAML: {error}") from error
+    return _anchored(settings, root) if isinstance(settings, dict) else {}
+
+
+def _anchored(settings: dict[str, Json], root: Path) -> dict[str, Json]:
+    anchored = {key: _anchored(value, root) if isinstance(value, dict) else value for key, value in settings.items()}
+    if isinstance(anchored.get("base_dir"), str):
+        anchored["base_dir"] = str(root / Path(anchored["base_dir"]).expanduser())
+    return anchored

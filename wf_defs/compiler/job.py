@@ -1,0 +1,125 @@
+"""Compiles a pipeline into a Dagster job: an op for each step, and a nested graph for each `repeat` and `call`."""
+
+import keyword
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from wf_defs.compiler import tags
+from wf_defs.compiler.assets import observations
+from wf_defs.compiler.executor import wf_executor
+from wf_defs.compiler.resources import SESSION, job_resources
+from wf_defs.compiler.run_config import config_schema
+from wf_defs.compiler.session import Host
+from wf_defs.engine.plan import Block, Node, Plan
+from wf_defs.engine.step import StepWork
+from wf_defs.spec.project import Project
+from wf_resources.values import Json, digest
+
+_AFTER, _RESULT = "after", "result"
+_RESERVED = {
+    *("context", "conf", "config", "meta", "arg_dict", "dict", "input_arg_dict", "output_arg_dict"),
+    *("int", "str", "float", "bool", "input", "output", "type"),
+}
+
+
+def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDefinition:
+    """Raises UsageError if the pipeline has mistakes."""
+    pipeline = project.pipeline(name)
+    plan = Plan(pipeline, project.pipeline)
+
+    def onto_resources(config: Mapping[str, Json]) -> dict[str, Json]:
+        mapped: dict[str, Json] = {"resources": {SESSION: {"config": config}}}
+        if host and not host.verbose:
+            mapped["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
+        return mapped
+
+    job_name = dagster_name(pipeline.job_name)
+    return _graph(plan, None, job_name).to_job(
+        name=job_name,
+        description=pipeline.description,
+        resource_defs=job_resources(project, plan, host),
+        config=dg.ConfigMapping(onto_resources, config_schema(pipeline, project.secrets())),
+        executor_def=wf_executor,
+    )
+
+
+def dagster_name(name: str) -> str:
+    """Dagster refuses Python's keywords, and a few words of its own."""
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+
+
+def _graph(plan: Plan, block: Block | None, name: str) -> dg.GraphDefinition:
+    members = _members(plan, block)
+    aliases: dict[Node, str] = {}
+    for node in members:
+        alias = dagster_name(_label(node, block))
+        while alias in aliases.values():
+            alias += "_"
+        aliases[node] = alias
+    definitions: list[Any] = []
+    dependencies: dict[Any, dict[str, Any]] = {}
+    for node, alias in aliases.items():
+        # Dagster wants the names of definitions to differ across all jobs.
+        unique = f"{name}__{alias}"
+        if "__" in plan.pipeline.job_name + alias or "_" in (alias[0], name[-1]):
+            unique += f"_{digest([name, alias])[:6]}"
+        inner = node.block if node.block is not block else None
+        definitions.append(_graph(plan, inner, unique) if inner else _op(node, unique))
+        waits_for = (inner.start if inner else node).waits_for
+        before = [dg.DependencyDefinition(aliases[other], _RESULT) for other in waits_for if other in aliases]
+        after = before[0] if len(before) == 1 else dg.MultiDependencyDefinition(before)
+        dependencies[dg.NodeInvocation(unique, alias)] = {_AFTER: after} if before else {}
+    mappings: dict[str, Any] = {}
+    if block:
+        start, end = aliases[block.start], aliases[block.end]
+        into = dg.InputMapping(graph_input_name=_AFTER, mapped_node_name=start, mapped_node_input_name=_AFTER)
+        out = dg.OutputMapping(graph_output_name=_RESULT, mapped_node_name=end, mapped_node_output_name=_RESULT)
+        mappings = {"input_mappings": [into], "output_mappings": [out]}
+    return dg.GraphDefinition(
+        name,
+        description=block.start.step.description if block else plan.pipeline.description,
+        node_defs=definitions,
+        dependencies=dependencies,
+        **mappings,
+    )
+
+
+def _members(plan: Plan, block: Block | None) -> list[Node]:
+    """A graph's nodes. A block inside it is stood for by its end."""
+    if block is None:
+        return list(plan.root.nodes.values())
+    inner = [node for frame in block.frames for node in (*frame.nodes.values(), frame.until) if node]
+    return [block.start, *inner, block.end]
+
+
+def _label(node: Node, block: Block | None) -> str:
+    if block and node in (block.start, block.end):
+        return node.role
+    label = "until" if node.role == "until" else node.step.id
+    return f"round_{node.frame.round}_{label}" if node.frame.round else label
+
+
+def _op(node: Node, name: str) -> dg.OpDefinition:
+    @dg.op(
+        name=name,
+        description=node.step.description or node.step.name,
+        ins={_AFTER: dg.In(dg.Nothing)},
+        out={_RESULT: dg.Out()},
+        required_resource_keys={SESSION},
+        tags={tags.NODE: node.key, "kind": node.step.kind},
+    )
+    def step(context: dg.OpExecutionContext) -> Iterator[Any]:
+        run = getattr(context.resources, SESSION).run
+        work = StepWork(run, node, context.log)
+        artifact = work.perform()
+        if artifact is None:
+            yield from observations(run, node, None)
+            raise dg.Failure(work.record.error, allow_retries=False)
+        # Dagster hands the output to the IO manager before it resumes this function.
+        yield dg.Output(artifact, _RESULT)
+        work.commit(artifact)
+        yield from observations(run, node, artifact)
+
+    return step

@@ -1,0 +1,81 @@
+"""Starts or resumes a run in this process. Dagster is imported only once the request is known to be sound."""
+
+import uuid
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from wf_defs.engine.legs import check_resume
+from wf_defs.engine.options import Options, Resume
+from wf_defs.engine.plan import Plan
+from wf_defs.engine.preflight import check_environment, check_inputs
+from wf_defs.engine.storage import open_storage
+from wf_defs.spec.inputs import resolve_inputs
+from wf_defs.spec.project import Project
+from wf_resources.errors import StorageError
+from wf_resources.journal.records import RunRecord
+
+if TYPE_CHECKING:
+    from wf_defs.engine.conductor import Listener
+
+
+def start(
+    project: Project, name: str, options: Options, listener: "Listener | None" = None, *, verbose: bool = False
+) -> str:
+    """Runs a pipeline to its end, and returns the run's id. Raises UsageError if nothing can run."""
+    plan = Plan(project.pipeline(name), project.pipeline)
+    check_inputs(project, plan, options.inputs)
+    return _execute(project, plan, options, None, listener, verbose)
+
+
+def resume(project: Project, request: Resume, listener: "Listener | None" = None, *, verbose: bool = False) -> str:
+    with open_storage(project.root) as storage:
+        run = storage.journal.find_run(request.run, previews=False)
+        plan = Plan(project.pipeline(run.pipeline), project.pipeline)
+        request = replace(request, run=run.id, leg=run.leg)
+        check_resume(storage.journal, plan, run, request)
+    inputs = {name: value for name, value in run.options["inputs"].items() if name in plan.pipeline.inputs}
+    resolve_inputs(plan.pipeline, inputs)
+    return _execute(project, plan, replace(Options(**run.options), inputs=inputs), (run, request), listener, verbose)
+
+
+def _execute(
+    project: Project,
+    plan: Plan,
+    options: Options,
+    resumed: tuple[RunRecord, Resume] | None,
+    listener: "Listener | None",
+    verbose: bool,
+) -> str:
+    secrets = project.secrets()
+    if not options.preview:
+        check_environment(project, plan, secrets)
+
+    from wf_defs.compiler import tags
+    from wf_defs.compiler.executor import execute_here
+    from wf_defs.compiler.instance import open_instance
+    from wf_defs.compiler.job import build_job
+    from wf_defs.compiler.run_config import write_request
+    from wf_defs.compiler.session import Host
+
+    earlier, request = resumed or (None, None)
+    host, dagster_run_id = Host(listener, verbose), str(uuid.uuid4())
+    run_id = earlier.id if earlier else dagster_run_id
+    partial = options.preview or options.limit is not None
+    with open_instance(project.root) as instance:
+        execute_here(
+            build_job(project, plan.pipeline.name, host),
+            instance,
+            project.root,
+            run_id=dagster_run_id,
+            config=secrets.mask(write_request(options, request)),
+            run_tags={tags.RUN: run_id, tags.PARTIAL: str(partial).lower()},
+            parent=instance.get_run_by_id(earlier.dagster_run_id) if earlier else None,
+        )
+        if host.error:
+            raise host.error
+        if not host.began:
+            events = [entry.dagster_event for entry in instance.all_logs(dagster_run_id) if entry.dagster_event]
+            errors = [error for event in events if (error := getattr(event.event_specific_data, "error", None))]
+            causes = " ".join((error.cause or error).message.strip() for error in errors[:1])
+            raise StorageError(secrets.mask_text(f"Dagster could not start the run. {causes}"))
+    return run_id

@@ -1,0 +1,78 @@
+"""A job's run config: flat for people, typed for the Launchpad."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import dagster as dg
+
+from wf_defs.engine.options import Options, Resume
+from wf_defs.spec.pipeline import Input, Pipeline
+from wf_resources.secrets import Secrets
+from wf_resources.values import Json
+
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "array": dg.Array(Any),
+    "object": dg.Permissive(),
+}
+
+
+def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
+    inputs = {name: _input_field(pipeline, name, declared, secrets) for name, declared in pipeline.inputs.items()}
+    resume = {
+        "run": dg.Field(str, description="The run to go on with. It keeps its own inputs and options."),
+        "approve": _optional(bool, "The answer to a waiting step: true approves, false rejects."),
+        "note": _optional(str, "Goes with the answer."),
+        "step": _optional(str, "Which step is answered, if several are waiting."),
+        "from_step": _optional(str, "Does this step and those after it afresh."),
+        "leg": _optional(int, "Refuses the request if the run has gone on since this leg."),
+    }
+    return {
+        "inputs": dg.Field(dg.Shape(inputs), description="The pipeline's inputs."),
+        "preview": _switch("Renders the prompts and estimates the cost. Calls no model and changes nothing."),
+        "fresh": _switch("Reuses no answer of an earlier run."),
+        "limit": _optional(dg.Noneable(int), "Takes only so many items of each for_each, and writes trial files."),
+        "continue_on_error": _switch("Goes on after a step has failed."),
+        "resume": _optional(dg.Shape(resume), "Goes on with an earlier run, or answers one that waits."),
+    }
+
+
+def write_request(options: Options, resume: Resume | None) -> dict[str, Json]:
+    """The run config that asks for this."""
+    config = {name: value for name, value in asdict(options).items() if value is not None}
+    if resume:
+        config["resume"] = {name: value for name, value in asdict(resume).items() if value is not None}
+    return config
+
+
+def read_request(config: Mapping[str, Json]) -> tuple[Options, Resume | None]:
+    settings = dict(config)
+    resume = settings.pop("resume", None)
+    # Dagster makes a float of every `number`, and a prompt should say 4 where the user did.
+    settings["inputs"] = {
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in settings["inputs"].items()
+    }
+    return Options(**settings), Resume(**resume) if resume else None
+
+
+def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secrets) -> dg.Field:
+    kind = _TYPES[declared.type]
+    if declared.type == "string" and declared.enum and None not in declared.enum:
+        kind = dg.Enum(f"{pipeline.job_name}.{name}", [dg.EnumValue(value) for value in dict.fromkeys(declared.enum)])
+    if declared.required:
+        return dg.Field(kind, is_required=True, description=declared.description)
+    kind = dg.Noneable(kind) if declared.default is None else kind
+    return dg.Field(kind, default_value=secrets.mask(declared.default), description=declared.description)
+
+
+def _switch(description: str) -> dg.Field:
+    return dg.Field(bool, default_value=False, description=description)
+
+
+def _optional(kind: Any, description: str) -> dg.Field:
+    return dg.Field(kind, is_required=False, description=description)
