@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.project import Folder
 
-pytest_plugins = ["tests.support.servers"]
+pytest_plugins = ["tests.support.browser", "tests.support.servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
