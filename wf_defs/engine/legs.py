@@ -93,6 +93,7 @@ def _begin(record: RunRecord, plan: Plan, dagster_run_id: str) -> RunRecord:
     record.status, record.leg, record.leg_started = "running", record.leg + 1, time.time()
     record.dagster_run_id = dagster_run_id
     record.store, record.operation = plan.pipeline.store, plan.pipeline.operation
+    blocks = {node.name: node.frame.block.start.step_name for node in plan.nodes.values() if node.frame.block}
     record.outline = {
         name: {
             "name": step.name or name,
@@ -101,6 +102,7 @@ def _begin(record: RunRecord, plan: Plan, dagster_run_id: str) -> RunRecord:
             "metadata": step.metadata,
             "kind": step.kind,
             "after": plan.waits_for(name),
+            "inside": blocks.get(name),
         }
         for name, step in plan.steps.items()
     }
