@@ -1,0 +1,1 @@
+"""Measures wf beside its peers. docs/benchmarks.md has the method."""

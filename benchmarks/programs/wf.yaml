@@ -1,0 +1,7 @@
+providers:
+  main:
+    type: openai
+    base_url: ${OPENAI_BASE_URL}
+    api_key: ${OPENAI_API_KEY}
+    model: gpt-4o-mini
+    concurrency: 64
