@@ -14,7 +14,7 @@ _OFFLINE = [
 
 @pytest.fixture(scope="module")
 def browser():
-    """Playwright's `Browser`. It keeps an event loop running on this thread, and async tests cannot start beside that."""
+    """For a module, not the session: Playwright keeps an event loop running, beside which no async test starts."""
     from playwright.sync_api import sync_playwright
 
     found = shutil.which("chromium") or shutil.which("chromium-browser")

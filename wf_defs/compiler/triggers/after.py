@@ -23,6 +23,8 @@ from dagster import (
     SensorResult,
 )
 
+from wf_defs.compiler import tags
+from wf_defs.compiler.job import dagster_name
 from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, trigger_name
 from wf_defs.spec.pipeline import AfterTrigger, job_name
 
@@ -30,7 +32,7 @@ _ENDS_A_TICK = 100
 
 
 def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
-    followed = job_name(trigger.after)
+    followed = dagster_name(job_name(trigger.after))
     name = trigger_name(job, f"after_{followed}", trigger)
     loaded = time.time()
 
@@ -47,7 +49,7 @@ def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
             RunRequest(
                 run_key=run.run_id,
                 run_config={"inputs": trigger.inputs},
-                tags={TRIGGER_TAG: name, "wf/after": run.tags.get("wf/run", run.run_id)},
+                tags={TRIGGER_TAG: name, "wf/after": run.tags.get(tags.RUN, run.run_id)},
             )
             for run in runs
         ]
@@ -80,5 +82,5 @@ def _ends_after(
 def _counts(run: DagsterRun, context: SensorEvaluationContext) -> bool:
     """A job of the same name in another code location is another job."""
     origin, own = run.remote_job_origin, context.code_location_origin
-    is_ours = origin is None or origin.location_name in ("wf", own and own.location_name)
-    return is_ours and run.tags.get("wf/partial") != "true" and run.tags.get("wf/status") not in ("canceled", "waiting")
+    is_ours = origin is None or origin.location_name in (tags.LOCATION, own and own.location_name)
+    return is_ours and run.tags.get(tags.PARTIAL) != "true" and run.tags.get(tags.STATUS) not in ("canceled", "waiting")

@@ -11,6 +11,7 @@ from dagster import (
     SkipReason,
 )
 
+from wf_defs.compiler.tags import RUN
 from wf_defs.compiler.triggers.common import TRIGGER_TAG, runs_going_on, trigger_name
 from wf_defs.spec.pipeline import CronTrigger
 
@@ -40,5 +41,5 @@ def _last_run_goes_on(instance: DagsterInstance, job: JobDefinition, name: str) 
         return True
     # A resume or an approval is another Dagster run, which has only wf's run id in common with the tick's.
     last = instance.get_runs(RunsFilter(job_name=job.name, tags=tags), limit=1)
-    run_id = last[0].tags.get("wf/run") if last else None
-    return bool(run_id and runs_going_on(instance, job, {"wf/run": run_id}))
+    run_id = last[0].tags.get(RUN) if last else None
+    return bool(run_id and runs_going_on(instance, job, {RUN: run_id}))
