@@ -62,7 +62,7 @@ def resume_run(
 
 
 def _root(project: str | PathLike[str] | None) -> Path:
-    from wf_defs.spec.project import find_root
+    from wf_defs.spec.root import find_root
 
     if project is None:
         return find_root()

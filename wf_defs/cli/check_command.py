@@ -1,22 +1,19 @@
 """`wf check`."""
 
-import atexit
-import gc
-
 import click
 
 from wf_defs.cli.completion import complete_pipeline
+from wf_defs.cli.speed import skip_garbage_collection
 
 
 @click.command("check")
 @click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...", shell_complete=complete_pipeline)
 def command(pipelines: tuple[str, ...]) -> None:
     """Find the mistakes in wf.yaml and in pipelines (default: all), without running anything."""
-    # Nearly all that is made here lives until the exit, so collecting it is wasted time.
-    gc.disable()
-    atexit.register(gc.freeze)
+    skip_garbage_collection()
     from wf_defs.spec.document import in_order
-    from wf_defs.spec.project import Project, find_root
+    from wf_defs.spec.project import Project
+    from wf_defs.spec.root import find_root
 
     project = Project(find_root())
     names = list(dict.fromkeys(pipelines)) or project.names()

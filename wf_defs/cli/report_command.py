@@ -18,7 +18,7 @@ def command(run: str, output: Path | None) -> None:
     from wf_defs.cli.report.page import page
     from wf_defs.engine.result import Result
     from wf_defs.engine.storage import open_storage
-    from wf_defs.spec.project import find_root
+    from wf_defs.spec.root import find_root
     from wf_resources.errors import UsageError
     from wf_resources.state import replacing
 

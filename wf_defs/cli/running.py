@@ -31,7 +31,8 @@ def open_project() -> "Project":
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from wf_defs.spec.project import find_root, load_project
+    from wf_defs.spec.project import load_project
+    from wf_defs.spec.root import find_root
     from wf_resources.secrets import read_dotenv
 
     root = find_root()

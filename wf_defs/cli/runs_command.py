@@ -3,6 +3,7 @@
 import click
 
 from wf_defs.cli.running import json_option
+from wf_defs.cli.speed import skip_garbage_collection
 
 _LINES = 30
 
@@ -13,12 +14,13 @@ _LINES = 30
 @json_option
 def command(pipeline: str | None, everything: bool, as_json: bool) -> None:
     """List the runs, newest first, however they were started."""
+    skip_garbage_collection()
     from datetime import datetime
 
     from wf_defs.cli.summary import print_json, say
     from wf_defs.engine.result import timestamp
     from wf_defs.engine.storage import open_storage
-    from wf_defs.spec.project import find_root
+    from wf_defs.spec.root import find_root
     from wf_resources.values import encode_in_pieces
 
     with open_storage(find_root()) as storage:

@@ -26,7 +26,7 @@ def command(run: str, step: str | None, item: int | None, events: bool, as_json:
     from wf_defs.cli.summary import print_json
     from wf_defs.engine.result import Result
     from wf_defs.engine.storage import open_storage
-    from wf_defs.spec.project import find_root
+    from wf_defs.spec.root import find_root
     from wf_resources.values import encode_in_pieces
 
     if item is not None and step is None:

@@ -24,7 +24,8 @@ _SHEETS = (".csv", ".tsv", ".xlsx")
 @click.option("--export", "target", type=_FILE, help="Write the records to this json, jsonl, csv or xlsx file.")
 def command(name: str | None, as_json: bool, source: Path | None, replace: bool, target: Path | None) -> None:
     """Lists the stores, or shows, imports or exports the records of one."""
-    from wf_defs.spec.project import find_root, load_project
+    from wf_defs.spec.project import load_project
+    from wf_defs.spec.root import find_root
     from wf_defs.spec.templating.data import choices
     from wf_defs.steps.store import open_stores
     from wf_resources.errors import UsageError

@@ -10,28 +10,14 @@ from wf_defs.spec.document import Document, Mistake, in_order, refuse
 from wf_defs.spec.load_config import load_config
 from wf_defs.spec.load_pipeline import Draft, load_pipeline, pipeline_name
 from wf_defs.spec.pipeline import Pipeline, job_name
+from wf_defs.spec.root import CONFIG_FILE
 from wf_defs.spec.steps import CallStep, all_steps
 from wf_defs.spec.validation import unknown
 from wf_resources.errors import UsageError
 from wf_resources.secrets import URL_PASSWORD, VARIABLE, Secrets
 from wf_resources.values import Json, encode
 
-CONFIG_FILE = "wf.yaml"
-
 _NOT_PIPELINES = (CONFIG_FILE, "workspace.yaml", "dagster.yaml")
-
-
-def find_root() -> Path:
-    if named := os.environ.get("WF_PROJECT"):
-        root = Path(named).expanduser().resolve()
-        if not root.is_dir():
-            raise UsageError(f"WF_PROJECT is {named}, which is not a folder. Point it at a project, or unset it.")
-        return root
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / CONFIG_FILE).is_file():
-            return folder
-    raise UsageError(f"There is no {CONFIG_FILE} in {here} or above it. Start a project with `wf init`.")
 
 
 def load_project(root: Path) -> "Project":

@@ -76,12 +76,6 @@ attempts = sa.Table(
     sa.Column("answer", sa.Text),
     sa.Column("detail", sa.Text),
     sa.Index("wf_attempts_of_step", "run_id", "step"),
-    sa.Index(
-        "wf_attempts_of_question",
-        "question",
-        sqlite_where=sa.text("question IS NOT NULL"),
-        postgresql_where=sa.text("question IS NOT NULL"),
-    ),
     # `--from` and reuse compare ids, so an id that `wf clean` freed must not come back.
     sqlite_autoincrement=True,
 )
@@ -89,6 +83,10 @@ attempts = sa.Table(
 
 def _create_tables(connection: sa.Connection) -> None:
     _metadata.create_all(connection)
+    # As an sa.Index with `postgresql_where`, it would make every command import that dialect.
+    connection.exec_driver_sql(
+        f"CREATE INDEX IF NOT EXISTS wf_attempts_of_question ON {attempts.name} (question) WHERE question IS NOT NULL"
+    )
 
 
 MIGRATIONS: list[Migration] = [_create_tables]
