@@ -49,7 +49,7 @@ def _add_runs(folder: Folder, count: int) -> None:
 
 
 def _add_pipelines(folder: Folder, count: int) -> None:
-    """Variants of the tickets job. Each has prompts and a shape of its own, so that no cache of wf's spares the work."""
+    """Variants of the tickets job. Each has prompts and a shape of its own, so that no cache spares the work."""
     shutil.rmtree(folder.root / "pipelines")
     original = (PROGRAMS / "pipelines/tickets.yaml").read_text()
     for n in range(count):

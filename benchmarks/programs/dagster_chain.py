@@ -4,16 +4,19 @@ import os
 
 import dagster as dg
 
+STEPS = int(os.environ["STEPS"])
+
 
 @dg.op
 def add_one(context: dg.OpExecutionContext, number: int = 0) -> int:
     context.log_event(dg.AssetMaterialization(context.op.name, metadata={"total": number + 1}))
-    print(f"total={number + 1}")
+    if number + 1 == STEPS:
+        context.log.info(f"total={STEPS}")
     return number + 1
 
 
 @dg.job(executor_def=dg.in_process_executor)
 def chain():
     number = add_one()
-    for _ in range(int(os.environ["STEPS"]) - 1):
+    for _ in range(STEPS - 1):
         number = add_one(number)
