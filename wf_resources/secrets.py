@@ -10,11 +10,12 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from wf_resources.errors import StepError, UsageError
-from wf_resources.values import Json, map_text
+from wf_resources.values import Json
 
 MASK = "***"
 SHORTEST_SECRET = 8
 """Anything shorter is a placeholder (`api_key: ollama`), and masking it would spoil ordinary text."""
+_SMALLEST_SECRET_NUMBER = 10 ** (SHORTEST_SECRET - 1)
 
 VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
 URL_PASSWORD = re.compile(r"(?P<before>://[^/@:\s]*:)(?P<password>[^/\s]+)(?=@)")
@@ -100,7 +101,16 @@ class Secrets:
 
     def mask(self, value: Json) -> Json:
         """The value without its secrets. One that holds none is returned as it is, not copied."""
-        return map_text(value, self.mask_text) if self._forms and self._holds_secret(value) else value
+        return self._masked(value) if self._forms and self._holds_secret(value) else value
+
+    def _masked(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {self._masked(key): self._masked(part) for key, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._masked(part) for part in value]
+        if isinstance(value, str):
+            return self.mask_text(value)
+        return MASK if self._holds_secret(value) else value
 
     def _holds_secret(self, value: Json) -> bool:
         pending = [value]
@@ -116,6 +126,9 @@ class Secrets:
                 pending.extend(part.values())
             elif isinstance(part, list | tuple):
                 pending.extend(part)
+            elif type(part) is int and abs(part) >= _SMALLEST_SECRET_NUMBER:
+                # A secret that is all digits becomes a number when a command's output is read as JSON.
+                pending.append(str(part))
         return False
 
     def public_environment(self) -> dict[str, str]:
