@@ -72,7 +72,7 @@ def test_each_file_points_editors_at_a_schema_that_it_fits(starter, name):
 
 
 def test_the_checkout_shows_what_the_starter_holds(starter):
-    for name in ("workspace.yaml", "dagster.yaml"):
+    for name in ("workspace.yaml", "dagster.yaml", "dg.toml"):
         assert (starter / name).read_text() == (CHECKOUT / name).read_text()
     assert (starter / "data/reviews.csv").read_text() == (CHECKOUT / "examples/data/reviews.csv").read_text()
     example = (CHECKOUT / "examples/reviews.yaml").read_text().replace("examples/", "")

@@ -36,7 +36,7 @@ def _files() -> dict[str, bytes]:
     from wf_defs.spec.editor_schema import pipeline_schema, project_schema
     from wf_resources.values import encode
 
-    starter = [path for path in sorted(_STARTER.rglob("*.*")) if path.suffix in (".yaml", ".csv")]
+    starter = [path for path in sorted(_STARTER.rglob("*.*")) if path.suffix in (".yaml", ".toml", ".csv")]
     return {
         **{path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in starter},
         ".gitignore": b".env\nout/\n",

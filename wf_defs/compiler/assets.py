@@ -1,35 +1,77 @@
-"""Steps as Dagster assets."""
+"""Steps as Dagster assets. Dagster calls them external: ops of the pipeline's job materialize them."""
 
-from collections.abc import Iterator
+import re
+from urllib.parse import quote
 
 import dagster as dg
 
+from wf_defs.compiler.lineage import upstream_assets
+from wf_defs.compiler.previews import code, shortened
 from wf_defs.engine.plan import Node, Plan
-from wf_defs.engine.run import Run
-from wf_resources.artifacts import Artifact
+from wf_defs.spec.project import Project
+from wf_defs.spec.steps import PromptStep, RepeatStep, Step
+from wf_resources.secrets import Secrets
+from wf_resources.values import Json
+
+_ADDRESS = re.compile(r"[a-z0-9_+-]+(\.[a-z0-9_+-]+)*@([a-z0-9]+(-+[a-z0-9]+)*\.)+[a-z]{2,}", re.IGNORECASE | re.ASCII)
 
 
 def asset_key(plan: Plan, name: str) -> dg.AssetKey:
     return dg.AssetKey([plan.pipeline.name, *name.split(".")])
 
 
-def asset_definitions(plan: Plan) -> list[dg.AssetSpec]:
-    return [
-        dg.AssetSpec(
-            asset_key(plan, name),
-            deps=[asset_key(plan, other) for other in plan.waits_for(name)],
-            description=step.description,
-            group_name=plan.pipeline.job_name,
-            kinds={step.kind},
+def asset_nodes(plan: Plan) -> dict[str, Node]:
+    """By name, a node for each step that keeps its output. Of a step in a `repeat`, that of the first round."""
+    nodes: dict[str, Node] = {}
+    for node in plan.nodes.values():
+        if node.name and node.step.save_output:
+            nodes.setdefault(node.name, node)
+    return nodes
+
+
+def asset_specs(project: Project, plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> list[dg.AssetSpec]:
+    specs = []
+    for name, node in asset_nodes(plan).items():
+        step, kinds = node.step, [node.step.kind]
+        metadata: dict[str, Json] = {**step.metadata, "file": _file(project, node)}
+        if isinstance(step, PromptStep):
+            agent = project.config.agent(step.agent)
+            kinds.append(project.config.providers[agent.provider].type)
+            metadata.update(agent=step.agent, prompt_template=shortened(step.prompt))
+        contact = step.contact or node.frame.pipeline.contact or plan.pipeline.contact
+        specs.append(
+            dg.AssetSpec(
+                asset_key(plan, name),
+                deps=[asset_key(plan, other) for other in upstream_assets(plan, node)],
+                description=secrets.mask_text(step.description or step.name or _gist(step)),
+                group_name=job.name,
+                kinds={re.sub(r"[^A-Za-z0-9_.-]", "_", kind) for kind in kinds},
+                owners=[_owner(contact)] if contact else None,
+                metadata={**secrets.mask(metadata), "launchpad": dg.MetadataValue.url(launchpad_url(job.name))},
+            )
         )
-        for name, step in plan.steps.items()
-        if step.save_output
-    ]
+    return specs
 
 
-def observations(run: Run, node: Node, artifact: Artifact | None) -> Iterator[dg.AssetMaterialization]:
-    """What an op tells Dagster about its asset. With no artifact, the step failed."""
-    if artifact and node.name and node.step.save_output and not run.options.preview:
-        usage = run.progress[node.key].usage
-        metadata = {"artifact": run.storage.artifacts.uri(artifact.ref), "calls": usage.calls, "tokens": usage.tokens}
-        yield dg.AssetMaterialization(asset_key(run.plan, node.name), metadata=metadata)
+def launchpad_url(job: str, config: str | None = None) -> str:
+    """`guess` is the UI's own route to a job in whichever code location has it."""
+    return f"/guess/{job}/playground" + (f"/setup?config={quote(config, safe=':,')}" if config else "")
+
+
+def _file(project: Project, node: Node) -> str:
+    return project.documents(node.frame.pipeline.name)[0].name
+
+
+def _gist(step: Step) -> str:
+    """For a step with no description: its kind, and how its value begins."""
+    if isinstance(step, RepeatStep):
+        return code(f"repeat until: {step.repeat.until}")
+    value = getattr(step, step.kind, None)
+    return code(f"{step.kind}: {shortened(value, 80)}" if isinstance(value, str) else step.kind)
+
+
+def _owner(contact: str) -> str:
+    """Dagster knows only email addresses and teams."""
+    if address := _ADDRESS.search(contact):
+        return address[0]
+    return f"team:{contact.removeprefix('team:') or contact}"

@@ -15,7 +15,8 @@ from typing import Any
 import dagster as dg
 from dagster._core.code_pointer import ModuleCodePointer
 from dagster._core.definitions.job_base import InMemoryJob
-from dagster._core.errors import DagsterExecutionInterruptedError
+from dagster._core.errors import DagsterUserCodeProcessError
+from dagster._core.events import EngineEventData
 from dagster._core.execution.api import ExecuteRunWithPlanIterable, execute_run
 from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
 from dagster._core.execution.context_creation_job import PlanExecutionContextManager
@@ -24,18 +25,41 @@ from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.retries import RetryMode
 from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._utils.error import SerializableErrorInfo
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
 
 from wf_defs.compiler import tags
+from wf_defs.compiler.approval import questions
 from wf_defs.compiler.driver import Driver
 from wf_defs.compiler.resources import SESSION
+from wf_defs.compiler.selection import lenders
 from wf_defs.compiler.session import Session
 from wf_defs.engine.plan import Node
 from wf_resources.errors import WfError
 from wf_resources.masked_output import masked_output
 
 _STATUS_POLL_S = 1.0
+_ENDINGS = {
+    "waiting": "Waiting for approval; nothing went wrong. Answer by the question's links, or with `wf approve {run}`.",
+    "canceled": "Stopped on request. Re-execute from failure, or `wf resume {run}`, goes on from here.",
+}
 _STOPPED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+
+
+class _Stackless(DagsterUserCodeProcessError):
+    """Dagster shows an error of this class as it is given, and adds no stack."""
+
+    def __init__(self, message: str) -> None:
+        info = SerializableErrorInfo(message, [], "Failure")
+        super().__init__(message, user_code_process_error_infos=[info])
+
+
+class PlainFailure(_Stackless, dg.Failure):
+    """Fails an op, a run or the loading of a code location, with its message alone."""
+
+
+class _PlainStop(_Stackless, dg.DagsterExecutionInterruptedError):
+    """Ends a run as canceled."""
 
 
 class _Ops:
@@ -104,8 +128,9 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
     try:
         with masked_output(session.services.secrets), session.lead(instance, dagster_run, whole=whole) as conductor:
             try:
-                is_selection = not whole and conductor.run.record.leg == 1
-                for event in Driver(conductor, ops, session.lenders(dagster_run) if is_selection else None).events():
+                selected = list(filter(ops.includes, session.plan.nodes.values()))
+                lent = lenders(conductor.run, selected, dagster_run.parent_run_id) if session.is_selection else None
+                for event in Driver(conductor, ops, lent).events():
                     failed_steps |= event.is_step_failure
                     yield event
             except Exception as error:
@@ -117,16 +142,18 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
     except WfError as error:
         if session.host:
             session.host.error = error
-        raise dg.Failure(session.services.secrets.mask_text(str(error))) from None
+        raise PlainFailure(session.services.secrets.mask_text(str(error))) from None
     instance.add_run_tags(dagster_run.run_id, {tags.STATUS: status})
     if status in ("waiting", "canceled"):
-        message = session.waiting_message() if status == "waiting" else "The run was canceled."
+        for question, links in questions(session.run, dagster_run.job_name) if status == "waiting" else ():
+            instance.report_engine_event(question, dagster_run, EngineEventData(metadata=links))
+        message = _ENDINGS[status].format(run=session.run.id[:8])
         current = instance.get_run_by_id(dagster_run.run_id)
         if current and current.status not in _STOPPED:
             instance.report_run_canceling(dagster_run, message=message)
-        raise DagsterExecutionInterruptedError(message)
+        raise _PlainStop(message)
     if status != "succeeded" and not failed_steps:
-        raise dg.Failure(session.run.record.error or f"The run ended as {status}. `wf show {session.run.id}` says why.")
+        raise PlainFailure(session.run.record.error or f"The run is {status}. `wf show {session.run.id}` says why.")
 
 
 def execute_here(
@@ -153,5 +180,5 @@ def execute_here(
             job_code_origin=JobPythonOrigin(job.name, RepositoryPythonOrigin(sys.executable, pointer)),
             remote_job_origin=RemoteJobOrigin(repository, job.name),
         )
-        with contextlib.suppress(DagsterExecutionInterruptedError):
+        with contextlib.suppress(dg.DagsterExecutionInterruptedError):
             execute_run(InMemoryJob(job), run, instance)

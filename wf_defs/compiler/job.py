@@ -1,14 +1,15 @@
 """Compiles a pipeline into a Dagster job: an op for each step, and a nested graph for each `repeat` and `call`."""
 
 import keyword
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from wf_defs.compiler import tags
-from wf_defs.compiler.assets import observations
-from wf_defs.compiler.executor import wf_executor
+from wf_defs.compiler.executor import PlainFailure, wf_executor
+from wf_defs.compiler.materializations import asset_events, output_metadata
 from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.run_config import config_schema
 from wf_defs.compiler.session import Host
@@ -36,7 +37,7 @@ def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDe
         return mapped
 
     job_name = dagster_name(pipeline.job_name)
-    return _graph(plan, None, job_name).to_job(
+    return _graph(plan, None, (job_name,)).to_job(
         name=job_name,
         description=pipeline.description,
         resource_defs=job_resources(project, plan, host),
@@ -45,12 +46,38 @@ def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDe
     )
 
 
+def broken_job(name: str, mistakes: str) -> dg.JobDefinition:
+    """Stands in for a pipeline that cannot run, and shows why."""
+    description = f"This pipeline has mistakes. Fix them, then reload.\n\n{textwrap.indent(mistakes, '    ')}"
+
+    @dg.op(name=_unique(name, "has_mistakes"), description=description)
+    def has_mistakes() -> None:
+        raise PlainFailure(mistakes)
+
+    return dg.GraphDefinition(_unique(name), node_defs=[has_mistakes]).to_job(
+        name=name,
+        description=description,
+        config=dg.ConfigMapping(lambda _: {}, dg.Permissive()),
+        executor_def=dg.in_process_executor,
+    )
+
+
 def dagster_name(name: str) -> str:
-    """Dagster refuses Python's keywords, and a few words of its own."""
-    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+    """Dagster refuses Python's keywords, and a few words of its own. `import_` makes way for `import`."""
+    if name.startswith("__ASSET_JOB"):
+        return f"wf{name}"
+    word = name.rstrip("_")
+    return f"{name}_" if keyword.iskeyword(word) or word in _RESERVED else name
 
 
-def _graph(plan: Plan, block: Block | None, name: str) -> dg.GraphDefinition:
+def _unique(*path: str) -> str:
+    """Dagster wants the names of ops and graphs to differ across all jobs, and `a__b` could be made in two ways."""
+    name = "__".join(path)
+    is_plain = all("__" not in part and part == part.strip("_") for part in path)
+    return name if is_plain else f"{name}_{digest(path)[:6]}"
+
+
+def _graph(plan: Plan, block: Block | None, path: tuple[str, ...]) -> dg.GraphDefinition:
     members = _members(plan, block)
     aliases: dict[Node, str] = {}
     for node in members:
@@ -61,12 +88,9 @@ def _graph(plan: Plan, block: Block | None, name: str) -> dg.GraphDefinition:
     definitions: list[Any] = []
     dependencies: dict[Any, dict[str, Any]] = {}
     for node, alias in aliases.items():
-        # Dagster wants the names of definitions to differ across all jobs.
-        unique = f"{name}__{alias}"
-        if "__" in plan.pipeline.job_name + alias or "_" in (alias[0], name[-1]):
-            unique += f"_{digest([name, alias])[:6]}"
+        unique = _unique(*path, alias)
         inner = node.block if node.block is not block else None
-        definitions.append(_graph(plan, inner, unique) if inner else _op(node, unique))
+        definitions.append(_graph(plan, inner, (*path, alias)) if inner else _op(node, unique))
         waits_for = (inner.start if inner else node).waits_for
         before = [dg.DependencyDefinition(aliases[other], _RESULT) for other in waits_for if other in aliases]
         after = before[0] if len(before) == 1 else dg.MultiDependencyDefinition(before)
@@ -78,7 +102,7 @@ def _graph(plan: Plan, block: Block | None, name: str) -> dg.GraphDefinition:
         out = dg.OutputMapping(graph_output_name=_RESULT, mapped_node_name=end, mapped_node_output_name=_RESULT)
         mappings = {"input_mappings": [into], "output_mappings": [out]}
     return dg.GraphDefinition(
-        name,
+        _unique(*path),
         description=block.start.step.description if block else plan.pipeline.description,
         node_defs=definitions,
         dependencies=dependencies,
@@ -115,11 +139,11 @@ def _op(node: Node, name: str) -> dg.OpDefinition:
         work = StepWork(run, node, context.log)
         artifact = work.perform()
         if artifact is None:
-            yield from observations(run, node, None)
-            raise dg.Failure(work.record.error, allow_retries=False)
+            yield from asset_events(run, node, None)
+            raise PlainFailure(work.record.error or "It failed.")
         # Dagster hands the output to the IO manager before it resumes this function.
-        yield dg.Output(artifact, _RESULT)
+        yield dg.Output(artifact, _RESULT, metadata=output_metadata(run, node, artifact))
         work.commit(artifact)
-        yield from observations(run, node, artifact)
+        yield from asset_events(run, node, artifact)
 
     return step

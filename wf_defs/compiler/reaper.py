@@ -9,6 +9,7 @@ import dagster as dg
 from wf_defs.compiler import tags
 from wf_defs.engine.storage import open_storage
 from wf_resources.journal import Journal
+from wf_resources.values import digest
 
 _UNENDED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _GRACE_S = 60
@@ -31,7 +32,10 @@ def reap(instance: dg.DagsterInstance, root: Path, journal: Journal | None = Non
 
 
 def reaper_sensor(root: Path) -> dg.SensorDefinition:
-    @dg.sensor(name="wf_interrupted_runs", default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=15)
+    # Two projects may be merged into one code location.
+    name = f"wf_interrupted_runs_{digest(str(root))[:6]}"
+
+    @dg.sensor(name=name, default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=15)
     def close_interrupted_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Marks a run as failed once its process has died."""
         return dg.SkipReason(f"Closed {reap(context.instance, root)} runs.")

@@ -9,7 +9,7 @@ import dagster as dg
 from wf_defs.engine.options import Options, Resume
 from wf_defs.spec.pipeline import Input, Pipeline
 from wf_resources.secrets import Secrets
-from wf_resources.values import Json
+from wf_resources.values import Json, encode
 
 _TYPES: dict[str, Any] = {
     "string": str,
@@ -35,7 +35,11 @@ def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
         "inputs": dg.Field(dg.Shape(inputs), description="The pipeline's inputs."),
         "preview": _switch("Renders the prompts and estimates the cost. Calls no model and changes nothing."),
         "fresh": _switch("Reuses no answer of an earlier run."),
-        "limit": _optional(dg.Noneable(int), "Takes only so many items of each for_each, and writes trial files."),
+        "limit": dg.Field(
+            dg.Noneable(int),
+            default_value=None,
+            description="Takes only so many items of each for_each, and writes trial files.",
+        ),
         "continue_on_error": _switch("Goes on after a step has failed."),
         "resume": _optional(dg.Shape(resume), "Goes on with an earlier run, or answers one that waits."),
     }
@@ -64,10 +68,12 @@ def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secret
     kind = _TYPES[declared.type]
     if declared.type == "string" and declared.enum and None not in declared.enum:
         kind = dg.Enum(f"{pipeline.job_name}.{name}", [dg.EnumValue(value) for value in dict.fromkeys(declared.enum)])
+    choices = declared.enum and f"One of: {', '.join(encode(value).decode() for value in declared.enum)}."
+    description = " ".join(filter(None, [declared.description, choices])) or None
     if declared.required:
-        return dg.Field(kind, is_required=True, description=declared.description)
+        return dg.Field(kind, is_required=True, description=description)
     kind = dg.Noneable(kind) if declared.default is None else kind
-    return dg.Field(kind, default_value=secrets.mask(declared.default), description=declared.description)
+    return dg.Field(kind, default_value=secrets.mask(declared.default), description=description)
 
 
 def _switch(description: str) -> dg.Field:

@@ -18,11 +18,10 @@ from wf_defs.engine.run import Run
 from wf_defs.engine.storage import Storage
 from wf_defs.spec.project import Project
 from wf_defs.steps.base import Services
-from wf_resources.errors import WfError
-from wf_resources.journal.records import RunRecord, StepRecord
+from wf_resources.errors import UsageError, WfError
+from wf_resources.journal.records import RunRecord
 
 _FROM_FAILURE = "dagster/is_resume_retry"
-_RUNS_SEARCHED = 20
 
 
 @dataclass
@@ -45,6 +44,8 @@ class Session:
     options: Options
     resume: Resume | None
     host: Host | None
+    is_selection: bool = False
+    """Whether the user chose some of the steps. Known once the leg is open."""
     _run: Run | None = None
 
     @property
@@ -58,12 +59,18 @@ class Session:
         """Opens the leg, and holds the run's lock until it is over. `whole`: Dagster is to run every op."""
         journal = self.storage.journal
         reap(instance, self.project.root, journal)
-        resume = self._resume_for(instance, dagster_run)
+        parent = instance.get_run_by_id(dagster_run.parent_run_id) if dagster_run.parent_run_id else None
+        resume = self._resume_for(dagster_run, parent)
+        # Ops are also missing when a step was added since the last reload, and after a failure.
+        narrowed = not whole and bool(dagster_run.op_selection or dagster_run.step_keys_to_execute)
+        self.is_selection = narrowed and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
         before = journal.find_run(resume.run, previews=True) if resume else None
         if resume and before:
             check_resume(journal, self.plan, before, resume)
         elif not self.host:
             check_inputs(self.project, self.plan, self.options.inputs)
+        if self.options.limit is not None and self.options.limit < 1:
+            raise UsageError(f"`limit` must be 1 or more, but it is {self.options.limit}.")
         if not self.options.preview:
             check_environment(self.project, self.plan, self.services.secrets)
         with journal.locks.holding(before.id if before else dagster_run.run_id):
@@ -82,7 +89,7 @@ class Session:
                 if run.budgets:
                     run.budgets.start_from({key: used for key, (_, used) in journal.attempts.totals(run.id).items()})
                 journal.begin_leg(record)
-                partial = run.options.preview or run.options.limit is not None or not (whole or resume)
+                partial = run.options.preview or run.options.limit is not None or self.is_selection
                 wanted = {tags.RUN: run.id, tags.PARTIAL: str(partial).lower()}
                 if not wanted.items() <= dagster_run.tags.items():
                     instance.add_run_tags(dagster_run.run_id, wanted)
@@ -97,36 +104,21 @@ class Session:
         with contextlib.closing(self._run):
             yield self._run
 
-    def waiting_message(self) -> str:
-        gates = [record for record in self.run.ledger.records.values() if record.status == "waiting" and record.asked]
-        questions = " ".join(f'Step "{gate.name}" asks: {gate.question}' for gate in gates)
-        return f"Waiting for approval. {questions} Answer with `wf approve {self.run.id[:8]}`."
-
-    def lenders(self, dagster_run: dg.DagsterRun) -> dict[str, StepRecord]:
-        """For a selection of steps: the others' outcomes in the run that is re-executed, or else in recent runs."""
+    def _resume_for(self, dagster_run: dg.DagsterRun, parent: dg.DagsterRun | None) -> Resume | None:
+        """A re-execution that goes on with no run takes the options of the run that it repeats."""
         journal = self.storage.journal
-        if parent := dagster_run.parent_run_id and journal.leg(dagster_run.parent_run_id):
-            runs = [journal.run(parent[0])]
-        else:
-            lines = [line for line in journal.runs(self.plan.pipeline.name) if line["run_id"] != self.run.id]
-            runs = [journal.run(line["run_id"]) for line in lines[:_RUNS_SEARCHED]]
-        options = self.run.options
-        for run in runs:
-            if (run.preview, run.options["limit"], run.options["inputs"]) == (False, options.limit, options.inputs):
-                return {key: record for key, record in journal.steps(run.id).items() if self._can_lend(record, run)}
-        return {}
-
-    def _can_lend(self, record: StepRecord, run: RunRecord) -> bool:
-        if record.leg == run.leg and record.status == "succeeded":
-            return bool(record.artifact and self.storage.artifacts.exists(record.artifact))
-        return record.leg == run.leg and record.status == "skipped"
-
-    def _resume_for(self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> Resume | None:
-        parent = instance.get_run_by_id(dagster_run.parent_run_id) if dagster_run.parent_run_id else None
-        # A re-execution inherits its parent's config, but an answer or a `from_step` holds only once.
-        if self.resume and not (parent and parent.run_config.get("resume") == dagster_run.run_config.get("resume")):
+        leg = parent and journal.leg(parent.run_id)
+        inherited = parent and parent.run_config.get("resume") == dagster_run.run_config.get("resume")
+        # An answer or a `from_step` holds only once. If the parent never began, `leg` tells whether it is still due.
+        if self.resume and (not inherited or (not leg and self.resume.leg is not None)):
             return self.resume
-        leg = parent and dagster_run.tags.get(_FROM_FAILURE) == "true" and self.storage.journal.leg(parent.run_id)
-        if leg and (run := self.storage.journal.run(leg[0])).status != "succeeded" and not run.preview:
-            return Resume(run.id, run.leg)
-        return None
+        if self.resume:
+            self.options = Options(**journal.find_run(self.resume.run, previews=True).options)
+        if not leg:
+            return None
+        run = journal.run(leg[0])
+        # Dagster stores config with its keys sorted, which would change each prompt that shows a mapping.
+        same = {name: value for name, value in run.options["inputs"].items() if self.options.inputs.get(name) == value}
+        self.options = replace(self.options, inputs={**self.options.inputs, **same})
+        goes_on = dagster_run.tags.get(_FROM_FAILURE) == "true" and run.status != "succeeded" and not run.preview
+        return Resume(run.id, run.leg) if goes_on else None

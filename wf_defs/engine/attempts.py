@@ -74,9 +74,9 @@ class Attempts:
             try:
                 holds = evaluate(expression, Layer({"output": output}, scope))
             except TemplateError as error:
-                raise BadReply(f"The output must satisfy `{expression}`, which fails on it: {error}") from error
+                raise BadReply(f"{demand(expression)}, which fails on it: {error}") from error
             if not holds:
-                raise BadReply(f"The output must satisfy `{expression}`, and does not.")
+                raise BadReply(f"{demand(expression)}, and does not.")
         return output
 
     async def do(self, task: Task) -> tuple[Json, dict[str, str]]:
@@ -178,6 +178,11 @@ class Attempts:
     def _charge(self, attempt: Attempt, *, refused: bool) -> None:
         tokens = attempt.input_tokens + attempt.output_tokens
         self._run.budgets.charge(self._node, calls=-refused, tokens=tokens, usd=attempt.cost_usd or 0)
+
+
+def demand(expression: str) -> str:
+    """How the error begins when an `expect` does not hold."""
+    return f"The output must satisfy `{expression}`"
 
 
 async def _within(timeout: float, runner: StepRunner[Any], work: Json, attempt: Attempt) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wf_resources.database import Database
+from wf_resources.errors import BadReply
 from wf_resources.journal.records import Answer, AttemptRecord, Usage
 from wf_resources.journal.tables import attempts
 from wf_resources.values import Json, decode
@@ -71,6 +72,15 @@ class Attempts:
                     usage.add(Usage(int(calls), 0, int(tokens_in), int(tokens_out), cost))
                 totals[step] = before + count, usage
         return totals
+
+    def bad_replies(self, run_id: str, step: str, since: float) -> Iterator[str]:
+        """The error of each item that was given up because of its output."""
+        c = attempts.c
+        query = sa.select(c.answer).where(c.run_id == run_id, c.step == step, c.time >= since)
+        with self._database.reading() as connection:
+            for answer in map(decode, connection.scalars(query.where(c.failure == BadReply.__name__).order_by(c.id))):
+                if not answer["will_retry"]:
+                    yield answer["error"]
 
     def read(self, run_id: str, step: str, item: int | None = None) -> Iterator[dict[str, Json]]:
         """The step's attempts by item, each whole: a reuse has the prompt and reply of its source."""

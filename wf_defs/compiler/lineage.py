@@ -1,0 +1,56 @@
+"""Which assets a step's asset is made from."""
+
+from collections.abc import Iterator
+
+from wf_defs.engine.plan import Node, Plan
+from wf_defs.spec.links import own_references
+
+
+def upstream_assets(plan: Plan, node: Node) -> list[str]:
+    """By their names in the result. A step that keeps no output is stood for by those that it is made from."""
+    found: dict[str, None] = {}
+    pending, seen = [node], {node}
+    for each in pending:
+        for source in _sources(plan, each):
+            if source.name and source.step.save_output:
+                found[source.name] = None
+            elif source not in seen:
+                seen.add(source)
+                pending.append(source)
+    return list(found)
+
+
+def _sources(plan: Plan, node: Node) -> Iterator[Node]:
+    if node.role == "end" and node.block:
+        # All rounds make the same assets. Links from one round to the next would be cycles.
+        inner = node.block.frames[0].nodes.values()
+        awaited = {other for each in inner for other in (each.block.start if each.block else each).waits_for}
+        yield from (each for each in inner if each not in awaited)
+        return
+    if node.role == "start" and node.step.kind == "repeat":
+        # It also waits for all that its steps read, and each of those has its own link.
+        own = [node.frame.nodes[step_id] for step_id in node.step.needs or () if step_id in node.frame.nodes]
+        yield from (each for each in node.waits_for if each in own or each is node.previous or each.role == "start")
+    else:
+        yield from node.waits_for
+    yield from _read_across_blocks(plan, node)
+
+
+def _read_across_blocks(plan: Plan, node: Node) -> Iterator[Node]:
+    """A step waits only for its siblings, but may read a step inside a `repeat`, or outside its own."""
+    read = {reference[:2] for reference in own_references(node.step)}
+    home = node.frame.home
+    if ("inputs",) in {name[:1] for name in read} and home.block:
+        yield home.block.start
+    named = [
+        other
+        for other in plan.nodes.values()
+        if other.name and other.frame.home is home and read & {("steps", other.step.id), ("vars", other.step.variable)}
+    ]
+    if named:
+        before = plan.upstream([node]) - {node}
+        yield from (other for other in named if other in before and _in_first_round(other))
+
+
+def _in_first_round(node: Node) -> bool:
+    return node.frame.last is None and all(block.start.frame.last is None for block in node.enclosing())
