@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 import time
 from datetime import UTC, datetime
@@ -9,7 +10,9 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+from tests.support.project import wait_for
 from wf_defs.compiler.triggers import files, trigger_definitions
+from wf_defs.engine.storage import open_storage
 from wf_defs.spec.project import load_project
 from wf_resources.errors import StorageError
 
@@ -128,6 +131,18 @@ def test_a_tick_is_skipped_only_while_the_last_run_goes_on(daemon, status):
     daemon.add_run({}, Status.STARTED)
     daemon.add_run(daemon.ask_schedule()[0].tags, status, remote_job_origin=origin("wf", "main"))
     assert (not daemon.ask_schedule()) == (status.name in ("QUEUED", "STARTING", "STARTED", "CANCELING"))
+
+
+@pytest.mark.parametrize(
+    ("status", "tags", "ticks"),
+    [(Status.STARTING, {}, 1), (Status.STARTED, {}, 1), (Status.STARTED, {"wf/run": "a"}, 0), (Status.QUEUED, {}, 0)],
+)
+def test_a_run_that_died_at_launch_does_not_block_for_ever(daemon, monkeypatch, status, tags, ticks):
+    daemon.load({"cron": "* * * * *"})
+    daemon.add_run({**daemon.ask_schedule()[0].tags, **tags}, status, remote_job_origin=origin("wf", "main"))
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert len(daemon.ask_schedule()) == ticks
 
 
 def origin(location, job):
@@ -292,3 +307,31 @@ def test_after_a_failure_covers_timeouts_and_deaths_but_no_wait_or_cancel(daemon
     upstream(daemon, failure, {"wf/status": "canceled"})
     upstream(daemon, dg.DagsterEventType.RUN_CANCELED, {"wf/status": "waiting"})
     assert [request.run_key for request in daemon.ask()] == [run.run_id for run in failed]
+
+
+@pytest.mark.slow
+def test_a_real_daemon_starts_each_file_once_across_a_restart(folder):
+    folder.pipeline(
+        """
+        inputs: {file: {type: string}}
+        triggers: [{files: inbox/*.txt, input: file}]
+        steps: [{id: text, read: "{{ inputs.file }}"}]
+    """,
+        name="import",
+    )
+    folder.pipeline("{triggers: [{after: import}], steps: [{id: a, template: x}]}", name="follow")
+
+    def runs():
+        with open_storage(folder.root) as storage:
+            return sorted((run["pipeline"], run["status"]) for run in storage.journal.runs())
+
+    for count, name in enumerate(("first", "second"), 1):
+        folder.write(f"inbox/{name}.txt", name)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        folder.start("wf", "ui", "--port", str(port))
+        wait_for(lambda count=count: time.sleep(0.5) or runs().count(("follow", "succeeded")) >= count, 140)
+        folder.close()
+        assert runs() == [("follow", "succeeded")] * count + [("import", "succeeded")] * count
+    newest = next(run for run in folder.json("runs") if run["pipeline"] == "import")
+    assert folder.json("show", newest["run_id"])["output"] == "second"

@@ -36,6 +36,10 @@ class Attempts:
                     for attempt in attempts:
                         self._note_time(name, attempt)
                         self._list(name, record, attempt, is_last=attempt is attempts[-1])
+        # A resume replaces a block's own times, but not those of the attempts inside it.
+        for name, step in reversed(result.run.outline.items()):
+            if step["inside"]:
+                self.spans[step["inside"]] += self.spans[name]
 
     def _note_time(self, step: str, attempt: dict[str, Json]) -> None:
         end = attempt["time"] + max(attempt["duration_s"], 0)

@@ -32,6 +32,11 @@ class _Step:
     question: str | None
     usage: Usage
 
+    @property
+    def own_name(self) -> str:
+        """Without the names of its callers."""
+        return self.name.rpartition(".")[2]
+
 
 def page(result: Result, journal: Journal) -> Iterator[str]:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)

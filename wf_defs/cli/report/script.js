@@ -116,3 +116,8 @@ for (const box of document.querySelectorAll("[data-step]")) {
   });
 }
 search();
+
+// In a graph that is wider than the page, the step that needs attention starts in view.
+const graph = document.querySelector("#graph .scrolls");
+const trouble = graph.querySelector(".failed, .waiting, .running");
+if (trouble) graph.scrollLeft = trouble.getBoundingClientRect().right - graph.getBoundingClientRect().right + 32;

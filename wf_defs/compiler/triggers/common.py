@@ -1,9 +1,11 @@
 """What the kinds of trigger share: names, tags, cursors, and which runs still go on."""
 
 import json
+import time
 
-from dagster import DagsterInstance, DagsterRun, DagsterRunStatus, JobDefinition, RunsFilter, SensorEvaluationContext
+from dagster import DagsterInstance, DagsterRunStatus, JobDefinition, RunRecord, RunsFilter, SensorEvaluationContext
 
+from wf_defs.compiler.tags import RUN
 from wf_defs.spec.pipeline import Trigger
 from wf_resources.errors import StorageError
 from wf_resources.values import Json, digest
@@ -12,6 +14,7 @@ TRIGGER_TAG = "wf/trigger"
 POLL_S = 5
 
 _CURSOR_VERSION = 1
+_LONGEST_START_S = 15 * 60
 # Not NOT_STARTED: a run that could not be submitted stays so for ever.
 _GOING_ON = (DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatus.STARTED, DagsterRunStatus.CANCELING)
 
@@ -21,8 +24,16 @@ def trigger_name(job: JobDefinition, kind: str, trigger: Trigger) -> str:
     return f"{job.name}__{kind}_{digest(json.dumps(trigger.model_dump(exclude_defaults=True), sort_keys=True))[:6]}"
 
 
-def runs_going_on(instance: DagsterInstance, job: JobDefinition, tags: dict[str, str]) -> list[DagsterRun]:
-    return list(instance.get_runs(RunsFilter(job_name=job.name, statuses=_GOING_ON, tags=tags)))
+def runs_going_on(instance: DagsterInstance, job: JobDefinition, tags: dict[str, str]) -> int:
+    records = instance.get_run_records(RunsFilter(job_name=job.name, statuses=_GOING_ON, tags=tags))
+    return sum(not _died_at_launch(record) for record in records)
+
+
+def _died_at_launch(record: RunRecord) -> bool:
+    """The reaper closes only runs that the journal knows, and this one never got that far."""
+    run = record.dagster_run
+    is_launching = run.status != DagsterRunStatus.QUEUED and RUN not in run.tags
+    return is_launching and time.time() - record.update_timestamp.timestamp() > _LONGEST_START_S
 
 
 def read_cursor(context: SensorEvaluationContext) -> dict[str, Json]:

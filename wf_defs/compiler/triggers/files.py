@@ -55,7 +55,7 @@ def files_sensor(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Pat
         closed = (key for key in waiting if not is_being_written(wanted[key][0]))
         seen = {key: min(seen.get(key, now), now) for key in islice(closed, _MOST_WATCHED)}
         quiet = [key for key, since in seen.items() if now - since >= QUIET_S]
-        room = max(0, MOST_RUNS - len(runs_going_on(context.instance, job, tags)))
+        room = max(0, MOST_RUNS - runs_going_on(context.instance, job, tags))
         requests = [
             RunRequest(
                 run_key=key, run_config={"inputs": wanted[key][1]}, tags={**tags, "wf/file": wanted[key][0].name}
