@@ -183,6 +183,16 @@ def test_a_file_is_not_started_again_after_edits_a_lost_cursor_or_a_clean(inbox)
     assert inbox.tick() == [{"language": "de", "file": "inbox/b.txt"}]
 
 
+@pytest.mark.slow
+def test_a_shared_database_keeps_the_record_of_started_files(inbox, postgres_url):
+    inbox.folder.configure(storage={"database": postgres_url})
+    inbox.folder.write("inbox/a.csv", "1")
+    assert [len(inbox.tick()), len(inbox.tick())] == [1, 0]
+    inbox.instance.run_storage.wipe()
+    assert inbox.tick() == []
+    assert not (inbox.folder.root / ".wf/triggers.db").exists()
+
+
 def test_a_request_that_made_no_run_comes_again_under_its_key(inbox):
     inbox.folder.write("inbox/a.csv", "1")
     (lost,) = inbox.ask()
