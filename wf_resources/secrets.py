@@ -17,6 +17,9 @@ SHORTEST_SECRET = 8
 """Anything shorter is a placeholder (`api_key: ollama`), and masking it would spoil ordinary text."""
 _SMALLEST_SECRET_NUMBER = 10 ** (SHORTEST_SECRET - 1)
 
+DATABASE_VARIABLE = "WF_DAGSTER_DATABASE"
+"""wf sets it, to hand `storage.database` to Dagster."""
+
 VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
 URL_PASSWORD = re.compile(r"(?P<before>://[^/@:\s]*:)(?P<password>[^/\s]+)(?=@)")
 
@@ -49,7 +52,7 @@ class Secrets:
     def __init__(self, project: Path, names: Iterable[str] = ()) -> None:
         self._dotenv = read_dotenv(project)
         self.environment: Mapping[str, str] = {**self._dotenv, **os.environ}
-        self._names = set(names)
+        self._names = {*names, DATABASE_VARIABLE}
         self._forms: tuple[str, ...] = ()
         self._lock = threading.Lock()
         for name in self._names:

@@ -1,6 +1,7 @@
 """Real database servers on loopback. Each starts once for a test process; each test gets an empty database."""
 
 import contextlib
+import json
 import os
 import pwd
 import shutil
@@ -10,6 +11,7 @@ import subprocess
 import tempfile
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -17,6 +19,7 @@ from tests.support.needs import missing
 from tests.support.project import wait_for
 
 PASSWORD = "test-only-password"
+_INSTALLED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wf-tests"
 
 
 def free_port():
@@ -67,8 +70,8 @@ def _fresh_name():
     return f"test_{uuid.uuid4().hex[:12]}"
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextlib.contextmanager
+def postgres():
     """Gives a function that makes a database and returns its URL."""
     import psycopg2
 
@@ -125,8 +128,7 @@ def mysql_server():
 @pytest.fixture(scope="session")
 def mongodb_server():
     """Gives a function that returns the URL of an unused database."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    daemon = _program("mongod", cache / "wf-tests/mongodb/bin")
+    daemon = _program("mongod", _INSTALLED / "mongodb/bin")
     with contextlib.ExitStack() as stack:
         server = _Server(stack, refuses_root=False)
         server.start(
@@ -136,6 +138,75 @@ def mongodb_server():
             stop=signal.SIGKILL,
         )
         yield lambda: f"mongodb://127.0.0.1:{server.port}/{_fresh_name()}"
+
+
+@contextlib.contextmanager
+def redis_server():
+    """Gives its URL."""
+    import redis
+
+    with contextlib.ExitStack() as stack:
+        server = _Server(stack, refuses_root=False)
+        url = f"redis://:{PASSWORD}@127.0.0.1:{server.port}/0"
+        server.start(
+            *(_program("redis-server"), "--bind", "127.0.0.1", "--port", str(server.port)),
+            *("--save", "", "--requirepass", PASSWORD),
+            connect=lambda: (client := redis.Redis.from_url(url)).ping() and client,
+            stop=signal.SIGKILL,
+        )
+        yield url
+
+
+@contextlib.contextmanager
+def s3_server(bucket):
+    """SeaweedFS, with an empty bucket. Gives the variables that lead boto to it, and nowhere else."""
+    import s3fs
+
+    with contextlib.ExitStack() as stack:
+        server = _Server(stack, refuses_root=False)
+        key, endpoint = "test-only-key", f"http://127.0.0.1:{server.port}"
+        user = {"name": "wf", "credentials": [{"accessKey": key, "secretKey": PASSWORD}], "actions": ["Admin"]}
+        (server.folder / "users.json").write_text(json.dumps({"identities": [user]}))
+        ports = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+
+        def make_bucket():
+            probe = socket.create_connection(("127.0.0.1", server.port))
+            files = s3fs.S3FileSystem(key=key, secret=PASSWORD, endpoint_url=endpoint, skip_instance_cache=True)
+            files.makedirs(bucket, exist_ok=True)
+            return probe
+
+        variables = {
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": PASSWORD,
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+        with mock.patch.dict(os.environ, variables):
+            server.start(
+                *(_program("weed", _INSTALLED / "seaweedfs/bin"), "server", "-dir=.", "-ip=127.0.0.1"),
+                *("-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-volume.max=100"),
+                *("-s3", "-s3.config=users.json", f"-s3.port={server.port}", "-s3.port.iceberg=0"),
+                *(f"-{name}={free_port()}" for name in (*ports, "s3.port.grpc")),
+                *(f"-{part}.localSocket={server.folder}/{part}.sock" for part in ("filer", "s3")),
+                connect=make_bucket,
+                stop=signal.SIGKILL,
+            )
+        yield variables
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres() as make:
+        yield make
+
+
+@pytest.fixture
+def redis_url():
+    with redis_server() as url:
+        yield url
 
 
 @pytest.fixture

@@ -7,10 +7,11 @@ starting other ops. This one runs ready ops on threads, and leaves to the conduc
 import contextlib
 import sys
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from dagster._core.code_pointer import ModuleCodePointer
@@ -21,15 +22,19 @@ from dagster._core.execution.api import ExecuteRunWithPlanIterable, execute_run
 from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
 from dagster._core.execution.context_creation_job import PlanExecutionContextManager
 from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
+from dagster._core.execution.plan.objects import StepFailureData
 from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.retries import RetryMode
 from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._grpc.types import ExecuteStepArgs
+from dagster._serdes import ConfigurableClassData, pack_value
 from dagster._utils.error import SerializableErrorInfo
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
 
 from wf_defs.compiler import tags
 from wf_defs.compiler.approval import questions
+from wf_defs.compiler.cluster import coordinating
 from wf_defs.compiler.driver import Driver
 from wf_defs.compiler.resources import SESSION
 from wf_defs.compiler.selection import lenders
@@ -37,6 +42,9 @@ from wf_defs.compiler.session import Session
 from wf_defs.engine.plan import Node
 from wf_resources.errors import WfError
 from wf_resources.masked_output import masked_output
+
+if TYPE_CHECKING:
+    from wf_defs.compiler.cluster.coordinator import Coordinator
 
 _STATUS_POLL_S = 1.0
 _ENDINGS = {
@@ -65,6 +73,7 @@ class _PlainStop(_Stackless, dg.DagsterExecutionInterruptedError):
 class _Ops:
     def __init__(self, context: PlanExecutionContext, plan: ExecutionPlan) -> None:
         self._context, self._plan = context, plan
+        self.coordinator: Coordinator | None = None
         self._steps = {(step.tags or {})[tags.NODE]: step for step in plan.get_steps_to_execute_in_topo_order()}
         self._polled = time.monotonic()
 
@@ -72,6 +81,8 @@ class _Ops:
         return node.key in self._steps
 
     def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
+        if self.coordinator and self.coordinator.takes(node):
+            return partial(_events_from_worker, self.coordinator, node, self._step_context(node))
         return partial(dagster_event_sequence_for_step, self._step_context(node))
 
     def skipped(self, node: Node) -> dg.DagsterEvent:
@@ -90,6 +101,17 @@ class _Ops:
     def _step_context(self, node: Node) -> Any:
         # Only ever on the main thread: making a context on a step's thread deadlocks.
         return self._context.for_step(self._steps[node.key], self._plan.known_state)
+
+
+def _events_from_worker(coordinator: "Coordinator", node: Node, step_context: Any) -> list[dg.DagsterEvent]:
+    """The worker logs all its events. Only those of a failure come back, since they decide how the run ends."""
+    try:
+        return [
+            dg.deserialize_value(event, dg.DagsterEvent) for event in coordinator.execute(node, step_context.step.key)
+        ]
+    except WfError as error:
+        failure = StepFailureData(SerializableErrorInfo(str(error), [], "Failure"), user_failure_data=None)
+        return [dg.DagsterEvent.step_failure_event(step_context, failure)]
 
 
 class _Executor(dg.Executor):
@@ -130,9 +152,10 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
             try:
                 selected = list(filter(ops.includes, session.plan.nodes.values()))
                 lent = lenders(conductor.run, selected, dagster_run.parent_run_id) if session.is_selection else None
-                for event in Driver(conductor, ops, lent).events():
-                    failed_steps |= event.is_step_failure
-                    yield event
+                with coordinating(conductor.run) as ops.coordinator:
+                    for event in Driver(conductor, ops, lent).events():
+                        failed_steps |= event.is_step_failure
+                        yield event
             except Exception as error:
                 # Steps that still run must not spend on behalf of a run that is over.
                 conductor.abort(str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}")
@@ -154,6 +177,34 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
         raise _PlainStop(message)
     if status != "succeeded" and not failed_steps:
         raise PlainFailure(session.run.record.error or f"The run is {status}. `wf show {session.run.id}` says why.")
+
+
+_assigned: dict[str, dg.JobDefinition] = {}
+
+
+def assigned_job(token: str) -> dg.JobDefinition:
+    return _assigned[token]
+
+
+def execute_in_worker(
+    execute_plan: Callable[..., list[str]], job: dg.JobDefinition, instance: dg.DagsterInstance, run_id: str, op: str
+) -> list[str]:
+    """Does one op by dagster-celery's own task, and returns the events in which it failed.
+
+    The task is given this machine's job and instance. The sender's would lead to the sender's paths, and to
+    definitions that the worker loaded once and for all.
+    """
+    token = uuid.uuid4().hex
+    no_capture = ConfigurableClassData("dagster._core.storage.noop_compute_log_manager", "NoOpComputeLogManager", "{}")
+    ref = instance.get_ref()._replace(compute_logs_data=no_capture)
+    _assigned[token] = job
+    try:
+        pointer = dg.build_reconstructable_job(__name__, assigned_job.__name__, (token,))
+        arguments = ExecuteStepArgs(pointer.get_python_origin(), run_id, [op], ref, RetryMode.DISABLED)
+        events = execute_plan(pack_value(arguments), pointer.to_dict())
+    finally:
+        del _assigned[token]
+    return [event for event in events if dg.deserialize_value(event, dg.DagsterEvent).is_step_failure]
 
 
 def execute_here(

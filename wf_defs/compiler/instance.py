@@ -10,7 +10,9 @@ import sqlalchemy as sa
 import yaml
 from filelock import FileLock
 
+from wf_defs.engine.storage import storage_setting
 from wf_resources.errors import StorageError, UsageError
+from wf_resources.secrets import DATABASE_VARIABLE
 from wf_resources.state import replacing, state_folder
 from wf_resources.values import Json
 
@@ -19,7 +21,9 @@ def dagster_home(root: Path) -> Path:
     if named := os.environ.get("DAGSTER_HOME"):
         return Path(named).expanduser().absolute()
     home = state_folder(root, "dagster")
-    settings = yaml.safe_dump({"telemetry": {"enabled": False}, **_project_settings(root)}).encode()
+    settings = yaml.safe_dump(
+        {"telemetry": {"enabled": False}, **_with_database(_project_settings(root), root)}
+    ).encode()
     if not (home / "dagster.yaml").is_file() or (home / "dagster.yaml").read_bytes() != settings:
         with replacing(home / "dagster.yaml") as file:
             file.write(settings)
@@ -43,6 +47,17 @@ def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
             f"Dagster's storage ({home}) failed: {str(getattr(error, 'orig', None) or error).strip()}. "
             "Free some space if the disk is full, or move a damaged file away. wf's own answers are not kept there."
         ) from error
+
+
+def _with_database(settings: dict[str, Json], root: Path) -> dict[str, Json]:
+    """Puts Dagster's storage in wf's database, unless dagster.yaml names a server itself."""
+    url = storage_setting(root, "database")
+    storage = settings.get("storage") or {"sqlite": {}}
+    if not url or "sqlite" not in storage or "run_storage" in settings:
+        return settings
+    # Dagster copies its settings into files and into its children's arguments, so they only name the variable.
+    os.environ[DATABASE_VARIABLE] = f"postgresql+psycopg2://{url.partition('://')[2]}"
+    return {**settings, "storage": {"postgres": {"postgres_url": {"env": DATABASE_VARIABLE}}}}
 
 
 def _project_settings(root: Path) -> dict[str, Json]:

@@ -23,6 +23,11 @@ SESSION = "wf_run"
 
 def job_resources(project: Project, plan: Plan, host: Host | None) -> dict[str, dg.ResourceDefinition]:
     root, config = project.root, project.config
+    if host and (attached := host.session):
+        return {
+            SESSION: dg.ResourceDefinition(lambda _: attached, dg.Permissive()),
+            "io_manager": artifact_io_manager(lambda: attached.storage.artifacts),
+        }
     keys = _provider_keys(list(config.providers))
 
     def providers(context: dg.InitResourceContext) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Host:
     began: bool = False
     error: WfError | None = None
     """What kept the run from starting, or from being recorded."""
+    session: "Session | None" = None
+    """On a worker: the session that it has attached already."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ A step without `for_each` has one item.
 """
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -41,9 +42,14 @@ class Items:
         self.outputs: dict[int, Json] = {}
         self.failures: dict[int, str] = {}
         self.files: dict[int, dict[str, str]] = {}
-        self._samples: dict[int, int] = {}
-        self._rejections: dict[int, Rejection] = {}
-        self._numbers = run.storage.journal.attempts.counts(run.id, node.key) if run.record.leg > 1 else {}
+        self.width = step.concurrency or runner.concurrency
+        self.gate: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        """Each item is done inside it."""
+        self.samples: dict[int, int] = {}
+        self.rejections: dict[int, Rejection] = {}
+        # On a worker, another that died may have begun the step in this very leg.
+        may_be_begun = run.record.leg > 1 or run.spread
+        self._numbers = run.storage.journal.attempts.counts(run.id, node.key) if may_be_begun else {}
         self._progress.total = None if self.values is None else self.count
 
     def prepare(self) -> None:
@@ -74,7 +80,7 @@ class Items:
             if question:
                 equals = by_question.setdefault(question, [])
                 if equals:
-                    self._samples[index] = len(equals)
+                    self.samples[index] = len(equals)
                 equals.append(index)
         open_questions = [question for question, items in by_question.items() if any(map(self._is_open, items))]
         reuse = self._reuse_rules()
@@ -91,7 +97,7 @@ class Items:
 
     async def do_remaining(self, indices: Sequence[int]) -> None:
         leaders = self.leaders(indices)
-        await self.do(leaders)
+        await (self._run.spread or Items.do)(self, leaders)
         if len(leaders) == len(indices):
             return
         leader_of = {self.questions[index]: index for index in leaders}
@@ -108,12 +114,11 @@ class Items:
         if not indices:
             return
         queue = iter(indices)
-        width = min(len(indices), self._step.concurrency or self._runner.concurrency)
-        workers = [asyncio.create_task(self._work(queue)) for _ in range(width)]
+        workers = [asyncio.create_task(self._work(queue)) for _ in range(min(len(indices), self.width))]
         finished = asyncio.gather(*workers, return_exceptions=True)
         limit = self._run.time_limit(self._node)
         while (await asyncio.wait([finished], timeout=_POLL_S))[1]:
-            if reason := self._reason_to_stop(limit):
+            if reason := self._run.reason_to_stop(limit):
                 self._attempts.stopped_by = reason
                 if self._runner.shares_answers and self._run.canceled.is_set():
                     await asyncio.wait([finished], timeout=_GRACE_S)
@@ -125,21 +130,31 @@ class Items:
             if error:
                 raise error
 
+    @property
+    def stopped_by(self) -> WfError | None:
+        return self._attempts.stopped_by
+
+    def stop(self, reason: WfError) -> None:
+        """Lets the attempts in flight finish, and starts no other."""
+        self._attempts.stopped_by = self._attempts.stopped_by or reason
+
     async def _work(self, queue: Iterator[int]) -> None:
         attempts = self._attempts
         for index in queue:
-            if attempts.stopped_by:
-                return
             item = None if self.values is None else index
             number = self._numbers.get(item, 0) + 1
-            sample, rejected = self._samples.get(index, 0), self._rejections.get(index)
+            sample, rejected = self.samples.get(index, 0), self.rejections.get(index)
             try:
-                task = Task(item, self._scope(index), self.questions[index], sample, number, rejected)
-                self._succeed(index, *await attempts.do(task))
+                async with self.gate:
+                    if attempts.stopped_by:
+                        return
+                    task = Task(item, self._scope(index), self.questions[index], sample, number, rejected)
+                    self._succeed(index, *await attempts.do(task))
             except ItemError as error:
                 self._fail(index, str(error))
             except WfError as error:
-                attempts.stopped_by = attempts.stopped_by or error
+                self.stop(error)
+                return
 
     def _recall_batch(self, reuse: Reuse, questions: list[str], by_question: dict[str, list[int]]) -> None:
         run, key = self._run, self._node.key
@@ -171,7 +186,7 @@ class Items:
             for question, answers in found.items():
                 reuse.match(answers, by_question[question], accept)
                 if self._numbers:
-                    self._rejections.update(reuse.unfinished_repairs(answers, by_question[question]))
+                    self.rejections.update(reuse.unfinished_repairs(answers, by_question[question]))
         if reuses:
             run.storage.journal.attempts.add(reuses)
             for record in reuses:
@@ -230,12 +245,7 @@ class Items:
         self._progress.done += 1
         self._progress.failed += 1
 
-    def _reason_to_stop(self, limit: tuple[float, str] | None) -> StepError | None:
-        if self._run.canceled.is_set():
-            return StepError("Canceled.")
-        return StepError(limit[1]) if limit and time.time() >= limit[0] else None
-
     def _heed_stop(self) -> None:
         # A block's end only reports what happened inside it.
-        if self._node.role != "end" and (reason := self._reason_to_stop(self._run.time_limit(self._node))):
+        if self._node.role != "end" and (reason := self._run.reason_to_stop(self._run.time_limit(self._node))):
             raise reason

@@ -3,9 +3,10 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from wf_resources.journal.records import Usage
+from wf_resources.values import Json
 
 _MOST_WARNINGS = 50
 
@@ -42,6 +43,25 @@ class Progress:
         if len(self.warnings) <= _MOST_WARNINGS and message not in self.warnings:
             self.warnings.append(message)
             self.unlogged.append(message)
+
+    def snapshot(self) -> dict[str, Json]:
+        """For the process that waits for this work."""
+        counts = {"total": self.total, "done": min(self.done, self.total or 1), "failed": self.failed}
+        held = {"held_by": self.hold_up, "warnings": list(self.warnings), "replayed": self.replayed}
+        return {**counts, **held, "usage": asdict(self.usage)}
+
+    def absorb(self, now: dict[str, Json], before: dict[str, Json] | None) -> None:
+        """Adds what another process did between two snapshots."""
+        before = before or Progress(self.mask).snapshot()
+        self.total, self.replayed = now["total"], now["replayed"]
+        self.done += now["done"] - before["done"]
+        self.failed += now["failed"] - before["failed"]
+        used = {name: value and value - (before["usage"][name] or 0) for name, value in now["usage"].items()}
+        self.usage.add(Usage(**used))
+        if now["held_by"]:
+            self._held_by, self._held_until = now["held_by"], time.monotonic() + 1
+        for warning in now["warnings"]:
+            self.warn(warning)
 
     def describe(self) -> str:
         parts = []

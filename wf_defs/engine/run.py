@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
 
 from wf_defs.engine.budget import Budgets
 from wf_defs.engine.ledger import Ledger
@@ -17,6 +18,7 @@ from wf_defs.engine.storage import Storage
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.steps import CallStep
 from wf_defs.steps.base import Services
+from wf_resources.errors import StepError
 from wf_resources.journal.records import RunRecord
 from wf_resources.loop import Loop
 
@@ -37,6 +39,8 @@ class Run:
         self.claims = Claims(storage.journal, record.id)
         self.progress: dict[str, Progress] = {}
         self.canceled = threading.Event()
+        self.spread: Callable[[Any, Sequence[int]], Awaitable[None]] | None = None
+        """On a worker: stands in for `Items.do`, and shares the items with other workers."""
         self.loop = Loop("wf-run")
         if self.options.preview or self.options.limit is not None:
             services.stores.rehearse(record.id)
@@ -74,6 +78,11 @@ class Run:
             for deadline, timeout, whose in self._timeouts(node)
         ]
         return min(limits, default=None)
+
+    def reason_to_stop(self, limit: tuple[float, str] | None) -> StepError | None:
+        if self.canceled.is_set():
+            return StepError("Canceled.")
+        return StepError(limit[1]) if limit and time.time() >= limit[0] else None
 
     def close(self) -> None:
         async def close_providers() -> None:

@@ -62,11 +62,9 @@ class StepWork:
             self.record.made_in = self._run.record.leg
         self._close(None)
 
-    def prepared_items(self) -> tuple[StepRunner[Any], Items]:
+    def items(self) -> tuple[StepRunner[Any], Items]:
         runner = self._runner()
-        items = Items(self._run, self._node, runner, self._names)
-        items.prepare()
-        return runner, items
+        return runner, Items(self._run, self._node, runner, self._names)
 
     def wait_for(self, work: Coroutine[Any, Any, None]) -> None:
         """Hands work to the run's loop, and keeps the log up to date until it is done."""
@@ -86,7 +84,8 @@ class StepWork:
         if step.condition is not None:
             # A false `if` never gets here, but one that cannot be judged does, to fail its step.
             evaluate(step.condition, self._names.scope)
-        runner, items = self.prepared_items()
+        runner, items = self.items()
+        items.prepare()
         record.context = self._run.services.secrets.mask(self._names.as_read())
         merged_over = items.values if step.merge else None
         made_by = [items.questions, step.json_schema, step.expect, step.merge, step.save_to, {"items": merged_over}]

@@ -141,7 +141,7 @@ class AgentProvider(Provider[S]):
     def _limits(self) -> Limits:
         from wf_resources.providers.limits import Limits
 
-        return Limits(self.name, self.settings, self.clock)
+        return (self.make_limits or Limits)(self.name, self.settings, self.clock)
 
     async def _execute(self, assignment: Assignment, outcomes: list[Outcome]) -> Process:
         from wf_resources.workspace.process import Command, Process

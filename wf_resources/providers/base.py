@@ -15,6 +15,7 @@ from wf_resources.settings import Settings
 from wf_resources.values import Json
 
 if TYPE_CHECKING:
+    from wf_resources.providers.limits import MakeLimits
     from wf_resources.secrets import Secrets
 
 
@@ -104,6 +105,8 @@ class Provider(ABC, Generic[S]):
         self.settings = settings
         self.secrets = secrets
         self.project = project
+        self.make_limits: MakeLimits | None = None
+        """Set before the first call where machines share the limits. Use it in place of `Limits`."""
 
     def identity(self, model: str | None) -> Json:
         """Who would answer: the part of a call's key that the request does not hold. It holds no secret."""

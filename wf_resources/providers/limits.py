@@ -2,12 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from wf_resources.providers.base import Observer, ProviderSettings
 
 _ANSWERS_PER_PLACE = 8
 """A throttled call takes a place from the window and this many answers give one back, so rare throttling is free."""
-_WORTH_TELLING = 2.0
+WORTH_TELLING = 2.0
 _TIMER_SLACK = 0.005
 """A timer that fires this late does not put off later calls, or a high `rpm` would never be reached."""
 
@@ -44,21 +45,18 @@ class Limits:
         try:
             async with self._pacing:
                 while (wait := max(self._next_call, self._next_token) - self._clock.now()) > 0:
-                    if wait >= _WORTH_TELLING:
+                    if wait >= WORTH_TELLING:
                         observer.waiting(f'the rate limit of provider "{self._name}"', wait)
                     await self._clock.sleep(wait)
                 start = self._clock.now() - min(-wait, _TIMER_SLACK)
                 self._next_call = start + self._seconds_per_call
                 self._next_token = start + self._seconds_per_token * tokens
         except BaseException:
-            self.leave()
+            self._free_place()
             raise
 
     def leave(self) -> None:
-        if self._owed_places:
-            self._owed_places -= 1
-        else:
-            self._places.release()
+        self._free_place()
 
     def answered(self, extra_tokens: int) -> None:
         """`extra_tokens` is what the call really used, less what it entered with."""
@@ -67,7 +65,7 @@ class Limits:
         if self._answers >= _ANSWERS_PER_PLACE and self.window < self._settings.concurrency:
             self._answers = 0
             self.window += 1
-            self.leave()
+            self._free_place()
 
     def throttled(self, seconds: float) -> None:
         """Narrows the window. When it can get no narrower, all calls keep the pause that the server asked of one."""
@@ -76,3 +74,12 @@ class Limits:
             self._owed_places += 1
         else:
             self._next_call = max(self._next_call, self._clock.now() + seconds)
+
+    def _free_place(self) -> None:
+        if self._owed_places:
+            self._owed_places -= 1
+        else:
+            self._places.release()
+
+
+MakeLimits = Callable[[str, ProviderSettings, Clock], Limits]

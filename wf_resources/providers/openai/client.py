@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from wf_resources.errors import AttemptTimeout, ItemError, ProviderUnusable
 from wf_resources.providers.base import Observer, Reply, Request
-from wf_resources.providers.limits import Clock, Limits
+from wf_resources.providers.limits import Clock, Limits, MakeLimits
 from wf_resources.providers.openai.completion import prompt_tokens, prompt_was_cut, read_completion, read_vectors
 from wf_resources.providers.openai.endpoint import Endpoint
 from wf_resources.providers.openai.faults import Fault, Kind
@@ -43,12 +43,14 @@ class _Call:
 
 
 class Client:
-    def __init__(self, name: str, settings: OpenAISettings, secrets: Secrets, clock: Clock) -> None:
+    def __init__(
+        self, name: str, settings: OpenAISettings, secrets: Secrets, clock: Clock, limits: MakeLimits | None = None
+    ) -> None:
         self._name = name
         self._settings = settings
         self._clock = clock
         self._endpoint = Endpoint(name, settings, secrets)
-        self._limits = Limits(name, settings, clock)
+        self._limits = (limits or Limits)(name, settings, clock)
         self._models: dict[tuple[str, str], _Model] = {}
         self._was_reached = False
         self._verdict: str | None = None

@@ -46,4 +46,4 @@ class OpenAIProvider(Provider[OpenAISettings]):
         from wf_resources.providers.limits import Clock
         from wf_resources.providers.openai.client import Client
 
-        return Client(self.name, self.settings, self.secrets, Clock())
+        return Client(self.name, self.settings, self.secrets, Clock(), self.make_limits)
