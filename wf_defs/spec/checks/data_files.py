@@ -59,7 +59,9 @@ class DataFiles:
             columns = SOURCES[name].columns(options, self._project.root)
         except (WfError, OSError):
             return None
-        return Rows(Record(dict.fromkeys(columns), str(path or name), noun="column")) if columns else None
+        return (
+            Rows(Record(dict.fromkeys(columns), str(path or name), noun="column", any_case=True)) if columns else None
+        )
 
     def _known(self, value: Json) -> Json:
         """Rendered if inputs alone decide it."""

@@ -19,6 +19,8 @@ class Record:
     """Whose fields they are, as a message names it."""
     is_closed: bool = True
     noun: str = "field"
+    any_case: bool = False
+    """It has a file's columns, which are found in any letter case."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def element_of(outline: Outline) -> Outline:
 def overlaid(under: Outline, over: Outline) -> Outline:
     """The fields of both."""
     if isinstance(under, Record) and isinstance(over, Record):
-        return Record({**under.fields, **over.fields}, over.owner, under.is_closed and over.is_closed)
+        is_closed, any_case = under.is_closed and over.is_closed, under.any_case or over.any_case
+        return Record({**under.fields, **over.fields}, over.owner, is_closed, any_case=any_case)
     return Record(over.fields, over.owner, is_closed=False) if isinstance(over, Record) else None
 
 

@@ -3,14 +3,14 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jinja2 import nodes
 
 from wf_defs.spec.checks.outlines import Absent, Outline, Pair, Record, Rows, Text, element_of, overlaid
 from wf_defs.spec.references import field_name, stored_names
 from wf_defs.spec.templates import GLOBALS
-from wf_defs.spec.templating.data import choices
+from wf_defs.spec.templating.data import choices, in_other_case
 from wf_defs.spec.templating.syntax import sole_expression
 
 _Scope = ChainMap[str, Outline]
@@ -154,6 +154,8 @@ class Reading:
                 if not isinstance(found, Absent):
                     return found
                 reason = found.reason
+            case Record(any_case=True) if spelling := in_other_case(name, owner.fields):
+                return owner.fields[spelling]
             # wf itself adds fields such as `_error`.
             case Record(is_closed=True) if not name.startswith("_"):
                 advice = choices(name, owner.fields, f"Its {owner.noun}s are")
@@ -197,7 +199,7 @@ class Reading:
                 return Rows(None if isinstance(row, Pair) else row)
             case "explode" if isinstance(row, Record) and isinstance(attribute, nodes.Const):
                 if isinstance(element := element_of(field), Text):
-                    return Rows(Record({**row.fields, attribute.value: element}, row.owner, row.is_closed))
+                    return Rows(replace(row, fields={**row.fields, attribute.value: element}))
                 return Rows(overlaid(row, element))
             case "join_on" if len(arguments) > 1:
                 other = element_of(arguments[0])

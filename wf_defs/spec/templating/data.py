@@ -57,6 +57,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{by_lower_case[near[0]]}"?' if near else ""
 
 
+def in_other_case(name: Any, known: Iterable[Any]) -> str | None:
+    """The one known name that differs from this only in letter case, as a header often does."""
+    wanted = name.casefold() if isinstance(name, str) else None
+    found = [each for each in known if isinstance(each, str) and each.casefold() == wanted]
+    return found[0] if len(found) == 1 else None
+
+
 def fail(missing: Undefined) -> NoReturn:
     raise TemplateError(missing._undefined_message)
 

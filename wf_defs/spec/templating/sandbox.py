@@ -16,6 +16,7 @@ from wf_defs.spec.templating.data import (
     as_text,
     choices,
     holds_placeholder,
+    in_other_case,
     is_placeholder,
     joined,
     kind_of,
@@ -44,6 +45,8 @@ _ATTRIBUTES: dict[type, set[str]] = {
 }
 _GROUP_FIELDS = {"grouper": 0, "list": 1}
 _STEPS_OF_A_CALL = 20
+_WIDEST_ROW = 500
+"""A larger mapping is a lookup table, and searching it at every miss would be slow."""
 
 
 class Rendering(Context, Meter):
@@ -89,6 +92,8 @@ class Sandbox(SandboxedEnvironment):
             except KeyError:
                 if type(argument) is int and str(argument) in obj:
                     return obj[str(argument)]
+                if type(obj) is dict and len(obj) <= _WIDEST_ROW and (spelling := in_other_case(argument, obj)):
+                    return obj[spelling]
         elif isinstance(obj, Undefined):
             return obj
         elif is_placeholder(obj):
