@@ -55,7 +55,7 @@ def within(work: str, factor: float, of: str, figure: float, reference: float, u
     """The target that `figure` is at most `factor` times `reference`."""
     ratio = figure / reference
     measured = f"{ratio:.2f} ({figure:.2f} {unit} against {reference:.2f} {unit})"
-    return Target(work, f"within {factor:.2f} of {of}", measured, 0 < ratio <= factor)
+    return Target(work, f"within {factor:.2f} of {of}", measured, 0 < figure <= factor * reference)
 
 
 @dataclass(frozen=True)

@@ -48,11 +48,16 @@ def variables_of(environment: str | None, home: Path) -> dict[str, str]:
 
 @functools.cache
 def _install(environment: str) -> Path:
-    if not shutil.which("uv"):
-        raise SystemExit("The benchmarks install their peers with uv. Install it: pip install uv")
     folder = CACHE / environment
     if not folder.exists():
         print(f"Installing {environment} in {folder}", file=sys.stderr)
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run(["uv", "pip", "install", "--quiet", "--python", folder, *PINS[environment]], check=True)
+        _uv("venv", "--python", sys.executable, str(folder))
+    _uv("pip", "install", "--python", str(folder), *PINS[environment])
     return folder
+
+
+def _uv(*arguments: str) -> None:
+    if not shutil.which("uv"):
+        raise SystemExit("The benchmarks install their peers with uv. Install it: pip install uv")
+    if subprocess.run(["uv", "--quiet", *arguments], check=False).returncode:
+        raise SystemExit(f"`uv {' '.join(arguments)}` failed. If the environment is damaged, remove {CACHE}.")

@@ -46,7 +46,8 @@ def prompts(bench: Bench) -> Findings:
 def data(bench: Bench) -> Findings:
     pipelines = {"read, match, write": ("scan", _check_findings), "read, template, write": ("reshape", _check_titles)}
     folder, counts = bench.folder(), _counts(bench)
-    _data_trial(folder, "scan", _check_findings, 1)
+    for pipeline in pipelines.values():
+        _data_trial(folder, *pipeline, 1)  # A warm-up.
     figures = {
         work: bench.medians({count: partial(_data_trial, folder, *pipeline, count) for count in counts})
         for work, pipeline in pipelines.items()

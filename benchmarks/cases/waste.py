@@ -12,7 +12,7 @@ _LATENCY_S = 0.1
 
 
 def measure(bench: Bench) -> Findings:
-    count = bench.size(600, quick=300)
+    count = bench.size(500, quick=200)
     with serve(_LATENCY_S) as model:
         tools = (WF, TUNED_LOOP, *FRAMEWORKS)
         figures = bench.medians({tool: partial(_trial, bench, tool, model, count) for tool in tools})

@@ -31,10 +31,13 @@ class State(TypedDict):
 
 model = ChatOpenAI(model="gpt-4o-mini", http_async_client=DefaultAioHttpClient())
 labeller = model.with_structured_output(Label, strict=True)
+# With `max_concurrency`, the checkpointer's writes would queue behind all rows, and a kill would lose every answer.
+window = asyncio.Semaphore(64)
 
 
 async def label(ticket: dict):
-    return {"rows": [ticket | await labeller.ainvoke(f"Which team should take this ticket? {ticket['text']}")]}
+    async with window:
+        return {"rows": [ticket | await labeller.ainvoke(f"Which team should take this ticket? {ticket['text']}")]}
 
 
 async def summarise(state: State):
@@ -51,7 +54,7 @@ async def main(mode=None):
     thread = Path("thread.txt")
     if not mode:
         thread.write_text(str(uuid.uuid4()))
-    config = {"configurable": {"thread_id": thread.read_text()}, "max_concurrency": 64}
+    config = {"configurable": {"thread_id": thread.read_text()}}
     async with AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
         graph = builder.compile(checkpointer=saver)
         if mode == "replay":
