@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.project import Folder
 
-pytest_plugins = ["tests.support.browser", "tests.support.servers"]
+pytest_plugins = ["tests.support.browser", "tests.support.runs", "tests.support.servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -37,3 +37,14 @@ def project(folder, server):
     folder.main = {"type": "openai", "base_url": server.url, "api_key": "${TEST_API_KEY}", "model": "test"}
     folder.configure(providers={"main": folder.main})
     return folder
+
+
+@pytest.fixture
+def jobs(wf):
+    """`wf`'s pipelines, run as Dagster's own commands run them."""
+    from dagster import DagsterInstance
+
+    from tests.support.jobs import Jobs
+
+    with DagsterInstance.get() as instance:
+        yield Jobs(wf.root, instance)

@@ -1,0 +1,139 @@
+"""Re-execution, selections and approvals, asked for as the UI asks."""
+
+from urllib.parse import parse_qs, urlsplit
+
+import yaml
+
+from tests.support.jobs import plain
+
+CHAIN = """
+    steps:
+      - {id: a, python: "tools:check", input: a}
+      - {id: ask, prompt: "Say {{ input }}"}
+      - {id: b, python: "tools:check", for_each: [b1, b2], input: "{{ item }}"}
+      - {id: c, python: "tools:note", input: "c {{ steps.ask.output }}"}
+"""
+GATED = """
+    inputs: {task: {type: string}, tone: {default: dry}}
+    steps:
+      - {id: draft, python: "tools:note", input: "{{ inputs.tone }}"}
+      - {id: gate, approve: "Ship it?"}
+      - {id: ship, python: "tools:check", input: ship}
+"""
+
+
+def answer(jobs, run, which):
+    """The run config that the question's link puts in the Launchpad."""
+    (links,) = (plain(each.metadata) for each in jobs.details(run, "ENGINE_EVENT") if which in each.metadata)
+    return yaml.safe_load(parse_qs(urlsplit(links[which]).query)["config"][0])
+
+
+def test_from_failure_goes_on_with_the_same_run(wf, jobs, server):
+    wf.pipeline(CHAIN)
+    wf.spoil("b2")
+    failed = jobs.launch(ends="FAILURE")
+    wf.mend("b2")
+    run = jobs.from_failure(failed)
+    assert jobs.started(run) == ["b", "c"]
+    assert (run.tags["wf/run"], run.tags["wf/partial"]) == (failed.run_id, "false")
+    assert wf.notes == ["a", "b1", "b2", "b2", "c echo: Say a"] and len(server.calls) == 1
+
+
+def test_all_steps_is_a_new_run_that_sends_nothing_again(wf, jobs, server):
+    wf.pipeline("{inputs: {map: {type: object}}, steps: [{id: a, prompt: 'See {{ inputs.map }}'}]}")
+    first = wf.run(inputs={"map": {"z": 1, "a": 2}})
+    run = jobs.again(jobs.instance.get_run_by_id(first["run_id"]))
+    assert run.tags["wf/run"] == run.run_id and len(server.calls) == 1
+
+
+def test_selected_steps_take_their_input_from_the_run_that_they_repeat(wf, jobs, server):
+    wf.pipeline(CHAIN)
+    run = jobs.again(jobs.launch(), ["c"])
+    assert (jobs.started(run), run.tags["wf/partial"]) == (["c"], "true")
+    assert wf.notes[4:] == ["c echo: Say a"] and len(server.calls) == 1
+
+
+def test_a_launched_selection_passes_over_a_run_that_lacks_its_input(wf, jobs):
+    wf.pipeline(CHAIN)
+    jobs.launch()
+    jobs.launch(ops=["a"])
+    run = jobs.launch(ops=["c"])
+    assert wf.notes[4:] == ["a", "c echo: Say a"]
+    assert [name for name, _ in jobs.materialized(run)] == ["c"]
+
+
+def test_a_selection_with_no_earlier_run_does_only_what_it_needs(wf, jobs):
+    wf.pipeline(CHAIN)
+    assert jobs.materialized(jobs.launch(ops=["ask"]))[0][1]["preview"] == "echo: Say a"
+    assert wf.notes == ["a"]
+
+
+def test_a_failed_selection_goes_on_as_a_selection(wf, jobs):
+    wf.pipeline(CHAIN)
+    jobs.launch()
+    wf.spoil("b2")
+    failed = jobs.launch(ops=["b"], ends="FAILURE")
+    wf.mend("b2")
+    assert jobs.from_failure(failed).tags["wf/partial"] == "true"
+    assert wf.notes[4:] == ["b1", "b2", "b2"]
+
+
+def test_a_repeat_or_a_step_of_one_round_can_be_selected(wf, jobs):
+    wf.pipeline("""
+        steps:
+          - {id: a, python: "tools:note", input: a}
+          - {id: loop, repeat: {max: 3, until: round == 2, steps: [{id: b, python: "tools:note", input: "{{ round }}"}]}}
+          - {id: c, python: "tools:note"}
+    """)
+    first = jobs.launch()
+    jobs.launch(ops=["loop"])
+    jobs.again(first, ["loop.round_2_b"])
+    jobs.launch(ops=["c"])
+    assert wf.notes[4:] == [1, 2, 2, 2]
+
+
+def test_a_waiting_run_asks_its_question_and_is_no_failure(wf, jobs):
+    wf.pipeline(GATED)
+    run = jobs.launch(inputs={"task": "x"}, ends="CANCELED")
+    assert run.tags["wf/status"] == "waiting" and not jobs.events(run, "STEP_FAILURE")
+    assert 'Step "gate" asks: Ship it?' in [event.message for event in jobs.events(run, "ENGINE_EVENT")]
+    (ending,) = jobs.details(run, "PIPELINE_CANCELED")
+    assert ending.error.message.startswith("Waiting for approval") and not ending.error.stack
+
+
+def test_the_link_approves_once(wf, jobs):
+    wf.pipeline(GATED)
+    waiting = jobs.launch(inputs={"task": "long " * 10**4, "tone": "warm"}, ends="CANCELED")
+    config = answer(jobs, waiting, "approve")
+    assert config["inputs"] == {"task": ""}
+    approved = jobs.launch(**config)
+    assert approved.tags["wf/run"] == waiting.run_id and wf.notes == ["warm", "ship"]
+    assert [name for name, _ in jobs.materialized(approved)] == ["gate", "ship"]
+    jobs.launch(**config, ends="FAILURE")
+    jobs.again(approved, ends="CANCELED")
+    assert wf.notes == ["warm", "ship", "warm"]
+
+
+def test_the_other_link_rejects(wf, jobs):
+    wf.pipeline(GATED)
+    config = answer(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "reject")
+    config["resume"]["note"] = "Too long."
+    (failure,) = jobs.details(jobs.launch(**config, ends="FAILURE"), "STEP_FAILURE")
+    assert failure.error.message == "Rejected: Too long." and wf.notes == ["dry"]
+
+
+def test_a_failure_after_an_approval_goes_on_without_asking_again(wf, jobs):
+    wf.pipeline(GATED)
+    wf.spoil("ship")
+    waiting = jobs.launch(inputs={"task": "x"}, ends="CANCELED")
+    failed = jobs.launch(**answer(jobs, waiting, "approve"), ends="FAILURE")
+    wf.mend("ship")
+    jobs.from_failure(failed)
+    assert wf.notes == ["dry", "ship", "ship"]
+
+
+def test_a_selection_does_not_borrow_the_approval_of_another_draft(wf, jobs):
+    wf.pipeline(GATED)
+    jobs.launch(**answer(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "approve"))
+    jobs.launch(ops=["draft", "ship"], inputs={"task": "x"}, ends="CANCELED")
+    assert wf.notes == ["dry", "ship", "dry"]
