@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _REPORT_EVERY_S = 10
 _ENDINGS = {"complete": "done", "error": "failed", "skip": "skipped", "wait": "waiting"}
-_MARKS = {"done": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "dim"), "waiting": ("?", "yellow")}
+_MARKS = {"done": ("✓ ", "green"), "failed": ("✗ ", "red"), "skipped": ("- ", "dim"), "waiting": ("? ", "yellow")}
 
 
 def printable(text: str) -> str:
@@ -79,8 +79,7 @@ class Display:
         if self._live:
             from rich.text import Text
 
-            mark = [_MARKS[ending], " "] if ending else []
-            self._console.print(Text.assemble(*mark, printable(line)))
+            self._console.print(Text.assemble(_MARKS[ending] if ending else "", printable(line)))
         else:
             # Whoever reads the pipe may be gone, and the run is worth more than its progress.
             with self._lock, contextlib.suppress(OSError):
@@ -98,11 +97,11 @@ class Display:
 
     def _table(self) -> "Table":
         from rich.progress_bar import ProgressBar
-        from rich.spinner import SPINNERS
+        from rich.spinner import Spinner
         from rich.table import Table
         from rich.text import Text
 
-        frames = str(SPINNERS["dots"]["frames"])
+        frames = Spinner("dots").frames
         spinner = Text(frames[int(time.monotonic() * 4) % len(frames)], "cyan")
         table = Table.grid(padding=(0, 1))
         for key, label in list(self._running.items()):

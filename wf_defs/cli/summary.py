@@ -1,5 +1,6 @@
 """A result in words."""
 
+import sys
 import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -23,7 +24,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def print_json(pieces: Iterator[bytes]) -> None:
-    stdout = click.get_binary_stream("stdout")
+    stdout = sys.stdout.buffer
     stdout.writelines(pieces)
     stdout.write(b"\n")
     stdout.flush()

@@ -225,7 +225,7 @@ def execute_here(
             job,
             run_id=run_id,
             run_config=config,
-            tags={**run_tags, tags.LAUNCH: f"{root}:{run_id}"},
+            tags={**job.run_tags, **run_tags},
             parent_run_id=parent.run_id if parent else None,
             root_run_id=(parent.root_run_id or parent.run_id) if parent else None,
             job_code_origin=JobPythonOrigin(job.name, RepositoryPythonOrigin(sys.executable, pointer)),

@@ -72,6 +72,6 @@ def _project_settings(root: Path) -> dict[str, Json]:
 
 def _anchored(settings: dict[str, Json], root: Path) -> dict[str, Json]:
     anchored = {key: _anchored(value, root) if isinstance(value, dict) else value for key, value in settings.items()}
-    if isinstance(anchored.get("base_dir"), str):
-        anchored["base_dir"] = str(root / Path(anchored["base_dir"]).expanduser())
+    if isinstance(folder := anchored.get("base_dir"), str):
+        anchored["base_dir"] = str(root / Path(folder).expanduser())
     return anchored

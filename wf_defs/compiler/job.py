@@ -10,6 +10,7 @@ import dagster as dg
 from wf_defs.compiler import tags
 from wf_defs.compiler.executor import PlainFailure, wf_executor
 from wf_defs.compiler.materializations import asset_events, output_metadata
+from wf_defs.compiler.reaper import project_id
 from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.run_config import config_schema
 from wf_defs.compiler.session import Host
@@ -43,6 +44,7 @@ def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDe
         resource_defs=job_resources(project, plan, host),
         config=dg.ConfigMapping(onto_resources, config_schema(pipeline, project.secrets())),
         executor_def=wf_executor,
+        run_tags={tags.PROJECT: project_id(project.root)},
     )
 
 

@@ -16,6 +16,10 @@ _GRACE_S = 60
 """How long a live process may take from Dagster's start of a run to wf's, and from wf's end to Dagster's."""
 
 
+def project_id(root: Path) -> str:
+    return digest(str(root))[:8]
+
+
 def reap(instance: dg.DagsterInstance, root: Path, journal: Journal | None = None) -> int:
     """Returns how many runs it closed."""
     unended = instance.get_run_records(dg.RunsFilter(statuses=_UNENDED))
@@ -33,7 +37,7 @@ def reap(instance: dg.DagsterInstance, root: Path, journal: Journal | None = Non
 
 def reaper_sensor(root: Path) -> dg.SensorDefinition:
     # Two projects may be merged into one code location.
-    name = f"wf_interrupted_runs_{digest(str(root))[:6]}"
+    name = f"wf_interrupted_runs_{project_id(root)}"
 
     @dg.sensor(name=name, default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=15)
     def close_interrupted_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
@@ -48,7 +52,7 @@ def _is_dead(journal: Journal, root: Path, record: dg.RunRecord) -> bool:
     leg = journal.leg(dagster_run.run_id)
     if leg is None:
         # It died before its leg began, unless it belongs to another project that shares the instance.
-        is_ours = dagster_run.tags.get(tags.LAUNCH) == f"{root}:{dagster_run.run_id}"
+        is_ours = dagster_run.tags.get(tags.PROJECT) == project_id(root)
         return is_ours and now - record.update_timestamp.timestamp() > _GRACE_S
     run_id, ended = leg
     if ended:

@@ -27,7 +27,7 @@ class Budgets:
             spending.start_from(_within(scope, used))
 
     def admit(self, node: Node) -> None:
-        taken = []
+        taken: list[str] = []
         for scope in self._scopes(node):
             if reached := self._spending[scope].take_call(self._limits[scope]):
                 for other in taken:

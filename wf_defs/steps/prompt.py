@@ -36,7 +36,7 @@ class PromptRunner(StepRunner[PromptStep]):
 
     @property
     def concurrency(self) -> int:
-        return self._provider.settings.concurrency
+        return int(self._provider.settings.concurrency)
 
     @property
     def is_deterministic(self) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import operator
 import sys
 import threading
 import traceback
@@ -22,7 +23,7 @@ def load_function(project: Path, target: str) -> Callable[..., Any]:
     try:
         with _importing:
             module = _import(project, module_name)
-        function: Callable[..., Any] = functools.reduce(getattr, name.split("."), module)  # type: ignore[arg-type]
+        function: Callable[..., Any] = operator.attrgetter(name)(module)
     except (Exception, SystemExit) as error:
         raise StepError(f"{target} cannot be loaded: {describe(error, project)}") from error
     return function
