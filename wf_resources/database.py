@@ -123,6 +123,10 @@ def _postgresql(url: str) -> sa.Engine:
     if address.get_backend_name() not in ("postgresql", "postgres"):
         raise StorageError("`storage.database` in wf.yaml must be a postgresql:// URL.")
     try:
-        return sa.create_engine(address.set(drivername="postgresql+psycopg2"), pool_pre_ping=True)
+        return sa.create_engine(
+            address.set(drivername="postgresql+psycopg2", query={"connect_timeout": "10", **address.query}),
+            pool_pre_ping=True,
+            executemany_mode="values_plus_batch",
+        )
     except ImportError as error:
         raise StorageError('PostgreSQL needs a driver: install wf with its "postgres" extra.') from error

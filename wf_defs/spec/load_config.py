@@ -8,6 +8,7 @@ from wf_defs.spec.document import Document
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.graphs import cycle_through
 from wf_defs.spec.load_shape import load_shape
+from wf_defs.spec.storage import storage_problems
 from wf_defs.spec.validation import unknown, validate
 from wf_resources.errors import UsageError
 from wf_resources.providers import PROVIDERS
@@ -50,6 +51,8 @@ def load_config(document: Document) -> Config:
     _check_fallbacks(config, document)
     _check_agents(config, document)
     _check_names(config, document)
+    for key, problem in storage_problems(config.storage, document.root):
+        document.report(("storage", key), problem)
     return config
 
 

@@ -15,6 +15,11 @@ from wf_resources.state import state_folder
 
 _LOCK_CLASS = 0x7766
 _TRIES = 10
+# The lock lasts as long as its transaction. That must outlive being idle, but not a machine that has vanished.
+_WHILE_HELD = (
+    "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL tcp_keepalives_idle = 15; "
+    "SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3"
+)
 
 
 class RunLocks:
@@ -43,6 +48,8 @@ class RunLocks:
         if self._database.is_shared:
             take = sa.func.pg_try_advisory_xact_lock_shared if shared else sa.func.pg_try_advisory_xact_lock
             with self._database.reading() as connection:
+                if not shared:
+                    connection.exec_driver_sql(_WHILE_HELD)
                 yield bool(connection.scalar(sa.select(take(_LOCK_CLASS, zlib.crc32(run_id.encode()) >> 1))))
             return
         with (state_folder(self._project, "runs", run_id) / "lock").open("a") as file:

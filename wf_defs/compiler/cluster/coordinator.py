@@ -47,6 +47,8 @@ class Coordinator:
                     f"No worker came in {_NO_WORKER_S} s. Start one with `wf worker`, in a copy of this project "
                     "that has the same `storage`, then resume."
                 )
+            if not run.storage.journal.locks.is_held(run.id):
+                raise StepError("The run lost its connection to the database, so its workers stopped. Resume it.")
             lost.append(errand.worker)
         raise StepError(
             f"It lost {len(lost)} workers in a row ({', '.join(lost)}), so it may be what ends them, for instance by "

@@ -71,7 +71,8 @@ class Shift:
         if run and (progress := run.progress.get(self._node)):
             report.progress = progress.snapshot()
         if run and self.items:
-            report.error = self.items.stopped_by and run.services.secrets.mask_text(str(self.items.stopped_by))
+            if error := self.items.stopped_by:
+                report.error = run.services.secrets.mask_text(str(error))
             report.failures = list(self.items.failures.items())[self._failures_told :]
             self._failures_told += len(report.failures)
         return report

@@ -1,6 +1,8 @@
 """A dagster-celery worker for one project."""
 
 import contextlib
+import gc
+import importlib
 import logging
 import os
 import socket
@@ -29,6 +31,7 @@ from wf_resources.errors import StepError, StorageError, UsageError, WfError
 from wf_resources.masked_output import masked_output
 from wf_resources.values import Json
 
+_PRELOADED = ("s3fs", "wf_defs.steps.prompt", "wf_resources.providers.openai.client")
 _log = logging.getLogger("wf.worker")
 
 
@@ -46,8 +49,10 @@ class Worker:
 
         @self._app.task(name=TASK)  # type: ignore[untyped-decorator]
         def errand(payload: dict[str, Json]) -> None:
-            with contextlib.suppress(StorageError):
+            try:
                 self._take(payload)
+            except StorageError as error:
+                _log.warning("%s", error)
 
         def announce() -> None:
             with contextlib.suppress(StorageError):
@@ -55,6 +60,7 @@ class Worker:
 
         def ready(**_: Any) -> None:
             announce()
+            worker.timer.call_repeatedly(LEASE_S / 4, announce)
             _log.info("Worker %s is ready, for %d steps at once. Ctrl-C stops it.", self.name, slots)
 
         def retire(**_: Any) -> None:
@@ -73,7 +79,10 @@ class Worker:
             quiet=True,
             **dict.fromkeys(("without_mingle", "without_gossip", "without_heartbeat"), True),
         )
-        signals.worker_ready.connect(lambda **_: worker.timer.call_repeatedly(LEASE_S / 4, announce), weak=False)
+        # Loaded before the slots are forked, they cost time and memory once.
+        for module in _PRELOADED:
+            importlib.import_module(module)
+        gc.freeze()
         worker.start()
         return int(worker.exitcode or 0)
 
