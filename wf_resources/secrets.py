@@ -10,9 +10,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from wf_resources.errors import StepError, UsageError
+from wf_resources.urls import MASK, url_passwords, with_password_escaped
 from wf_resources.values import Json
 
-MASK = "***"
 SHORTEST_SECRET = 8
 """Anything shorter is a placeholder (`api_key: ollama`), and masking it would spoil ordinary text."""
 _SMALLEST_SECRET_NUMBER = 10 ** (SHORTEST_SECRET - 1)
@@ -21,7 +21,6 @@ DATABASE_VARIABLE = "WF_DAGSTER_DATABASE"
 """wf sets it, to hand `storage.database` to Dagster."""
 
 VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
-URL_PASSWORD = re.compile(r"(?P<before>://[^/@:\s]*:)(?P<password>[^/\s]+)(?=@)")
 
 
 def read_dotenv(project: Path) -> dict[str, str]:
@@ -41,15 +40,11 @@ def read_dotenv(project: Path) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def hide_url_passwords(text: str) -> str:
-    """Masks the password of any URL in the text, however short it is."""
-    return URL_PASSWORD.sub(rf"\g<before>{MASK}", text)
-
-
 class Secrets:
     """Knows the secret values of one project. `names` are the variables that hold one."""
 
     def __init__(self, project: Path, names: Iterable[str] = ()) -> None:
+        self.project = project
         self._dotenv = read_dotenv(project)
         self.environment: Mapping[str, str] = {**self._dotenv, **os.environ}
         self._names = {*names, DATABASE_VARIABLE}
@@ -75,9 +70,9 @@ class Secrets:
         return len(self._forms[0]) if self._forms else 0
 
     def add_url(self, url: str) -> None:
-        for found in URL_PASSWORD.finditer(url):
-            self.add(found["password"])
-            self.add(unquote(found["password"]))
+        for password in {*url_passwords(url), *url_passwords(with_password_escaped(url))}:
+            self.add(password)
+            self.add(unquote(password))
 
     def value(self, name: str) -> str:
         if name not in self.environment:

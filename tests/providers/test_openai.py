@@ -1,11 +1,15 @@
 import asyncio
+import shutil
+import ssl
+import subprocess
 
 import pytest
 from yarl import URL
 
 from tests.support.asking import Asker, Watcher
 from tests.support.chat_server import ChatServer, Response, vector
-from wf_resources.errors import AttemptTimeout, ItemError, ProviderUnusable
+from tests.support.needs import missing
+from wf_resources.errors import AttemptTimeout, BadReply, ItemError, ProviderUnusable
 from wf_resources.providers.base import Request
 from wf_resources.providers.openai import OpenAIProvider, endpoint
 from wf_resources.providers.openai.settings import OpenAISettings
@@ -96,6 +100,24 @@ async def test_a_redirect_is_followed_only_within_the_server(server, ask):
     assert not other.calls
 
 
+async def test_a_certificate_of_ones_own_is_trusted_only_once_it_is_named(tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        missing("openssl", "the package openssl")
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", "key", "-out", "own.pem"], cwd=tmp_path, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "own.pem", tmp_path / "key")
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    with ChatServer(tls=tls) as server:
+        wary, trusting = Asker(server, tmp_path), Asker(server, tmp_path)
+        with pytest.raises(ProviderUnusable, match=r"self.signed certificate.*SSL_CERT_FILE"):
+            await wary()
+        (tmp_path / ".env").write_text("SSL_CERT_FILE=own.pem")
+        assert (await trusting()).text == "echo: hi"
+        await asyncio.gather(wary.client.close(), trusting.client.close())
+    assert len(server.calls) == 1
+
+
 async def test_a_proxy_carries_the_call(server, ask, monkeypatch):
     monkeypatch.setattr(endpoint, "_THIS_MACHINE", ())
     with ChatServer() as proxy:
@@ -141,12 +163,13 @@ async def test_a_reply_that_is_no_answer_has_a_flaw(server, ask, response, flaw)
     assert flaw in (await ask()).flaw
 
 
-async def test_a_cut_prompt_is_warned_of(server, ask):
+@pytest.mark.parametrize(
+    ("counted", "is_cut"), [(11_000, False), (8000, False), (8192, True), (8191, True), (5000, True)]
+)
+async def test_a_cut_prompt_is_warned_of(server, ask, counted, is_cut):
+    server.respond = lambda call: completion("ok", usage={"prompt_tokens": counted})
     await ask("many words " * 4000)
-    assert not ask.warnings
-    server.respond = lambda call: completion("ok", usage={"prompt_tokens": 4096})
-    await ask("many words " * 4000)
-    assert "cut the prompt" in ask.warnings.pop()
+    assert any("cut the prompt" in warning for warning in ask.warnings) == is_cut
 
 
 async def test_vectors_come_in_order_over_several_requests(server, ask):
@@ -167,6 +190,7 @@ async def test_vectors_come_in_order_over_several_requests(server, ask):
             ),
             30,
         ),
+        (Response(status=429, body=[{"error": {"code": 429, "details": [{"links": []}, {"retryDelay": "17s"}]}}]), 17),
         (Response(status=429, headers={"Retry-After": "nan"}), 0.125),
         (Response(status=502, body=b"<html>Bad Gateway</html>"), 0.125),
         (Response(body={"choices": None, "error": {"code": 429}}), 0.125),
@@ -185,7 +209,11 @@ async def test_a_passing_fault_is_waited_out(server, ask, fault, least):
     ("fault", "said"),
     [
         (Response(status=404, code="model_not_found"), "model_not_found"),
+        (Response(status=400, code="OperationNotSupported"), "Check its model"),
+        (Response("Model Not Exist", status=400, code="invalid_request_error"), "Check its model"),
+        (Response("maker/typo is not a valid model ID", status=400, code=400), "Check its model"),
         (Response(status=429, code="insufficient_quota"), "insufficient_quota"),
+        (Response("Insufficient Balance", status=402, code="invalid_request_error"), "Add credit"),
         (Response(status=400, body=[{"error": {"details": [{"reason": "API_KEY_INVALID"}]}}]), "api_key"),
         (Response(status=403, body=b"<style>p {}</style><p>Go away</p>"), "403: Go away."),
         (Response(status=429, headers={"Retry-After": "86400"}), "86400 s"),
@@ -213,6 +241,19 @@ async def test_a_prompt_that_always_breaks_the_server_fails_alone(server, ask, f
     failed, *others = await ask.many(5)
     assert type(failed) is ItemError and ask.clock.time < 40
     assert [reply.text for reply in others] == [f"echo: row {n}" for n in range(1, 5)]
+
+
+@pytest.mark.parametrize("status", [500, 503])
+async def test_a_lone_call_outlasts_a_short_outage(server, ask, status):
+    server.respond = lambda call: Response(status=status) if ask.clock.time < 50 else "fine"
+    assert (await ask()).text == "fine"
+
+
+async def test_a_lone_prompt_that_breaks_the_server_leaves_it_usable(server, ask):
+    server.respond = lambda call: Response(status=500) if call.text == "bad" else "fine"
+    with pytest.raises(ItemError, match="on this prompt"):
+        await ask("bad")
+    assert ask.clock.time <= 60 and (await ask()).text == "fine"
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])
@@ -275,6 +316,13 @@ async def test_a_reasoning_model_gets_what_it_takes(server, ask):
     assert "temperature" in ask.warnings.pop()
 
 
+async def test_a_reply_that_the_server_withholds_as_bad_json_is_a_bad_reply(server, ask):
+    server.respond = lambda call: Response("It does not match the schema.", status=400, code="json_validate_failed")
+    with pytest.raises(BadReply):
+        await ask(schema=SHAPE)
+    assert len(server.calls) == 1
+
+
 async def test_an_unknown_parameter_stops_the_step(server, ask):
     server.respond = lambda call: Response(status=400, param="sead")
     with pytest.raises(ProviderUnusable, match="params"):
@@ -286,6 +334,7 @@ async def test_an_unknown_parameter_stops_the_step(server, ask):
     [
         Response(status=400, code="context_length_exceeded"),
         Response("max_tokens is too large for the maximum context length", status=400),
+        Response("Model Not Exist", status=400, code="content_filter"),
         Response(status=413, code="rate_limit_exceeded"),
         Response("Bad request", status=400),
     ],

@@ -28,6 +28,9 @@ class Watcher:
     def admit(self):
         self.admitted += 1
 
+    def used(self, input_tokens, cost_usd):
+        pass
+
     def waiting(self, reason, seconds):
         self.waits.append((reason, seconds))
 

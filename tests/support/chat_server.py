@@ -126,7 +126,7 @@ def vector(text):
 class ChatServer:
     """`respond(call)` gives a Response, a text, a value to reply as JSON, or None for a plain good answer."""
 
-    def __init__(self, *, latency=0.0, port=0, keeps_calls=True):
+    def __init__(self, *, latency=0.0, port=0, keeps_calls=True, tls=None):
         self.key = KEY
         """None lets any request in."""
         self.latency = latency
@@ -134,10 +134,11 @@ class ChatServer:
         self.calls = []
         self.tally = Tally()
         self._keeps_calls = keeps_calls
+        self._tls = tls
         self._open = 0
         self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
         self.port = self._socket.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/v1"
 
     @property
     def peak(self):
@@ -161,7 +162,7 @@ class ChatServer:
 
     async def _serve(self):
         handler = web.Server(self._route, access_log=None)
-        listener = await self._loop.create_server(handler, sock=self._socket, backlog=1024)
+        listener = await self._loop.create_server(handler, sock=self._socket, backlog=1024, ssl=self._tls)
         await self._closing.wait()
         listener.close()
         for connection in handler.connections:

@@ -13,14 +13,27 @@ from wf_defs.engine.run import Run
 from wf_defs.engine.scope import Names
 from wf_defs.spec.lazy import Layer
 from wf_defs.spec.placeholder import Placeholder
+from wf_defs.spec.steps import PromptStep, RunStep
 from wf_defs.spec.templates import evaluate
 from wf_defs.steps.base import Attempt, Rejection, Scope, StepRunner
-from wf_resources.errors import AttemptError, AttemptTimeout, BadReply, ItemError, StepError, TemplateError, WfError
+from wf_defs.steps.envelope import read_envelope
+from wf_defs.steps.replies import find_json
+from wf_resources.errors import (
+    AttemptError,
+    AttemptTimeout,
+    BadReply,
+    BudgetSpent,
+    ItemError,
+    StepError,
+    TemplateError,
+    WfError,
+)
 from wf_resources.journal.records import AttemptRecord
 from wf_resources.values import Json, encode, is_within
 
 _RECORDED_OUTPUT_BYTES = 64 * 1024
 _admitted: ContextVar[bool] = ContextVar("admitted", default=False)
+_attempt: ContextVar[Attempt] = ContextVar("attempt")
 _log = logging.getLogger("wf")
 
 
@@ -45,6 +58,13 @@ class StepObserver:
         if self._run.budgets and not _admitted.get():
             self._run.budgets.admit(self._node)
             _admitted.set(True)
+
+    def used(self, input_tokens: int, cost_usd: float | None) -> None:
+        attempt = _attempt.get()
+        attempt.calls += 1
+        attempt.input_tokens += input_tokens
+        if cost_usd is not None:
+            attempt.cost_usd = (attempt.cost_usd or 0) + cost_usd
 
     def waiting(self, reason: str, seconds: float) -> None:
         self._progress.waiting(reason, seconds)
@@ -84,15 +104,18 @@ class Attempts:
         rejected, retries = task.rejected, 0
         while True:
             number = task.first_number + retries
-            scope = Names.for_attempt(task.scope, number)
+            scope = self._names.for_attempt(task.scope, number)
             attempt = Attempt(scope, f"{self._key}:{task.question}:{task.sample}", number, rejected)
             began = time.time()
             _admitted.set(False)
+            _attempt.set(attempt)
             try:
                 output = self._secrets.mask(await self._try(attempt))
             except asyncio.CancelledError:
                 await self._commit(task, attempt, began, error=self.stopped_by or StepError("Canceled."), cut=True)
                 raise
+            except BudgetSpent:
+                raise  # Nothing was tried, so there is no attempt.
             except WfError as error:
                 will_retry = isinstance(error, AttemptError) and retries < self._step.retries
                 await self._commit(task, attempt, began, error=error, will_retry=will_retry)
@@ -119,12 +142,24 @@ class Attempts:
                 output = await _within(timeout, runner, work, attempt)
             if self._names.simulated or isinstance(output, Placeholder):
                 return output
-            return self.check(output, attempt.scope)
+            return self.check(self._parsed(output), attempt.scope)
         except WfError:
             raise
         except Exception as error:
             _log.debug("Step %s met an unforeseen error", self._node.key, exc_info=True)
             raise ItemError(f"{type(error).__name__}: {error}") from error
+
+    def _parsed(self, output: Json) -> Json:
+        """Applies `parse` to the text of a step whose runner has no reply to read."""
+        if not isinstance(output, str) or isinstance(self._step, PromptStep | RunStep):
+            return output
+        needs_json = self._shape and self._shape.schema.get("type") in ("object", "array")
+        match self._step.parse or ("json" if needs_json else "text"):
+            case "json":
+                return find_json(output, self._shape)
+            case "envelope":
+                return read_envelope(output)
+        return output
 
     async def _commit(
         self,
@@ -177,7 +212,8 @@ class Attempts:
 
     def _charge(self, attempt: Attempt, *, refused: bool) -> None:
         tokens = attempt.input_tokens + attempt.output_tokens
-        self._run.budgets.charge(self._node, calls=-refused, tokens=tokens, usd=attempt.cost_usd or 0)
+        further_calls = -1 if refused else max(attempt.calls - 1, 0)
+        self._run.budgets.charge(self._node, calls=further_calls, tokens=tokens, usd=attempt.cost_usd or 0)
 
 
 def demand(expression: str) -> str:

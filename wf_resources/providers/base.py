@@ -78,6 +78,9 @@ class Observer(Protocol):
     def admit(self) -> None:
         """Call once, when the request's turn has come and before it is first sent. Raises BudgetSpent."""
 
+    def used(self, input_tokens: int, cost_usd: float | None) -> None:
+        """Counts a paid call that has no `Reply` to tell of it: one for embeddings."""
+
     def waiting(self, reason: str, seconds: float) -> None:
         """Tells the user that the call is held up. `reason` follows "waiting for"; 0 seconds means unknown."""
 

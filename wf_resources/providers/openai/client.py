@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from wf_resources.errors import AttemptTimeout, ItemError, ProviderUnusable
+from wf_resources.errors import AttemptTimeout, BadReply, ItemError, ProviderUnusable
 from wf_resources.providers.base import Observer, Reply, Request
 from wf_resources.providers.limits import Clock, Limits, MakeLimits
 from wf_resources.providers.openai.completion import prompt_tokens, prompt_was_cut, read_completion, read_vectors
@@ -75,7 +75,7 @@ class Client:
                 observer.warn(f"{model.title} {quirk.warning}")
         if prompt_was_cut(request, reply):
             observer.warn(
-                f"{model.title} counted far fewer tokens than a prompt holds, so the server has probably cut the "
+                f"{model.title} counted fewer tokens than a prompt holds, so the server has probably cut the "
                 "prompt. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or shorten the prompt."
             )
         return reply
@@ -92,10 +92,14 @@ class Client:
     async def _embed_batch(self, texts: list[str], call: _Call) -> list[list[float]]:
         body = {"model": call.model.name, "input": texts}
         try:
-            vectors = await self._persist(call, body, lambda answer: read_vectors(answer, len(texts)))
+            vectors, counted = await self._persist(call, body, lambda answer: read_vectors(answer, len(texts)))
         except Fault as fault:
             raise _refusal(call.model, fault) from None
-        self._limits.answered(0)
+        tokens, price = counted or call.tokens, self._settings.price
+        self._limits.answered(tokens - call.tokens)
+        # The price is that of the provider's own model, which for most is a chat model.
+        is_priced = call.model.name == self._endpoint.expand(self._settings.model or "")
+        call.observer.used(tokens, price.of(tokens, 0) if price and is_priced else None)
         return vectors
 
     def _call(self, route: str, model: str | None, tokens: int, timeout: float | None, observer: Observer) -> _Call:
@@ -167,7 +171,7 @@ class Client:
 
 
 def _refusal(model: _Model, fault: Fault) -> Exception:
-    error = ProviderUnusable if fault.kind is Kind.SETTING else ItemError
+    error = {Kind.SETTING: ProviderUnusable, Kind.NOT_JSON: BadReply}.get(fault.kind, ItemError)
     return error(model.recovery.describe(fault))
 
 

@@ -15,6 +15,7 @@ _FLAWED_ENDINGS = {
 _LONGEST_REFUSAL = 400
 _MOST_CHARACTERS_PER_TOKEN = 7
 """English has four or five."""
+_MOST_IN_A_FULL_CONTEXT = 5
 _SHORTEST_CUT_PROMPT = 2000
 
 
@@ -59,7 +60,10 @@ def prompt_tokens(request: Request) -> int:
 
 def prompt_was_cut(request: Request, reply: Reply) -> bool:
     """Whether the server counted fewer tokens than any tokenizer makes of the prompt."""
-    longest = max(reply.input_tokens * _MOST_CHARACTERS_PER_TOKEN, _SHORTEST_CUT_PROMPT)
+    # A count that stops at a power of two, or one short of it, is itself a sign: that is the size of the context.
+    is_full = 1 in (reply.input_tokens.bit_count(), (reply.input_tokens + 1).bit_count())
+    per_token = _MOST_IN_A_FULL_CONTEXT if is_full else _MOST_CHARACTERS_PER_TOKEN
+    longest = max(reply.input_tokens * per_token, _SHORTEST_CUT_PROMPT)
     if sum(len(turn["content"]) for turn in request.messages) <= longest:
         return False
     # Indentation and ruled lines take next to no tokens.
@@ -67,13 +71,14 @@ def prompt_was_cut(request: Request, reply: Reply) -> bool:
     return sum(len(word) + 1 for word in words) > longest
 
 
-def read_vectors(answer: dict[str, Json], count: int) -> list[list[float]]:
-    """In the order of the texts. Raises Fault."""
+def read_vectors(answer: dict[str, Json], count: int) -> tuple[list[list[float]], int]:
+    """The vectors in the order of the texts, and the tokens that the server counted, if any. Raises Fault."""
     try:
         rows = sorted(answer["data"], key=lambda row: row.get("index") or 0)
         vectors = [[float(number) for number in row["embedding"]] for row in rows]
         if len(vectors) == count and all(len(each) == len(vectors[0]) > 0 for each in vectors):
-            return vectors
+            usage = _mapping(answer.get("usage"))
+            return vectors, _count(usage.get("prompt_tokens") or usage.get("total_tokens"))
     except (KeyError, TypeError, ValueError, AttributeError):
         pass
     raise Fault(Kind.GARBLED, "an answer without a vector for each text")

@@ -59,6 +59,9 @@ class Endpoint:
         """Raises Fault."""
         try:
             response, content = await self._exchange(self._urls[route], encode(body))
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = getattr(error.certificate_error, "verify_message", "")
+            raise Fault(Kind.UNTRUSTED, f"an untrusted certificate at {self.address}", cause) from None
         except _NOT_CONNECTED as error:
             raise Fault(Kind.UNREACHABLE, f"no connection to {self.address}", _cause(error)) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -130,7 +133,7 @@ class Endpoint:
     def _trust(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
         # Some installations of Python see none of the system's certificates.
-        bundle = self._secrets.environment.get("SSL_CERT_FILE") or certifi.where()
+        bundle = self._secrets.project / (self._secrets.environment.get("SSL_CERT_FILE") or certifi.where())
         try:
             context.load_verify_locations(bundle)
         except OSError as error:

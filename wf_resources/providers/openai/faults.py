@@ -23,9 +23,11 @@ class Kind(Enum):
     SETTING = "Check the agent's params, temperature and max_tokens in wf.yaml."
     TOO_LONG = "Shorten the prompt (the chunks filter cuts long texts), lower max_tokens, or use a larger model."
     FILTERED = "The provider's content filter stops this prompt."
+    NOT_JSON = "Simplify the step's shape, or raise the agent's max_tokens."
     REJECTED = "Check this prompt, and the agent's settings in wf.yaml."
     THROTTLED = "Set rpm or tpm, lower concurrency, or raise max_wait in wf.yaml."
     UNREACHABLE = "Check its base_url in wf.yaml, that the server is running, and any proxy settings."
+    UNTRUSTED = "If you trust the server, set SSL_CERT_FILE to a file with its certificate, or its authority's."
     GARBLED = "Check its base_url in wf.yaml; most end in /v1."
     UNAVAILABLE = "Resume the run later, or raise max_wait in wf.yaml."
     CRASHED = "Look at the server's log or status page, and then resume the run."
@@ -36,9 +38,11 @@ _CODES = {
     Kind.KEY: "invalid_api_key api_key_invalid authentication_error unauthenticated account_deactivated",
     Kind.QUOTA: "insufficient_quota billing_hard_limit_reached billing_not_active billing_error budget_exceeded "
     "insufficient_balance exceeded_current_quota_error",
-    Kind.MODEL: "model_not_found invalid_model unknown_model model_decommissioned deploymentnotfound",
+    Kind.MODEL: "model_not_found invalid_model unknown_model model_decommissioned deploymentnotfound "
+    "operationnotsupported",
     Kind.TOO_LONG: "context_length_exceeded string_above_max_length exceed_context_size_error request_too_large",
     Kind.FILTERED: "content_filter content_policy_violation invalid_prompt data_inspection_failed flagged_input",
+    Kind.NOT_JSON: "json_validate_failed",  # Groq checks the model's reply itself, and withholds a bad one.
     Kind.SETTING: "unsupported_parameter unknown_parameter unsupported_value",
     Kind.THROTTLED: "rate_limit_exceeded rate_limit_error too_many_requests resource_exhausted",
     Kind.UNAVAILABLE: "overloaded_error engine_overloaded",
@@ -52,8 +56,11 @@ _STATUSES = {
     Kind.THROTTLED: (429,),
     Kind.UNAVAILABLE: (408, 409, 425, 498, 499, *range(502, 600)),
 }
-# vLLM and others give an overflow no code. Both kinds fail the item; this one also spares it further requests.
-_OVERFLOW = re.compile(r"context.(length|window|size)|too long|too many tokens", re.IGNORECASE)
+# The last resort, for a 400 with no code of its own. Without it, each item would be sent only to fail alike.
+_WORDINGS = {
+    Kind.MODEL: r"^Model Not Exist$|^\S+ is not a valid model ID$",  # DeepSeek, OpenRouter
+    Kind.TOO_LONG: r"context.(length|window|size)|too long|too many tokens|maximum number of tokens",  # vLLM, Gemini
+}
 _MARKUP = re.compile(r"<(style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 
 
@@ -93,14 +100,16 @@ def find_fault(status: int, headers: Mapping[str, str], body: Json) -> Fault | N
     kind = _kind(status, {code.lower() for code in codes}, param, message)
     names = [code[:60] for code in codes if not code.isdigit()]
     summary = " ".join([f"HTTP {status}", *names[:1]])
-    return Fault(kind, summary, message, param, retry_after(headers))
+    return Fault(kind, summary, message, param, _retry_after(headers, details))
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], error: dict[str, Json]) -> float | None:
     """The seconds that the server asks us to wait."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+    asked = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1)]
+    asked += [(delay.removesuffix("s"), 1) for delay in _details(error, "retryDelay")]
+    for number, unit in asked:
+        with suppress(ValueError):
+            if number and 0 <= (seconds := float(number) * unit) < math.inf:
                 return seconds
     if (until := _moment(headers.get("retry-after"))) is None:
         return None
@@ -138,11 +147,16 @@ def _codes(error: dict[str, Json]) -> Iterator[str]:
     for name in ("code", "type", "status", "status_code", "statusCode"):
         if isinstance(error.get(name), str | int):
             yield str(error[name])
+    yield from _details(error, "reason")  # Gemini's wrong key is a 400 but for this.
     match error:
-        case {"details": [{"reason": str(reason)}, *_]}:  # Gemini's wrong key is a 400 but for this.
-            yield reason
         case {"metadata": {"flagged_input": _}}:  # OpenRouter's moderation is a 403 but for this.
             yield "flagged_input"
+
+
+def _details(error: dict[str, Json], name: str) -> list[str]:
+    """Gemini adds a list of these to an error, and sends no Retry-After."""
+    parts = error["details"] if isinstance(error.get("details"), list) else []
+    return [part[name] for part in parts if isinstance(part, dict) and isinstance(part.get(name), str)]
 
 
 def _kind(status: int, codes: set[str], param: str, message: str) -> Kind:
@@ -154,8 +168,8 @@ def _kind(status: int, codes: set[str], param: str, message: str) -> Kind:
         return known
     if status >= 500:
         return Kind.CRASHED
-    if _OVERFLOW.search(message):
-        return Kind.TOO_LONG
+    if worded := next((kind for kind, words in _WORDINGS.items() if re.search(words, message, re.IGNORECASE)), None):
+        return worded
     return Kind.SETTING if param and not param.startswith(("messages", "input", "prompt")) else Kind.REJECTED
 
 

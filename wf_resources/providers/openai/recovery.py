@@ -9,8 +9,8 @@ from wf_resources.errors import ItemError, ProviderUnusable
 from wf_resources.providers.limits import Clock
 from wf_resources.providers.openai.faults import Fault, Kind
 
-OF_THE_PROVIDER = (Kind.KEY, Kind.QUOTA, Kind.ADDRESS)
-OF_THE_REQUEST = (Kind.SETTING, Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
+OF_THE_PROVIDER = (Kind.KEY, Kind.QUOTA, Kind.ADDRESS, Kind.UNTRUSTED)
+OF_THE_REQUEST = (Kind.SETTING, Kind.TOO_LONG, Kind.FILTERED, Kind.NOT_JSON, Kind.REJECTED)
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 8.0
@@ -104,9 +104,16 @@ class Recovery:
                 raise self.stop(self.describe(fault, f" for {lasted:.0f} s"))
         else:
             tries.strikes += _STRIKES_OF_A_HANG if fault.kind is Kind.HUNG else 1
-            if tries.strikes >= _STRIKES and (fault.kind is not Kind.THROTTLED or tries.paused > self._patience):
+            if tries.strikes >= _STRIKES and tries.paused > self._least_wait(fault, tries):
                 raise ItemError(self.describe(fault, f" {tries.failures} times on this prompt"))
         return pause
+
+    def _least_wait(self, fault: Fault, tries: Tries) -> float:
+        """How long a call is kept trying before its prompt is blamed."""
+        if fault.kind is Kind.THROTTLED:
+            return self._patience
+        # While no other call is answered, an outage looks just the same.
+        return self._patience / 2 if tries.answers_before == self._answers else 0
 
     def _is_outage(self, fault: Fault, tries: Tries) -> bool:
         if fault.kind is Kind.UNREACHABLE or self._newly_failing >= _CALLS_OF_AN_OUTAGE:
