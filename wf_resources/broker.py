@@ -9,7 +9,7 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from wf_resources.errors import StorageError
-from wf_resources.secrets import hide_url_passwords
+from wf_resources.urls import hide_url_passwords
 
 LEASE_S = 6
 """How long a process's word holds unless it is renewed. What a dead one held is free after this time."""

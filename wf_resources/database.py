@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wf_resources.errors import StorageError
-from wf_resources.secrets import hide_url_passwords
+from wf_resources.urls import hide_url_passwords
 
 Migration = Callable[[sa.Connection], None]
 

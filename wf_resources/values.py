@@ -82,6 +82,15 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
     return value
 
 
+def texts_in(value: Json) -> Iterator[str]:
+    """Every string of the value, keys too."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from texts_in(part)
+
+
 def estimate_tokens(text: str) -> int:
     """A count that needs no tokenizer: about four bytes of UTF-8 make a token."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))

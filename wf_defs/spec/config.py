@@ -62,6 +62,7 @@ class Config(Settings):
     workspaces: dict[str, Workspace] = Field(default_factory=dict)
     stores: dict[str, Store] = Field(default_factory=dict)
     secrets: Texts = Field(default_factory=list)
+    """Once loaded, also the variables that hold a provider's key or a URL's password."""
     hooks: Texts = Field(default_factory=list)
     storage: Storage = Field(default_factory=Storage)
 

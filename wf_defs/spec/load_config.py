@@ -13,7 +13,9 @@ from wf_defs.spec.validation import unknown, validate
 from wf_resources.errors import UsageError
 from wf_resources.providers import PROVIDERS
 from wf_resources.providers.base import Provider, ProviderSettings
-from wf_resources.values import Json
+from wf_resources.secrets import VARIABLE
+from wf_resources.urls import url_passwords
+from wf_resources.values import Json, texts_in
 
 BROKEN_PROVIDER = ProviderSettings.model_construct(type="")
 
@@ -53,7 +55,14 @@ def load_config(document: Document) -> Config:
     _check_names(config, document)
     for key, problem in storage_problems(config.storage, document.root):
         document.report(("storage", key), problem)
-    return config
+    named = (found["name"] for text in secret_texts(config, document) for found in VARIABLE.finditer(text))
+    return config.model_copy(update={"secrets": list(dict.fromkeys([*config.secrets, *named]))})
+
+
+def secret_texts(config: Config, document: Document) -> list[str]:
+    """Keys and passwords as they are written, with their `${VAR}`."""
+    keys = [text for settings in config.providers.values() for text in settings.secret_texts()]
+    return keys + [password for text in texts_in(document.data) for password in url_passwords(text)]
 
 
 def _with_provider(agent: Json, providers: dict[str, ProviderSettings]) -> Json:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from wf_defs.spec.checks import check_pipeline
 from wf_defs.spec.document import Document, Mistake, in_order, refuse
-from wf_defs.spec.load_config import load_config
+from wf_defs.spec.load_config import load_config, secret_texts
 from wf_defs.spec.load_pipeline import Draft, load_pipeline, pipeline_name
 from wf_defs.spec.pipeline import Pipeline, job_name
 from wf_defs.spec.root import CONFIG_FILE
 from wf_defs.spec.steps import CallStep, all_steps
 from wf_defs.spec.validation import unknown
 from wf_resources.errors import UsageError
-from wf_resources.secrets import URL_PASSWORD, VARIABLE, Secrets
-from wf_resources.values import Json, encode
+from wf_resources.secrets import VARIABLE, Secrets
+from wf_resources.values import Json, texts_in
 
 _NOT_PIPELINES = (CONFIG_FILE, "workspace.yaml", "dagster.yaml")
 
@@ -81,16 +81,15 @@ class Project:
 
     def secrets(self) -> Secrets:
         """A variable that is not set is no error until it is used."""
-        texts = [text for settings in self.config.providers.values() for text in settings.secret_texts()]
-        everything = encode(self._document.data).decode()
-        texts += [found["password"] for found in URL_PASSWORD.finditer(everything)]
-        names = [found["name"] for text in texts for found in VARIABLE.finditer(text)]
-        secrets = Secrets(self.root, [*self.config.secrets, *names])
-        for text in texts:
-            secrets.add(VARIABLE.sub(lambda found: secrets.environment.get(found[1]) or found[2] or "", text))
-        secrets.add_url(everything)
-        for found in VARIABLE.finditer(everything):
-            secrets.add_url(secrets.environment.get(found["name"], ""))
+        secrets = Secrets(self.root, self.config.secrets)
+
+        def expanded(text: str) -> str:
+            return VARIABLE.sub(lambda found: secrets.environment.get(found["name"]) or found["default"] or "", text)
+
+        for text in secret_texts(self.config, self._document):
+            secrets.add(expanded(text))
+        for text in texts_in(self._document.data):
+            secrets.add_url(expanded(text))
         return secrets
 
     def _draft(self, document: Document) -> Draft:

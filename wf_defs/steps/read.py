@@ -20,7 +20,7 @@ from wf_resources.secrets import VARIABLE
 from wf_resources.sources import SOURCES, Reading, Source, source_name
 from wf_resources.sources.base import holds_template
 from wf_resources.sources.files import PathSource
-from wf_resources.sources.urls import with_password_escaped, with_password_hidden
+from wf_resources.urls import hide_url_passwords
 from wf_resources.values import Json, encode, map_text
 
 
@@ -45,7 +45,7 @@ class ReadRunner(StepRunner[ReadStep]):
     def prepare(self, scope: Scope) -> Json:
         masked = with_masked_secrets(scope, self.services)
         rendered = {
-            name: map_text(render(value, masked), with_password_hidden)
+            name: map_text(render(value, masked), hide_url_passwords)
             if name in self._secret_options
             else render(value, scope)
             for name, value in self._written.items()
@@ -54,8 +54,10 @@ class ReadRunner(StepRunner[ReadStep]):
         return {"options": options, "stamp": self._stamp(options)}
 
     def is_gone(self, task: Json) -> bool:
-        """Whether the path no longer exists. A resume then keeps what was read before."""
         return self._kind is PathSource and task["stamp"] is None
+
+    def has_vanished(self, task: Json, invocation: Json) -> bool:
+        return self.is_gone(task) and invocation == task["options"]
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         options = task["options"]
@@ -103,7 +105,7 @@ class ReadRunner(StepRunner[ReadStep]):
         def put_back(text: str) -> str:
             for mark, value in values.items():
                 text = text.replace(mark, value)
-            secrets.add_url(with_password_escaped(text))
+            secrets.add_url(text)
             return text
 
         marked = map_text(written, functools.partial(VARIABLE.sub, set_aside))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from wf_defs.spec.lazy import Layer
 from wf_defs.steps.base import Scope, Services
-from wf_resources.secrets import MASK
+from wf_resources.urls import MASK
 
 
 class _SecretValues(Mapping[str, str]):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Generic, TypeAlias, TypeVar
 
 from wf_resources.settings import Settings
-from wf_resources.values import Json
+from wf_resources.values import Json, texts_in
 
 Warn: TypeAlias = Callable[[str], None]
 Written: TypeAlias = Mapping[str, Json]
@@ -69,11 +69,7 @@ class Source(ABC, Generic[OptionsT]):
 
 
 def holds_template(value: Json) -> bool:
-    if isinstance(value, dict):
-        return any(map(holds_template, [*value, *value.values()]))
-    if isinstance(value, list):
-        return any(map(holds_template, value))
-    return isinstance(value, str) and ("{{" in value or "{%" in value)
+    return any("{{" in text or "{%" in text for text in texts_in(value))
 
 
 def missing_driver(what: str, module: str, package: str, extra: str) -> list[str]:
