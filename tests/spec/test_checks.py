@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import jsonschema_rs
 import pytest
 
-from wf_defs.spec.editor_schema import pipeline_schema
+from wf_defs.spec.editor_schema import either_schema, pipeline_schema, project_schema
 from wf_defs.spec.inputs import parse_inputs
 from wf_defs.spec.links import links
 from wf_defs.spec.project import Project, load_project
@@ -16,6 +17,7 @@ steps:
   - {id: rows, read: "{{ inputs.file }}"}
   - {id: label, for_each: input, prompt: hi, merge: true, set: all, fields: {team: string, tags: [{tag: string}]}}
 """
+NOTE = {"properties": {"id": {}, "text": {}}, "required": ["text"], "additionalProperties": False}
 FINE = [
     "template: \"{{ input[0].x | default('') }}{% if input[0].y is defined %}{{ input[0].y }}{% endif %}\"",
     "template: \"{% for k, rows in input | groupby('team') %}{{ rows[0].text.strip() }}{{ loop.index }}{% endfor %}\"",
@@ -23,12 +25,22 @@ FINE = [
     "run: \"docker ps --format '{{.ID}}'\", env: {T: '{{ secrets.TOKEN }}'}",
     "repeat: {max: 2, until: steps.a.output.ok, steps: [{id: a, template: {ok: '{{ last and last.a.output.ok }}'}}]}",
     "python: tools:add, with: {a: 1}",
+    "template: x, env: {T: '{{ secrets.KEY }}'}, if: steps.label.status == 'failed'",
+    "template: \"{% for r in input %}{% if r.team == 'any' %}{% break %}{% endif %}{% endfor %}\"",
+    "for_each: input, prompt: x, fields: {id: string}, merge: true, save_to: notes",
+    "for_each: input, prompt: x, merge: answer",
+    "store: {name: notes, query: x, where: {text: y}, limit: 2}",
+    "template: \"{{ stores.notes.data | join_on(input, 'text') | map(attribute='team') | sort(reverse=true) }}\"",
 ]
 
 
 @pytest.fixture
 def check(folder):
-    folder.configure(secrets=["TOKEN"])
+    folder.configure(
+        providers={"main": {"type": "openai", "model": "m", "api_key": "${KEY}"}},
+        stores={"notes": {"schema": NOTE}},
+        secrets=["TOKEN"],
+    )
     folder.write("rows.csv", "text\nhello\n")
     folder.write("tools.py", "raise SystemExit\ndef add(a, b=1): ...")
 
@@ -65,6 +77,26 @@ def test_no_false_alarm(check, step):
         ("match: {a: '('}", "regular expression"),
         ("read: row.csv", '"rows.csv"'),
         ("call: main", "cycle"),
+        ("template: '{% if input %}{% break %}{% endif %}'", "inside a {% for %}"),
+        ("template: '{{ input | join_on(input) }}'", "join_on(others, key, other_key)"),
+        ("template: '{{ input | sort(key=1) }}'", "attribute"),
+        ("template: '{{ input[0].text.startsWith(1) }}'", '"startswith"'),
+        ("template: '{% for r in input[0] %}{{ r.text }}{% endfor %}'", "names of its fields"),
+        ("template: x, if: steps.label.status == 'success'", '"succeeded"'),
+        ("prompt: x, fields: {a: [approve, reject]}, expect: output.a == 'approved'", 'never "approved"'),
+        ("for_each: input, prompt: '{{ input.text }}'", '"item.text"'),
+        ("for_each: input, prompt: x, merge: true", "`merge: answer`"),
+        ("prompt: x, fields: {a: string}, parse: text", "never have"),
+        ("prompt: x, fields: {a: string}, save_to: notes", "lacks: id, text"),
+        ("prompt: x, temperature: 0", "`agents`"),
+        ("write: a.csv, expect: output.team", "the path"),
+        ("write: a.csv, input: steps.rows.output", "{{ steps.rows.output }}"),
+        ("store: {name: notes, data: {id: a}}", "`op: read`"),
+        ("store: {name: notes, op: delete, where: {text: a}, limit: 1}", "`op: delete`"),
+        ("store: {name: notes, where: {txet: a}}", '"text"'),
+        ("store: '{{ inputs.file }}'", "no store"),
+        ("template: '{{ stores.notes.data[0].txet }}'", '"text"'),
+        ("template: \"{{ input | join_on(stores.notes.data, 'team') }}\"", 'store "notes"'),
         ("approve: x, for_each: input", "`approve`"),
         ("repeat: {max: 300, until: true, steps: [{id: a, template: x}]}", "limit is 500"),
     ],
@@ -72,6 +104,32 @@ def test_no_false_alarm(check, step):
 def test_one_mistake_gives_one_message(check, step, says):
     (mistake,) = check(f"{START}  - {{id: z, {step}}}")
     assert mistake.startswith("pipelines/main.yaml:5: ") and says in mistake
+
+
+@pytest.mark.parametrize(
+    ("key", "says"),
+    [
+        ("budget: {usd: 1}", 'provider "main" has none'),
+        ("triggers: [{cron: 0 25 * * *}]", "no hour"),
+        ("triggers: [{cron: '@daily', timezone: Europe/Pariss}]", '"Europe/Paris"'),
+        ("triggers: [{files: '*.csv', input: n}]", "integer"),
+        ("triggers: [{after: main}]", "loop"),
+        ("env: {T: '{{ secrets.TOKEN }}'}", "a step's `env`"),
+    ],
+)
+def test_a_mistake_above_the_steps(check, key, says):
+    (mistake,) = check(f"{key}\n{START}")
+    assert mistake.startswith("pipelines/main.yaml:1: ") and says in mistake
+
+
+@pytest.mark.parametrize("kind", ["pipeline", "project"])
+def test_the_editors_schemas_accept_the_examples(kind):
+    root = Path(__file__).parents[2]
+    projects = [Project(root), Project(root / "wf_defs/cli/starter")]
+    paths = [each.path(name) for each in projects for name in each.names()]
+    for path in paths if kind == "pipeline" else [each.root / "wf.yaml" for each in projects]:
+        for schema in ({"pipeline": pipeline_schema, "project": project_schema}[kind](), either_schema()):
+            jsonschema_rs.validate(schema, read_yaml(path.read_text()))
 
 
 @pytest.mark.parametrize("style", ["|", ">"])

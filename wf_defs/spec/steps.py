@@ -110,6 +110,10 @@ class ReadStep(Step):
     read: str | dict[str, Json]
     """A path, or the options of one of `wf_resources.sources.SOURCES`."""
 
+    @property
+    def options(self) -> dict[str, Json]:
+        return {"path": self.read} if isinstance(self.read, str) else self.read
+
 
 class WriteStep(Step):
     kind = "write"
@@ -135,6 +139,10 @@ class StoreAction(Settings):
     where: Json = None
     query: str | None = None
     limit: PositiveInt | str | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.op not in ("read", "search")
 
 
 class StoreStep(Step):

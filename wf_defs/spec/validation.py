@@ -14,6 +14,7 @@ from wf_resources.values import Json
 
 M = TypeVar("M", bound=BaseModel)
 
+_AGENT_KEYS = ("model", "provider", "temperature", "max_tokens", "params")
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -133,6 +134,8 @@ def _describe(model: type[BaseModel], place: Where, errors: list[ErrorDetails]) 
         return f"{name} is missing."
     if _is(errors, "extra_forbidden"):
         key, keys = str(place[-1]), keys_of(_owner(model, place))
+        if key in _AGENT_KEYS and "prompt" in keys:
+            return f"{name} is a setting of an agent. Add one under `agents` in wf.yaml, and name it as `agent`."
         if near := nearest(key, keys):
             return f'there is no key {name}. Did you mean "{near}"?'
         advice = " Inside {…}, put quotes around text that holds a comma." if value is None else ""

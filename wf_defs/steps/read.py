@@ -31,7 +31,7 @@ class ReadRunner(StepRunner[ReadStep]):
 
     def __init__(self, step: ReadStep, context: StepContext) -> None:
         super().__init__(step, context)
-        self._written = {"path": step.read} if isinstance(step.read, str) else step.read
+        self._written = step.options
         name = source_name(self._written)
         if name is None:
             raise StepError(f"`read` names no source. Give it one of: {', '.join(SOURCES.names())}.")

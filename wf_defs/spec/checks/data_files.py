@@ -21,14 +21,10 @@ from wf_resources.values import Json
 _MAKE_NO_FILES = {"template", "read", "match", "store", "repeat"}
 
 
-def options_of(step: ReadStep) -> dict[str, Json]:
-    return {"path": step.read} if isinstance(step.read, str) else step.read
-
-
 def secret_options(step: ReadStep) -> list[Where]:
     from wf_resources.sources import SOURCES, source_name
 
-    options = options_of(step)
+    options = step.options
     try:
         name = source_name(options)
         return [(option,) for option in (SOURCES[name].secret_options if name else options)]
@@ -49,7 +45,7 @@ class DataFiles:
     def outline(self, step: ReadStep) -> Outline:
         from wf_resources.sources import SOURCES, source_name
 
-        options = {name: self._known(value) for name, value in options_of(step).items()}
+        options = {name: self._known(value) for name, value in step.options.items()}
         name, path = source_name(options), options.get("path")
         if name is None or (name == "path" and (not isinstance(path, str) or self._may_be_made(step, path))):
             return None
@@ -109,7 +105,7 @@ class DataFiles:
 
     def _may_come(self, step: ReadStep, path: str) -> bool:
         """Whether a run may name another file, or something else may make this one before a run starts."""
-        if path != options_of(step)["path"] or self._draft.pipeline.triggers:
+        if path != step.options["path"] or self._draft.pipeline.triggers:
             return True
         others = [self._project.documents(name)[0] for name in self._project.names()]
         mention = re.compile(

@@ -22,6 +22,7 @@ from wf_resources.values import Json
 _Names = dict[str, Outline]
 
 _RUN_FIELDS = ("id", "pipeline", "step", "attempt", "failed", "project", "workspace")
+_STATUS = Text(values=("succeeded", "failed", "skipped", "not_run"))
 _ELSEWHERE: _Names = {
     **dict.fromkeys(("item", "index"), Absent("that exists only for the items of a `for_each`, and not in its `if`.")),
     **dict.fromkeys(("round", "last"), Absent("that exists only inside a `repeat`.")),
@@ -123,11 +124,33 @@ class Flow:
                 scope = {**names, "secrets": secrets}
             if key != "input":
                 self._read(template, place, scope, subject, guarded)
-        if step.for_each is None:
-            return output
+        if step.for_each is not None and step.merge:
+            output = overlaid(item, self._merged(step, output))
+        if isinstance(step, PromptStep) and step.save_to:
+            self._check_saved(step, step.save_to, output)
+        return output if step.for_each is None else Rows(output)
+
+    def _merged(self, step: Step, output: Outline) -> Outline:
+        """What `merge` lays over each item."""
         if isinstance(step.merge, str):
-            output = Record({step.merge: output}, f'"{step.id}"')
-        return Rows(overlaid(item, output) if step.merge else output)
+            return Record({step.merge: output}, f'"{step.id}"')
+        if isinstance(output, Text | Rows):
+            gives = "text" if isinstance(output, Text) else "a list"
+            advice = "Give it `fields`, or name a field for the whole output, such as `merge: answer`."
+            self._report(step, "merge", f"`merge: true` needs an output with fields, but it gives {gives}. {advice}")
+        return output
+
+    def _check_saved(self, step: Step, name: str, output: Outline) -> None:
+        store, record = self._project.config.stores.get(name), element_of(output) or output
+        if store and isinstance(record, Record) and record.is_closed:
+            needed = [*(() if store.singleton else [store.key or "id"]), *_required(store.json_schema)]
+            if missing := ", ".join(each for each in dict.fromkeys(needed) if each not in record.fields):
+                self._report(step, "save_to", f'store "{name}" needs fields that the output lacks: {missing}.')
+
+    def _report(self, step: Step, key: str, problem: str) -> None:
+        if step.id not in self._draft.damaged:
+            where = (*self._draft.places[step.id], key)
+            self.mistakes.append(self._draft.document.mistake(where, f'step "{step.id}": {problem}'))
 
     def _items(self, step: Step, names: _Names) -> Outline:
         place, subject = self._draft.places[step.id], f'step "{step.id}"'
@@ -137,8 +160,8 @@ class Flow:
         if isinstance(items, Record | Text):
             lists = [k for k, each in items.fields.items() if isinstance(each, Rows)] if type(items) is Record else []
             advice = f' Did you mean its field "{lists[0]}"?' if lists else ""
-            message = f"{subject}: `for_each` needs a list, but gets {'text' if type(items) is Text else 'a mapping'}."
-            self.mistakes.append(self._draft.document.mistake((*place, "for_each"), message + advice))
+            gets = "text" if isinstance(items, Text) else "a mapping"
+            self._report(step, "for_each", f"`for_each` needs a list, but gets {gets}.{advice}")
         return element_of(items)
 
     def _input(self, step: Step, names: _Names) -> Outline:
@@ -176,6 +199,8 @@ class Flow:
         match getattr(step, "kind", None):
             case "run":
                 return unshaped
+            case "write":
+                return Text(f' The output of "{step.id}" is the path that it wrote.')
             case "approve":
                 return Record({"approved": None, "note": None}, f'"{step.id}"')
             case "match":
@@ -235,7 +260,11 @@ class Flow:
 
 
 def _result(step_id: str, output: Outline) -> Record:
-    return Record({"output": output, "status": None, "error": None}, f'step "{step_id}"')
+    return Record({"output": output, "status": _STATUS, "error": None}, f'step "{step_id}"')
+
+
+def _required(schema: Json) -> list[str]:
+    return list(schema.get("required", ())) if isinstance(schema, dict) else []
 
 
 def _guards(step: Step) -> Iterator[str]:

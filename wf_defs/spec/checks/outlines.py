@@ -38,6 +38,8 @@ class Pair:
 @dataclass(frozen=True)
 class Text:
     advice: str = ""
+    values: tuple[str, ...] = ()
+    """All that it may be, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def outline_of_schema(schema: Json, owner: str, *, lists_all: bool = False) -> O
             section, _, name = part["$ref"].removeprefix("#/").partition("/")
             definitions = schema.get(section) if "properties" not in part else None
             return outline(definitions.get(name), depth + 3) if isinstance(definitions, dict) else None
+        if (values := part.get("enum")) and all(isinstance(value, str) for value in values):
+            return Text(values=tuple(values))
         named = part.get("type", "object")
         types = {named} if isinstance(named, str) else set(named) - {"null"}
         if types == {"object"} and part.get("properties"):

@@ -10,7 +10,7 @@ from jinja2 import nodes
 from wf_defs.spec.checks.outlines import Absent, Outline, Pair, Record, Rows, Text, element_of, overlaid
 from wf_defs.spec.references import field_name, stored_names
 from wf_defs.spec.templates import GLOBALS
-from wf_defs.spec.templating.data import choices, in_other_case
+from wf_defs.spec.templating.data import choices, in_other_case, suggestion
 from wf_defs.spec.templating.syntax import sole_expression
 
 _Scope = ChainMap[str, Outline]
@@ -19,6 +19,7 @@ _KEEP_ROWS = {"selectattr", "rejectattr", "select", "reject", "sort", "unique", 
 _PICK_A_ROW = {"first", "last", "min", "max"}
 _FIELD_COMES_FIRST = {"selectattr", "rejectattr", "groupby", "explode"}
 _GUARDS = {"default", "d", "defined", "undefined"}
+_A_KEY = Text(" The loop goes over a mapping, which gives the names of its fields.")
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,21 @@ class Reading:
             case nodes.Dict() if all(isinstance(pair.key, nodes.Const) for pair in node.items):
                 fields = {str(pair.key.as_const()): self._value(pair.value, scope) for pair in node.items}
                 return Record(fields, "the mapping")
+            case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str() as wanted))]):
+                self._compare(node.expr, wanted, scope)
             case nodes.Stmt():
                 self._statement(node, scope)
             case _:
                 self._all(node.iter_child_nodes(), scope)
         return None
+
+    def _compare(self, node: nodes.Node, wanted: str, scope: _Scope) -> None:
+        """Only a near miss counts: a value that is far from all may be meant never to come."""
+        text = self._value(node, scope)
+        if isinstance(text, Text) and wanted not in text.values and suggestion(wanted, text.values):
+            self._report(
+                node, spelled(node), f'that is never "{wanted}".{choices(wanted, text.values, "It is one of")}', wanted
+            )
 
     def _all(self, children: Iterable[nodes.Node | None], scope: _Scope) -> None:
         for child in filter(None, children):
@@ -91,7 +102,8 @@ class Reading:
         match node:
             case nodes.For():
                 inner = scope.new_child({"loop": None})
-                _bind(node.target, element_of(self._value(node.iter, scope)), inner)
+                over = self._value(node.iter, scope)
+                _bind(node.target, _A_KEY if isinstance(over, Record) else element_of(over), inner)
                 self._all([node.test, *node.body], inner)
                 self._all(node.else_, scope.new_child())
             case nodes.Assign():
@@ -140,6 +152,9 @@ class Reading:
         owner = self._value(node.node, scope)
         if (name := field_name(node)) is not None:
             path = spelled(node)
+            item = scope.get("item")
+            if path == f"input.{name}" and isinstance(owner, Rows) and isinstance(item, Record) and name in item.fields:
+                owner = Record({name: Absent(f'`input` is the whole list. Did you mean "item.{name}"?')}, "")
             return self._field(owner, name, node, path, is_guarded=path in self._guarded)
         assert isinstance(node, nodes.Getitem)
         self._value(node.arg, scope)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from wf_defs.spec.checks.catalog import Catalog
-from wf_defs.spec.checks.data_files import options_of
+from wf_defs.spec.checks.outlines import Record, Rows, outline_of_schema
 from wf_defs.spec.document import Where
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.inputs import input_problem
@@ -32,6 +32,13 @@ from wf_resources.values import Json
 Problems = Iterator[tuple[Where, str]]
 
 _INPUT_SOURCES = ("previous_step", "pipeline_input", "store_data", "step_prompt")
+_BARE_REFERENCE = re.compile(r"steps\.\w+\.output(\.\w+)*|(inputs|vars)\.\w+|stores\.\w+\.data")
+_OPERATIONS_OF = {
+    "data": ("create", "upsert", "update", "delete"),
+    "where": ("read", "update", "delete", "search"),
+    "query": ("search",),
+    "limit": ("read", "search"),
+}
 # Scripts have braces of their own: `docker ps --format '{{.ID}}'`, `${#x}`.
 _TEMPLATE_IN_SCRIPT = re.compile(
     r"\{\{-?\s*\(?(inputs?|steps|vars|env|item|index|round|last|stores|run|secrets)\b|\{%-?\s*(if|for|set)\b"
@@ -71,6 +78,8 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
         yield ("input",), "`store_data` needs a store. Add `store: NAME` at the top of the pipeline."
     elif step.input == "step_prompt" and not isinstance(step, PromptStep) and type(step) is not Step:
         yield ("input",), "`step_prompt` is a step's own prompt, and this step has none."
+    elif isinstance(step.input, str) and _BARE_REFERENCE.fullmatch(step.input):
+        yield ("input",), f'`input` would be the very text {step.input}. For its value, write "{{{{ {step.input} }}}}".'
     elif isinstance(step.input, str) and "_" in step.input and step.input not in _INPUT_SOURCES:
         near = nearest(step.input, _INPUT_SOURCES)
         if near and abs(len(near) - len(step.input)) < 3:
@@ -103,8 +112,8 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
                 yield from ((("match", name), problem) for problem in matching.problems(some))
         case StoreStep() if not step.store.name and step.id not in draft.damaged:
             yield ("store",), "`store` needs a `name`, here or as `store: NAME` at the top of the pipeline."
-        case StoreStep() if step.store.name != pipeline.store and not is_template(step.store.name):
-            yield from unknown_name(project, "store", step.store.name, stores, "store", "name")
+        case StoreStep():
+            yield from _store_problems(step, draft, project)
         case CallStep():
             if called := project.draft(step.call):
                 yield from given_inputs(called, step.arguments, "with")
@@ -119,6 +128,8 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
         unfit |= dict.fromkeys(("concurrency", "merge", "tolerate"), "needs a `for_each`")
     if step.kind in STEERING_KINDS:
         unfit["for_each"] = f"does not go with `{step.kind}`"
+    if step.parse == "text" and isinstance(outline_of_schema(step.json_schema, ""), Record | Rows):
+        unfit["parse"] = "is `text`, which can never have the step's shape. Leave it out"
     has_workspace = isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
     if isinstance(step, PromptStep):
         provider = provider_class(project.config, project.config.agent(step.agent).provider)
@@ -128,10 +139,26 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
     yield from (((key,), f"`{key}` {unfit[key]}.") for key in written if key in unfit)
 
 
+def _store_problems(step: StoreStep, draft: Draft, project: Catalog) -> Problems:
+    action, stores = step.store, project.config.stores
+    if action.name != draft.pipeline.store:
+        yield from unknown_name(project, "store", action.name, stores, "store", "name")
+    if step.id in draft.damaged or not draft.has_all_keys:
+        return
+    for key, operations in _OPERATIONS_OF.items():
+        if getattr(action, key) is not None and action.op not in operations:
+            yield ("store", key), f"`{key}` does not go with `op: {action.op}`, only with: {', '.join(operations)}."
+    record = outline_of_schema(stores[action.name].json_schema, "") if action.name in stores else None
+    if isinstance(record, Record) and record.is_closed and isinstance(action.where, dict):
+        for field in action.where:
+            if not is_template(field) and record.fields.keys().isdisjoint({field, field.partition(".")[0]}):
+                yield ("store", "where", field), f'in store "{action.name}", {unknown("field", field, record.fields)}'
+
+
 def _read_problems(step: ReadStep, draft: Draft, project: Catalog) -> Problems:
     from wf_resources.sources import SOURCES, source_name
 
-    options = options_of(step)
+    options = step.options
     if (name := source_name(options)) is None:
         near = next(filter(None, (suggestion(key, SOURCES.names()) for key in options)), "")
         yield ("read",), f"`read` names no source.{near} It needs one of: {', '.join(SOURCES.names())}."

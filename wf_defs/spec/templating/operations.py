@@ -35,6 +35,9 @@ _METHODS: dict[type, tuple[str, ...]] = {
 }
 
 
+METHOD_NAMES = sorted({name for names in _METHODS.values() for name in names})
+
+
 def call_method(meter: Meter, environment: Environment, owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
     """No method that changes its owner is listed."""
     allowed = next((names for kind, names in _METHODS.items() if isinstance(owner, kind)), ())

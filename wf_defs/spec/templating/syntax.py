@@ -1,6 +1,7 @@
 """Parses templates and expressions, and refuses what could never be rendered."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator
 
 import jinja2
@@ -8,6 +9,8 @@ from jinja2 import nodes
 from jinja2.parser import Parser
 
 from wf_defs.spec.templating.data import suggestion
+from wf_defs.spec.templating.filters import FILTERS
+from wf_defs.spec.templating.operations import METHOD_NAMES
 from wf_defs.spec.templating.sandbox import INTERNAL_FILTERS, SANDBOX
 from wf_resources.errors import TemplateError
 
@@ -26,7 +29,11 @@ _NAMED_BY_ARGUMENT = {
     "selectattr": ("test", 1),
     "rejectattr": ("test", 1),
 }
-_KNOWN = {"filter": SANDBOX.filters.keys() - INTERNAL_FILTERS.keys(), "test": set(SANDBOX.tests)}
+_KNOWN = {
+    "filter": SANDBOX.filters.keys() - INTERNAL_FILTERS.keys(),
+    "test": set(SANDBOX.tests),
+    "method": set(METHOD_NAMES),
+}
 
 
 class TemplateSyntax(TemplateError):
@@ -48,6 +55,7 @@ def parse_template(text: str) -> nodes.Template:
     with syntax_errors():
         tree = SANDBOX.parse(text)
         _check(tree)
+        _check_loop_controls(tree)
     return tree
 
 
@@ -96,15 +104,38 @@ def _check(tree: nodes.Node) -> None:
         match node:
             case nodes.Filter():
                 _check_name("filter", node.name, node.lineno)
+                _check_arguments(node)
                 kind, position = _NAMED_BY_ARGUMENT.get(node.name, ("", len(node.args)))
                 if position < len(node.args) and isinstance(named := node.args[position], nodes.Const):
                     _check_name(kind, str(named.value), node.lineno)
             case nodes.Test():
                 _check_name("test", node.name, node.lineno)
+            case nodes.Call(node=nodes.Getattr() as method) if not _is_pythons(method):
+                _check_name("method", method.attr, node.lineno)
             case nodes.Getattr() if _is_pythons(node):
                 raise TemplateSyntax(f'Templates cannot reach Python\'s "{node.attr}".', node.lineno)
             case _ if type(node) in _REFUSED_TAGS:
                 raise TemplateSyntax(f"Templates have no {{% {_REFUSED_TAGS[type(node)]} %}}.", node.lineno)
+
+
+def _check_arguments(node: nodes.Filter) -> None:
+    if node.name not in FILTERS or node.dyn_args or node.dyn_kwargs:
+        return
+    parameters = list(inspect.signature(FILTERS[node.name]).parameters.values())[2:]
+    try:
+        inspect.Signature(parameters).bind(*node.args, **{str(keyword.key): None for keyword in node.kwargs})
+    except TypeError as error:
+        usage = f"{node.name}({', '.join(each.name for each in parameters)})"
+        raise TemplateSyntax(f"The arguments do not fit {usage}: {error}.", node.lineno) from None
+
+
+def _check_loop_controls(node: nodes.Node, in_loop: bool = False) -> None:
+    if isinstance(node, nodes.Break | nodes.Continue) and not in_loop:
+        raise TemplateSyntax(f"{{% {type(node).__name__.lower()} %}} belongs inside a {{% for %}}.", node.lineno)
+    in_loop = in_loop and not isinstance(node, nodes.Macro | nodes.CallBlock)
+    for child in node.iter_child_nodes():
+        is_repeated = isinstance(node, nodes.For) and any(child is each for each in node.body)
+        _check_loop_controls(child, in_loop or is_repeated)
 
 
 def _is_pythons(node: nodes.Getattr) -> bool:
