@@ -124,6 +124,7 @@ class Conductor:
         self._keep_variables()
         if status == "succeeded":
             self._drop_unsaved_outputs()
+            record.warnings += run.services.guard.clean_up(run.id, run.services.secrets)
         if run.options.preview:
             record.warnings += run.budgets.overruns({key: step.usage for key, step in run.progress.items()})
         elapsed = time.time() - record.leg_started

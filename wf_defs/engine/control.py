@@ -34,6 +34,8 @@ class ControlRunner(StepRunner[Step]):
         if isinstance(step, ApproveStep):
             return {"prompt": render_text(step.approve, scope), "output": self._answer()}
         if block and self._node.role == "end":
+            if step.retries:
+                self.context.observer.warn(f"A `{step.kind}` is not tried again. Give `retries` to the steps in it.")
             return {"output": self._outcome(block)}
         if isinstance(step, RepeatStep) and self._node.role == "until":
             return {"prompt": f"until: {step.repeat.until}", "output": self._is_done(step, scope)}
@@ -76,6 +78,10 @@ class ControlRunner(StepRunner[Step]):
             return True
         return holds
 
+    def _timed_out(self, node: Node) -> bool:
+        limit = self._run.time_limit(node)
+        return limit is not None and self._ledger.record(node).error == limit[1]
+
     def _outcome(self, block: Block) -> Json:
         if error := self._ledger.record(block.start).error:
             raise StepError(error)
@@ -83,7 +89,7 @@ class ControlRunner(StepRunner[Step]):
         where = f" in round {frame.round}" if frame.round else ""
         nodes = [*frame.nodes.values(), *filter(None, [frame.until])]
         for node in nodes:
-            if self._ledger.status(node) == "failed" and not self._run.goes_on_after(node):
+            if self._ledger.status(node) == "failed" and (not self._run.goes_on_after(node) or self._timed_out(node)):
                 what = f'Step "{node.name}"' if node.name else "`until`"
                 raise StepError(f"{what} failed{where}: {self._ledger.record(node).error}")
         if any(self._ledger.status(node) == "not_run" for node in nodes):

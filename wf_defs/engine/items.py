@@ -16,6 +16,7 @@ from wf_defs.engine.run import Run
 from wf_defs.engine.scope import Names
 from wf_defs.spec.placeholder import Placeholder
 from wf_defs.spec.shapes import Shape
+from wf_defs.spec.steps import StoreStep
 from wf_defs.spec.templates import evaluate, render
 from wf_defs.steps.base import Rejection, Scope, StepRunner
 from wf_resources.errors import BadReply, ItemError, StepError, WfError
@@ -57,6 +58,8 @@ class Items:
         runner, step = self._runner, self._step
         # Only its own run may find the answer of a step that acts on the world.
         salt = None if runner.shares_answers else [self._run.id, step.kind, step.parse, bool(step.json_schema)]
+        if salt and isinstance(step, StoreStep) and not step.store.writes:
+            salt.append(self._names.writes_to(step.store.name))
         name = digest if runner.shares_answers else digest_large
         if not self._names.input_varies:
             self._check_input(self._names.scope)
@@ -207,7 +210,7 @@ class Items:
     @property
     def _shares_one_answer(self) -> bool:
         # Made-up inputs are all alike, where the real ones will differ.
-        return self._runner.is_deterministic and not self._names.simulated
+        return self._runner.is_deterministic and self._step.reuse and not self._names.simulated
 
     def _list_values(self) -> list[Json] | None:
         source, scope = self._step.for_each, self._names.scope
@@ -219,17 +222,23 @@ class Items:
         if not isinstance(values, list):
             kinds = {dict: "a mapping", str: "text", type(None): "none (was its step skipped?)"}
             raise StepError(f"`for_each: {source}` must give a list, but gives {kinds.get(type(values), values)}.")
+        # The output of another `for_each` has its real length, even if its elements are made up.
+        if self._names.simulated and all(len(values) != other.total for other in list(self._run.progress.values())):
+            self._progress.warn("The number of its items comes from simulated values, so the estimate is partial.")
         return values[: self._run.options.limit]
 
     def _scope(self, index: int) -> Scope:
         return self._names.scope if self.values is None else self._names.for_item(self.values[index], index)
 
     def _check_input(self, scope: Scope) -> None:
-        if self._input_shape:
-            try:
-                self._input_shape.conform(scope["input"])
-            except BadReply as error:
-                raise ItemError(f"The input does not fit `input_schema`: {error}") from error
+        if not self._input_shape:
+            return
+        value = scope["input"]
+        try:
+            if not self._names.simulated:
+                self._input_shape.conform(value)
+        except BadReply as error:
+            raise ItemError(f"The input does not fit `input_schema`: {error}") from error
 
     def _is_open(self, index: int) -> bool:
         return index not in self.outputs and index not in self.failures

@@ -1,6 +1,7 @@
 """Opens a leg of a run: its first, a resume or an approval."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -62,10 +63,7 @@ def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume
 def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
     """Notes the answer, or forgets the steps that are to be done afresh. `before` is the run as it was found."""
     ledger = run.ledger
-    changed = [record for record in ledger.records.values() if record.answer and not record.answer["approved"]]
-    for record in changed:
-        # A rejection fails one leg. The next asks again.
-        record.answer = None
+    changed = list(_reopen_failures(run, is_answer=resume.approve is not None))
     if resume.approve is not None:
         gate = _gate(list(ledger.records.values()), before, resume.step)
         gate.answer = {"approved": resume.approve, "note": run.services.secrets.mask_text(resume.note)}
@@ -76,6 +74,21 @@ def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
             ledger.records[node.key] = StepRecord(node.key, node.name, position=node.position, afresh_after=newest)
             changed.append(ledger.records[node.key])
     ledger.save(*changed)
+
+
+def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
+    """What failed is tried again, unless it was allowed to fail and a person or an `until` has decided since."""
+    for node in run.plan.nodes.values():
+        if (record := run.ledger.records.get(node.key)) is None:
+            continue
+        is_rejected = record.answer is not None and not record.answer["approved"]
+        if is_rejected or record.failure or record.status == "failed":
+            frames = [node.frame, *(block.start.frame for block in node.enclosing())]
+            is_judged = any(frame.until and run.ledger.record(frame.until).artifact for frame in frames)
+            if not (run.forgives(node) and (is_rejected or is_answer or is_judged)):
+                record.failure, record.snapshots = None, {}
+                record.answer = None if is_rejected else record.answer
+                yield record
 
 
 def _gate(records: list[StepRecord], run: RunRecord, step: str | None) -> StepRecord:

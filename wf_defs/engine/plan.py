@@ -9,6 +9,7 @@ from typing import Literal
 from wf_defs.spec.links import links
 from wf_defs.spec.pipeline import Pipeline
 from wf_defs.spec.steps import CallStep, RepeatStep, Step
+from wf_resources.values import Json
 
 Role = Literal["step", "start", "until", "end"]
 """A `repeat` or `call` has a `start` node, an `end` node that holds its outcome, and an `until` for each round."""
@@ -39,6 +40,11 @@ class Frame:
     def home(self) -> Frame:
         """The frame of the pipeline that this one is part of."""
         return self.outer.home if self.outer else self
+
+    @property
+    def env(self) -> dict[str, Json]:
+        """The templates of the variables that all its steps get."""
+        return {**self.outer.env, **self.block.start.step.env} if self.block and self.outer else self.pipeline.env
 
 
 @dataclass(eq=False)
@@ -101,10 +107,12 @@ class Plan:
 
     def upstream(self, nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and all that one of them waits for, however indirectly."""
-        found = list(nodes)
-        for node in found:
-            found += [other for other in node.waits_for if other not in found]
-        return set(found)
+        found, pending = set(), list(nodes)
+        while pending:
+            if (node := pending.pop()) not in found:
+                found.add(node)
+                pending += node.waits_for
+        return found
 
     def downstream(self, nodes: Sequence[Node]) -> set[Node]:
         """These nodes, and all that wait for one of them, however indirectly."""
@@ -126,7 +134,7 @@ class Plan:
         for step_id, link in links(steps).items():
             node = first_nodes[step_id]
             node.waits_for = [frame.nodes[other] for other in link.waits_for]
-            node.previous = frame.nodes[link.previous] if link.previous else None
+            node.previous = frame.nodes[step_id].previous = frame.nodes[link.previous] if link.previous else None
             if opened_by and not node.waits_for:
                 node.waits_for = [opened_by]
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
-from wf_defs.engine.plan import Plan
+from wf_defs.engine.plan import Node, Plan
 from wf_defs.spec.document import refuse
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.project import Project
 from wf_defs.spec.references import references, templates_in
 from wf_defs.spec.steps import PromptStep, Step
 from wf_resources.errors import UsageError
+from wf_resources.providers import PROVIDERS
+from wf_resources.providers.agent import AgentProvider
 from wf_resources.secrets import VARIABLE, Secrets
 from wf_resources.values import Json, encode
+from wf_resources.workspace import landlock
 
 
 def check_inputs(project: Project, plan: Plan, given: Mapping[str, Json]) -> None:
@@ -20,11 +23,10 @@ def check_inputs(project: Project, plan: Plan, given: Mapping[str, Json]) -> Non
 def check_environment(project: Project, plan: Plan, secrets: Secrets) -> None:
     """Only steps that are sure to run count: a branch that is not taken needs no key."""
     missing: dict[str, str] = {}
-    for node in plan.nodes.values():
-        if all(each.step.condition is None for each in (node, *(block.start for block in node.enclosing()))):
-            for variable, user in _variables(project, node.step):
-                if variable not in secrets.environment:
-                    missing.setdefault(variable, user)
+    for node in filter(_is_sure_to_run, plan.nodes.values()):
+        for variable, user in _variables(project, node.step):
+            if variable not in secrets.environment:
+                missing.setdefault(variable, user)
     if missing:
         raise UsageError(
             "\n".join(
@@ -32,6 +34,45 @@ def check_environment(project: Project, plan: Plan, secrets: Secrets) -> None:
                 for variable, user in missing.items()
             )
         )
+
+
+def check_machine(project: Project, plan: Plan, secrets: Secrets) -> None:
+    """Refuses a run that would pay for one step and then be unable to start another.
+
+    Where nothing is paid for first, the step fails in its turn. Workers run on other machines than this.
+    """
+    has_paid = False
+    for node in () if project.config.storage.queue else filter(_is_sure_to_run, plan.nodes.values()):
+        lack = _lack(project, node, secrets)
+        if not lack:
+            has_paid |= isinstance(node.step, PromptStep)
+        elif not any(each.step.continue_on_error for each in _with_blocks(node)):
+            if has_paid:
+                raise UsageError(secrets.mask_text(f'Step "{node.step_name}" could not start, because {lack}.'))
+            return
+
+
+def _with_blocks(node: Node) -> list[Node]:
+    return [node, *(block.start for block in node.enclosing())]
+
+
+def _is_sure_to_run(node: Node) -> bool:
+    return all(each.step.condition is None for each in _with_blocks(node))
+
+
+def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:
+    step = node.step
+    is_confined = step.kind == "run" and step.sandbox
+    if isinstance(step, PromptStep):
+        name = project.config.agent(step.agent).provider
+        settings = project.config.providers[name]
+        provider = PROVIDERS[settings.type](name, settings, secrets, project.root)
+        if isinstance(provider, AgentProvider):
+            is_confined = step.sandbox is not False
+            has_own_path = "PATH" in step.env or "PATH" in node.frame.env
+            if not (settings.fallback or has_own_path) and (program := provider.missing_program()):
+                return f'the program "{program}" of provider "{name}" was not found. Install it, or give its full path'
+    return landlock.ABSENT if is_confined and not landlock.version() else None
 
 
 def _variables(project: Project, step: Step) -> Iterator[tuple[str, str]]:

@@ -76,7 +76,7 @@ class Reuse:
     def _offer(self, answers: Sequence[Answer], item: int, accept: Callable[[int, Answer], bool]) -> bool:
         for answer in answers:
             if accept(item, answer):
-                self.claims.steps.setdefault(answer.id, self.step)
+                self.claims.steps[answer.id] = self.step
                 return True
         return False
 

@@ -1,21 +1,20 @@
 """The names that a step's templates see. Each is rebuilt from the journal when it is first read."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
 from wf_defs.engine.plan import Frame, Node
 from wf_defs.engine.run import Run
 from wf_defs.spec.lazy import Layer, Lazy
+from wf_defs.spec.references import references, templates_in
 from wf_defs.spec.steps import PromptStep, RepeatStep, Step, StoreStep
 from wf_defs.spec.templates import render
 from wf_defs.steps.base import Scope
 from wf_defs.steps.secret_scope import with_masked_secrets
 from wf_resources.state import FOLDER
-from wf_resources.values import Json, encode, is_within
+from wf_resources.values import Json, digest, is_within
 
 _RECORDED_BYTES = 4096
-_NAMES_ITEM = re.compile(rb"(?<![\w.])(item|index)\b")
 
 
 class Names:
@@ -39,36 +38,51 @@ class Names:
             sources["last"] = lambda: self._steps([frame.last]) if frame.last else None
         self.scope: Lazy = Lazy(sources)
         step = node.step if node else None
-        self.input_varies = bool(step and step.for_each is not None and _NAMES_ITEM.search(encode(step.input)))
-        self._env_varies = bool(step and step.env and step.for_each is not None)
+        read = {name[:2] for template in templates_in(step and step.input) for name in references(template)}
+        self.input_varies = any(name[0] in ("item", "index") for name in read)
+        self._input_counts_attempts = ("run", "attempt") in read
+        self._has_env = bool(step and step.env)
 
     def for_item(self, item: Json, index: int) -> Scope:
-        scope = Layer({"item": item, "index": index}, self.scope)
-        if not (self.input_varies or self._env_varies):
+        return self._adding({"item": item, "index": index}, self.scope, changes_input=self.input_varies)
+
+    def for_attempt(self, scope: Scope, number: int) -> Scope:
+        if number == 1:
+            return scope
+        names = {"run": Layer({"attempt": number}, scope["run"])}
+        return self._adding(names, scope, changes_input=self._input_counts_attempts)
+
+    def _adding(self, names: Scope, under: Scope, *, changes_input: bool) -> Scope:
+        """`input` and `env` are templates themselves, so they may have to be rendered again."""
+        scope = Layer(names, under)
+        if not (changes_input or self._has_env):
             return scope
         own = {"env": lambda: self._environment(whole)}
-        if self.input_varies:
-            own["input"] = partial(self._input, scope)
+        if changes_input:
+            own["input"] = lambda: self._input(whole)
         whole: Scope = Layer(Lazy(own), scope)
         return whole
-
-    @staticmethod
-    def for_attempt(scope: Scope, number: int) -> Scope:
-        return Layer({"run": Layer({"attempt": number}, scope["run"])}, scope) if number > 1 else scope
 
     def as_read(self) -> dict[str, Json]:
         """What the templates have read, as JSON for the journal. A large value stays in its artifact."""
         self.scope["inputs"]
         return dict(_loaded(self.scope))
 
-    def variable_sources(self) -> dict[str, Node | None]:
-        """For each variable of this pipeline, the step that set it last, if any has."""
+    def variable_sources(self) -> dict[str, Node]:
+        """For each variable of this pipeline that has been set, the step that set it last."""
         nodes = [node for node in self._run.plan.nodes.values() if node.frame.home is self._frame.home]
-        sources: dict[str, Node | None] = {}
-        for node in self._by_recency(nodes):
-            if node.name and node.step.variable and not sources.get(node.step.variable):
-                sources[node.step.variable] = node if self._ledger.status(node) == "succeeded" else None
-        return dict(reversed(sources.items()))
+        return {
+            node.step.variable: node
+            for node in reversed(self._by_recency(nodes))
+            if node.name and node.step.variable and self._ledger.status(node) == "succeeded"
+        }
+
+    def writes_to(self, store: str) -> str:
+        """Names what the steps before this one wrote to the store. Only a change in that is a change of input."""
+        before = self._run.plan.upstream(self._node.waits_for if self._node else ())
+        writers = [node for node in before if node.name and _writes(node.step, store)]
+        done = [self._ledger.record(node) for node in writers if self._ledger.status(node) == "succeeded"]
+        return digest(sorted(record.fingerprint or "" for record in done))
 
     def _by_recency(self, nodes: list[Node]) -> list[Node]:
         # A step below may happen to be done already, but those above are the ones that were waited for.
@@ -125,14 +139,13 @@ class Names:
         run, node = self._run, self._node
         if node is None:
             return run.services.stores.data(name)
-        record = self._ledger.record(node)
+        record, writes = self._ledger.record(node), self.writes_to(name)
         if name in record.snapshots:
-            leg, ref = record.snapshots[name]
-            above = [other for other in list(self._ledger.records.values()) if other.position < node.position]
-            if run.storage.artifacts.exists(ref) and all(other.made_in <= leg for other in above):
+            writes_then, ref = record.snapshots[name]
+            if writes_then == writes and run.storage.artifacts.exists(ref):
                 return self._ledger.content(ref)
         data = run.services.secrets.mask(run.services.stores.data(name))
-        record.snapshots[name] = run.record.leg, self._ledger.store(self._ledger.artifact(f"{node.key}:{name}", data))
+        record.snapshots[name] = writes, self._ledger.store(self._ledger.artifact(f"{node.key}:{name}", data))
         self._ledger.save(record)
         return data
 
@@ -194,11 +207,20 @@ class Names:
 
     def _environment(self, scope: Scope) -> Lazy:
         def rendered(templates: dict[str, Json], below: Scope) -> Lazy:
-            visible = with_masked_secrets(Layer({"env": below}, scope), self._run.services)
-            return Lazy({name: partial(render, template, visible) for name, template in templates.items()})
+            def value(name: str) -> Json:
+                # A variable sees the others, and under its own name the one that it replaces.
+                others = Lazy({other: partial(value, other) for other in templates if other != name})
+                visible = Layer({"env": Layer(others, below)}, scope)
+                return render(templates[name], with_masked_secrets(visible, self._run.services))
 
-        shared = self._frame.pipeline.env
+            return Lazy({name: partial(value, name) for name in templates})
+
+        shared = self._frame.env
         return rendered({**shared, **(self._node.step.env if self._node else {})}, rendered(shared, {}))
+
+
+def _writes(step: Step, store: str) -> bool:
+    return step.save_to == store or (isinstance(step, StoreStep) and step.store.name == store and step.store.writes)
 
 
 def _loaded(names: Lazy) -> Iterator[tuple[str, Json]]:

@@ -8,15 +8,17 @@ from typing import Any
 
 from wf_defs.engine.attempts import StepObserver
 from wf_defs.engine.control import ControlRunner, steers
+from wf_defs.engine.gathering import gather_files, gather_output, judge_failures
 from wf_defs.engine.items import Items
 from wf_defs.engine.plan import Node
 from wf_defs.engine.progress import Progress
+from wf_defs.engine.replay import Replay
 from wf_defs.engine.run import Run
 from wf_defs.engine.scope import Names
 from wf_defs.spec.links import paths_are_trusted
 from wf_defs.spec.placeholder import Placeholder
 from wf_defs.spec.shapes import Shape
-from wf_defs.spec.steps import PromptStep, ReadStep, Step
+from wf_defs.spec.steps import CallStep, PromptStep, ReadStep, Step
 from wf_defs.spec.templates import evaluate
 from wf_defs.steps import RUNNERS
 from wf_defs.steps.base import StepContext, StepRunner
@@ -26,7 +28,6 @@ from wf_resources.state import FOLDER
 from wf_resources.values import Json, digest_large
 
 _LOG_EVERY_S = 10
-_FAILURES_NAMED = 5
 _PARTIAL = "so the estimate is partial"
 
 
@@ -49,18 +50,26 @@ class StepWork:
                 self.progress.warn(f"It cannot be worked out from simulated values, {_PARTIAL}: {error}")
                 self._names.simulated = True
                 return self._artifact(Placeholder())
-            self._close(self._run.services.secrets.mask_text(str(error)))
+            message = self._run.services.secrets.mask_text(str(error))
+            if self._fingerprint and self._may_stand(error):
+                self.record.failure = self._fingerprint, message
+            self._close(message)
             return None
         finally:
             self._log_warnings()
 
     def commit(self, artifact: Artifact) -> None:
         """Marks the step as done. Its artifact must be stored by now."""
+        record = self.record
+        record.failure = None
         if not self.progress.replayed:
             self._run.ledger.remember(artifact)
-            self.record.artifact, self.record.fingerprint = artifact.ref, self._fingerprint
-            self.record.made_in = self._run.record.leg
+            record.artifact, record.fingerprint = artifact.ref, self._fingerprint
+            record.made_during = record.started or 0, time.time()
         self._close(None)
+        if record.made_during and self._node.name:
+            record.started, ended = record.made_during
+            record.duration_s = ended - record.started
 
     def items(self) -> tuple[StepRunner[Any], Items]:
         runner = self._runner()
@@ -87,75 +96,36 @@ class StepWork:
         runner, items = self.items()
         items.prepare()
         record.context = self._run.services.secrets.mask(self._names.as_read())
-        merged_over = items.values if step.merge else None
-        made_by = [items.questions, step.json_schema, step.expect, step.merge, step.save_to, {"items": merged_over}]
-        self._fingerprint = digest_large(dict(enumerate(made_by)))
-        if earlier := self._earlier_artifact(runner, items):
-            return earlier
-        self._raise_if_intolerable(items, nothing_started=True)
-        remaining = items.recall()
+        replay = Replay(self._run, self._node, runner, items)
+        self._fingerprint = replay.fingerprint
+        if ref := replay.artifact(self._names.scope):
+            self.progress.replayed, self.progress.warnings = True, list(record.warnings)
+            return Artifact(ref["id"], self._run.id, self._node.key, ref["schema"], None, ref["size"])
+        if replay.failure:
+            raise StepError(replay.failure)
+        judge_failures(step, items, "cannot be prepared, so none was started")
+        remaining = [0] if replay.is_overtaken else items.recall()
         if items.values is not None or runner.shares_answers or step.kind == "run":
             # If the process dies in a long step, its attempts can still be read with their context.
             self._run.ledger.save(record)
         self.wait_for(items.do_remaining(remaining))
-        self._raise_if_intolerable(items)
-        output = self._assemble(items)
+        if warning := judge_failures(step, items, "failed"):
+            self.progress.warn(warning)
+        output, record.files = gather_output(step, items), gather_files(step, items)
+        if isinstance(step.for_each, list):
+            # Items that are written in the file have not been masked yet.
+            output = self._run.services.secrets.mask(output)
         if self._run.options.preview:
             self._note_simulation(runner, items, remaining)
         elif step.save_to:
             self._save_to_store(runner.context, step.save_to, items, output)
         return self._artifact(output)
 
-    def _earlier_artifact(self, runner: StepRunner[Any], items: Items) -> Artifact | None:
-        ref = self.record.artifact
-        if not ref or not self._run.storage.artifacts.exists(ref):
-            return None
-        if self.record.fingerprint != self._fingerprint and (
-            items.values is not None or items.failures or not runner.is_gone(runner.prepare(self._names.scope))
-        ):
-            return None
-        self.progress.replayed = True
-        self.progress.warnings = list(self.record.warnings)
-        return Artifact(ref["id"], self._run.id, self._node.key, ref["schema"], None, ref["size"])
-
-    def _raise_if_intolerable(self, items: Items, *, nothing_started: bool = False) -> None:
-        if not items.failures:
-            return
-        if items.values is None:
-            raise StepError(items.failures[0])
-        tolerate = self._step.tolerate
-        tolerated = tolerate if isinstance(tolerate, int) else items.count * float(tolerate.strip(" %")) / 100
-        by_error: dict[str, list[int]] = {}
-        for index, error in sorted(items.failures.items()):
-            by_error.setdefault(error, []).append(index)
-        lines = [f"  {_name_items(indices)}: {error}" for error, indices in list(by_error.items())[:_FAILURES_NAMED]]
-        lines += ["  and others; `wf show RUN STEP` lists them."] * (len(by_error) > _FAILURES_NAMED)
-        what = "cannot be prepared, so none was started" if nothing_started else "failed"
-        summary = f"{len(items.failures):,} of {items.count:,} items {what}"
-        if len(items.failures) > tolerated:
-            raise StepError("\n".join([f"{summary}:", *lines]))
-        if not nothing_started:
-            self.progress.warn("\n".join([f"{summary}, which `tolerate` allows:", *lines]))
-
-    def _assemble(self, items: Items) -> Json:
-        if items.values is None:
-            self.record.files = items.files.get(0, {})
-            return items.outputs[0]
-        indices = range(items.count)
-        self.record.files = {name: [items.files.get(i, {}).get(name) for i in indices] for name in self._step.files}
-        merge = self._step.merge
-        if not merge:
-            return [items.outputs.get(index) for index in indices]
-        rows = []
-        for index, item in enumerate(items.values):
-            row, output = item if isinstance(item, dict) else {"item": item}, items.outputs.get(index)
-            if index in items.failures:
-                rows.append({**row, "_error": items.failures[index]})
-            elif isinstance(merge, str):
-                rows.append({**row, merge: output})
-            else:
-                rows.append({**row, **output} if isinstance(output, dict) else row)
-        return self._run.services.secrets.mask(rows) if isinstance(self._step.for_each, list) else rows
+    def _may_stand(self, error: WfError) -> bool:
+        """Whether the run goes on from this failure, so that a later leg may have to find it unchanged."""
+        run = self._run
+        was_stopped = run.canceled.is_set() or run.out_of_time or isinstance(error, StorageError)
+        return run.forgives(self._node) and not steers(self._node) and not was_stopped
 
     def _save_to_store(self, context: StepContext, store: str, items: Items, output: Json) -> None:
         from wf_defs.steps.store import save
@@ -167,6 +137,8 @@ class StepWork:
         self.wait_for(save(context, store, output, token))
 
     def _note_simulation(self, runner: StepRunner[Any], items: Items, remaining: list[int]) -> None:
+        # A step that does run gives a placeholder for what it cannot reach, such as a file that is yet to be made.
+        self._names.simulated |= any(isinstance(output, Placeholder) for output in items.outputs.values())
         if remaining and not runner.runs_in_preview:
             self._names.simulated = True
             self.record.files = dict.fromkeys(self._step.files, Placeholder())
@@ -201,14 +173,14 @@ class StepWork:
     def _effective_step(self) -> Step:
         step, role = self._node.step, self._node.role
         if role == "step":
-            shared = self._node.frame.pipeline.env
+            shared = self._node.frame.env
             return step.model_copy(update={"env": {**shared, **step.env}}) if shared else step
         # A block's `if` belongs to its start, and all that concerns its output to its end.
         unset: dict[str, Json] = {"retries": 0}
         if role != "start":
             unset.update(condition=None, input_schema=None)
         if role != "end":
-            unset.update(json_schema=None, expect=[], save_to=None)
+            unset.update(parse=None, json_schema=None, expect=[], save_to=None)
         return step.model_copy(update=unset)
 
     def _runner(self) -> StepRunner[Any]:
@@ -242,13 +214,6 @@ def _paths_are_trusted(node: Node, step: Step) -> bool:
     if not paths_are_trusted(step, template):
         return False
     # A called pipeline's inputs are only as trustworthy as what its callers made them from.
-    callers = [block.start.step for block in node.enclosing() if block.start.step.kind == "call"]
+    callers = [caller for block in node.enclosing() if isinstance(caller := block.start.step, CallStep)]
     uses_inputs = any(word in str(template) for word in ("inputs", "env"))
-    return not uses_inputs or all(paths_are_trusted(caller, getattr(caller, "arguments")) for caller in callers)  # noqa: B009
-
-
-def _name_items(indices: list[int]) -> str:
-    if len(indices) == 1:
-        return f"item {indices[0]}"
-    more = f" and {len(indices) - _FAILURES_NAMED:,} more" if len(indices) > _FAILURES_NAMED else ""
-    return f"items {', '.join(map(str, indices[:_FAILURES_NAMED]))}{more}"
+    return not uses_inputs or all(paths_are_trusted(caller, caller.arguments) for caller in callers)

@@ -143,8 +143,8 @@ class StepRunner(ABC, Generic[S]):
         """The output that a recorded answer stands for."""
         return output
 
-    def is_gone(self, task: Json) -> bool:
-        """Whether what the task reads has vanished, so that a resume keeps the earlier output."""
+    def has_vanished(self, task: Json, invocation: Json) -> bool:
+        """Whether the task names what an earlier attempt read, and that is gone. A resume then keeps its output."""
         return False
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:

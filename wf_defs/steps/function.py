@@ -48,14 +48,16 @@ class FunctionRunner(StepRunner[PythonStep]):
         try:
             returned = function(*args, **kwargs)
             returned = list(returned) if inspect.isgenerator(returned) else returned
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # Some would end the run's loop. No signal reaches this thread.
             raise self._failure(error) from error
         return returned if inspect.isawaitable(returned) else self._as_json(returned)
 
     async def _finish(self, awaitable: Awaitable[Any]) -> Json:
         try:
             returned = await awaitable
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             raise self._failure(error) from error
         return self._as_json(returned)
 

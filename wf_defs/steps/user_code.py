@@ -1,5 +1,6 @@
 """Loads and calls the functions that a project names: `python` steps and hooks."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -7,7 +8,7 @@ import operator
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,15 +17,20 @@ from wf_resources.errors import StepError
 from wf_resources.loop import Loop
 
 _importing = threading.RLock()
+_projects: list[str] = []
+_sources: dict[str, tuple[Path, bytes | None]] = {}
+"""The project's modules that were imported here, each with its file and what that held."""
 
 
 def load_function(project: Path, target: str) -> Callable[..., Any]:
     module_name, _, name = target.partition(":")
     try:
         with _importing:
-            module = _import(project, module_name)
+            _forget_outdated(project)
+            with _noting_sources(project):
+                module = _import(project, module_name)
         function: Callable[..., Any] = operator.attrgetter(name)(module)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise StepError(f"{target} cannot be loaded: {describe(error, project)}") from error
     return function
 
@@ -33,9 +39,7 @@ def describe(error: BaseException, project: Path) -> str:
     """The exception and the project's line that raised it, without wf's own frames."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        is_ours = path.is_relative_to(Path(__file__).parents[1]) or "site-packages" in path.parts
-        if path.is_relative_to(project) and not is_ours:
+        if _is_users(path := Path(frame.filename), project):
             return f"{text} ({path.relative_to(project)}:{frame.lineno})"
     return text
 
@@ -46,9 +50,51 @@ def user_loop() -> Loop:
     return Loop("wf-user-code")
 
 
+def _is_users(path: Path, project: Path) -> bool:
+    """A project may hold its virtual environment, or wf itself."""
+    is_ours = any(path.is_relative_to(Path(__file__).parents[2] / name) for name in ("wf_defs", "wf_resources"))
+    return path.is_relative_to(project) and not is_ours and "site-packages" not in path.parts
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def _forget_outdated(project: Path) -> None:
+    """A process may outlive a run, and then must not call code that was edited since, or another project's."""
+    if all(path.is_relative_to(project) and _content(path) == content for path, content in _sources.values()):
+        return
+    for name, (path, content) in _sources.items():
+        sys.modules.pop(name, None)
+        if content is not None and _content(path) != content:
+            # Python would miss an edit that keeps the file's size and comes within the second.
+            with contextlib.suppress(OSError):
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+    _sources.clear()
+
+
+@contextlib.contextmanager
+def _noting_sources(project: Path) -> Iterator[None]:
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in set(sys.modules) - before:
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+            if place and _is_users(Path(place), project):
+                _sources[name] = Path(place), _content(Path(place))
+
+
+def _put_on_path(project: str) -> None:
+    """Behind the libraries, so that a csv.py cannot replace what wf has yet to import, but before other projects."""
+    if project in _projects or project not in sys.path:
+        _projects[:] = dict.fromkeys([project, *_projects])
+        sys.path[:] = [*(entry for entry in sys.path if entry not in _projects), *_projects]
+
+
 def _import(project: Path, name: str) -> ModuleType:
-    if str(project) not in sys.path:
-        sys.path.insert(0, str(project))
+    _put_on_path(str(project))
     top = name.partition(".")[0]
     if not _is_taken(top, project):
         return importlib.import_module(name)

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from wf_defs.spec.config import Agent
-from wf_defs.spec.references import references, templates_of
+from wf_defs.spec.references import references, templates_in, templates_of
 from wf_defs.spec.steps import Step
 from wf_defs.spec.templates import render, render_text
 from wf_defs.steps.base import Attempt, Scope, StepContext
@@ -95,11 +95,7 @@ class Workplace:
     def _check_kernel(self, workspace: str) -> None:
         version = landlock.version()
         if not version:
-            raise self._deny(
-                workspace,
-                "this system has no sandbox: that takes Linux 5.13 or later, with Landlock on. "
-                "To run the step unconfined, give it `sandbox: false`",
-            )
+            raise self._deny(workspace, landlock.ABSENT)
         if version < landlock.GUARDS_TRUNCATION:
             self._context.observer.warn(
                 "This kernel cannot keep a sandboxed command from emptying files elsewhere. Linux 6.2 and later can."
@@ -109,7 +105,12 @@ class Workplace:
         return self._services.guard.deny(self._claimant, target, reason)
 
     def _variables(self, scope: Scope) -> dict[str, str]:
-        return {name: as_text(value, scope) for name, value in self._step.env.items()}
+        variables = {}
+        for name, value in self._step.env.items():
+            # One that extends the pipeline's variable of its name is in `env` already, and must not extend itself.
+            extends = any(("env", name) in references(template) for template in templates_in(value))
+            variables[name] = text_of(scope["env"][name]) if extends else as_text(value, scope)
+        return variables
 
 
 def as_text(value: Json, scope: Scope) -> str:

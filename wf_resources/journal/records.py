@@ -84,11 +84,13 @@ class StepRecord:
     fingerprint: str | None = None
     """Names the work that made `artifact`."""
     artifact: ArtifactRef | None = None
-    made_in: int = 0
-    """The leg that made `artifact`."""
+    made_during: tuple[float, float] | None = None
+    """When the work that made `artifact` began and ended."""
+    failure: tuple[str, str] | None = None
+    """The fingerprint of work that was allowed to fail, and its error."""
     files: dict[str, Json] = field(default_factory=dict)
-    snapshots: dict[str, tuple[int, ArtifactRef]] = field(default_factory=dict)
-    """The stores that its templates read, as they were then, and in which leg."""
+    snapshots: dict[str, tuple[str, ArtifactRef]] = field(default_factory=dict)
+    """The stores that its templates read, as they were then, and after which of the run's own writes."""
     afresh_after: int | None = None
     """Set by `--from`: answers up to this attempt id do not count."""
     simulated: bool = False

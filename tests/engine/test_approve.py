@@ -1,0 +1,119 @@
+"""Gates."""
+
+import time
+
+import pytest
+
+from tests.support.project import statuses
+from tests.support.runs import outputs
+from wf_defs import UsageError
+
+GATE = """
+    steps:
+      - {id: draft, python: "tools:note", input: first}
+      - {id: gate, approve: "Send {{ input }}?"}
+      - {id: send, python: "tools:note"}
+"""
+TWO_GATES = """
+    steps:
+      - {id: legal, approve: Lawful?}
+      - {id: money, needs: [], approve: Affordable?}
+      - {id: both, needs: [legal, money], template: x}
+"""
+
+
+def test_a_run_waits_and_then_goes_on_with_the_answer(wf):
+    waiting = wf.run(GATE, ends="waiting")
+    assert list(statuses(waiting).values()) == ["succeeded", "waiting", "not_run"]
+    assert waiting["steps"]["gate"]["question"] == "Send first?" and not waiting["success"]
+    assert wf.resume(approve=True, note="{{ fine }}")["run_id"] == waiting["run_id"]
+    assert wf.notes == ["first", {"approved": True, "note": "{{ fine }}"}]
+    with pytest.raises(UsageError, match="not waiting"):
+        wf.resume(approve=True)
+
+
+def test_a_rejection_fails_the_step_and_a_resume_asks_again(wf):
+    wf.run(GATE, ends="waiting")
+    assert "too long" in wf.resume(approve=False, note="too long", ends="failed")["steps"]["gate"]["error"]
+    assert wf.resume(ends="waiting")["errors"] == [] and wf.notes == ["first"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("Send", "Delete"), ("input: first", "input: second")])
+def test_an_answer_does_not_pass_a_question_that_has_changed(wf, old, new):
+    wf.run(GATE, ends="waiting")
+    wf.edit(old, new)
+    assert statuses(wf.resume(approve=True, ends="waiting"))["send"] == "not_run"
+
+
+def test_a_resume_keeps_an_approval_and_from_takes_it_back(wf):
+    wf.run("steps: [{id: gate, approve: Go?}, {id: bad, run: exit 1}]", ends="waiting")
+    wf.resume(approve=True, ends="failed")
+    assert statuses(wf.resume(ends="failed"))["gate"] == "succeeded"
+    wf.resume(from_step="gate", ends="waiting")
+
+
+def test_of_two_gates_an_answer_passes_the_one_that_it_names(wf):
+    wf.run(TWO_GATES, ends="waiting")
+    with pytest.raises(UsageError, match="legal, money"):
+        wf.resume(approve=True)
+    assert statuses(wf.resume(approve=True, step="money", ends="waiting"))["legal"] == "waiting"
+    wf.resume(approve=True)
+
+
+def test_a_failure_elsewhere_leaves_no_gate_open(wf):
+    wf.run(TWO_GATES, ends="waiting")
+    result = wf.resume(approve=False, step="legal", ends="failed")
+    assert statuses(result) == {"legal": "failed", "money": "not_run", "both": "not_run"}
+
+
+def test_a_gate_in_a_called_pipeline_is_named_by_its_caller(wf):
+    wf.pipeline("steps: [{id: gate, approve: Go?}]", "other")
+    assert statuses(wf.run("steps: [{id: sub, call: other}]", ends="waiting")) == {
+        "sub": "waiting",
+        "sub.gate": "waiting",
+    }
+    assert wf.resume(approve=True, step="sub.gate")["output"] == {"approved": True, "note": ""}
+
+
+def test_each_round_asks_anew_and_sees_the_last_rejection(wf):
+    text = """
+        steps:
+          - id: loop
+            repeat:
+              max: 3
+              until: steps.gate.status == "succeeded"
+              steps:
+                - {id: draft, python: "tools:note", input: "{{ last.gate.error if last else 'first' }}"}
+                - {id: gate, input: same, approve: Good?, continue_on_error: true}
+    """
+    wf.run(text, ends="waiting")
+    assert wf.resume(approve=False, note="shorter", ends="waiting")["steps"]["gate"]["round"] == 2
+    wf.resume(approve=True)
+    assert wf.notes == ["first", "Rejected: shorter"]
+
+
+def test_an_approval_does_not_try_again_what_was_allowed_to_fail(wf):
+    wf.spoil("lint")
+    text = """
+        steps:
+          - {id: lint, python: "tools:check", input: lint, continue_on_error: true}
+          - {id: gate, approve: "Go on, with lint {{ steps.lint.status }}?"}
+    """
+    error = wf.run(text, ends="waiting")["steps"]["lint"]["error"]
+    wf.mend("lint")
+    assert wf.resume(approve=True)["steps"]["lint"]["error"] == error and wf.notes == ["lint"]
+
+
+def test_a_skipped_gate_asks_nobody(wf):
+    assert outputs(wf.run("steps: [{id: gate, if: false, approve: Go?}]")) == {"gate": None}
+
+
+def test_a_question_that_cannot_be_rendered_fails_the_step(wf):
+    assert "zero" in wf.run("steps: [{id: gate, approve: '{{ 1 / 0 }}'}]", ends="failed")["steps"]["gate"]["error"]
+
+
+def test_the_wait_does_not_count_towards_the_timeout(wf, monkeypatch):
+    wf.run("{timeout: 10m, steps: [{id: gate, approve: Go?}, {id: send, template: x}]}", ends="waiting")
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 3600)
+    assert wf.resume(approve=True)["duration_s"] < 600
