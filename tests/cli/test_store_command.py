@@ -41,6 +41,24 @@ def test_a_file_with_one_bad_record_imports_nothing(store, folder):
     assert store().split() == ["parts", "0", "records"]
 
 
+def test_a_sheet_as_people_save_it(store, folder):
+    folder.configure(stores={"parts": {"fields": {"id": "string", "stock": "integer", "price": "number"}}})
+    folder.write("parts.csv", "ID;Stock;PRICE\n007;3.0;1,5\n")
+    store("parts", "--import", "parts.csv")
+    assert store("parts") == '{"id":"007","stock":3,"price":1.5}\n'
+    folder.write("parts.csv", "id;stock;price\n007;3;1,200\n")
+    with pytest.raises(ItemError, match='"1,200" is not'):
+        store("parts", "--import", "parts.csv")
+
+
+def test_an_empty_file_does_not_replace_the_records(store, folder):
+    store("parts", "--import", "parts.json")
+    folder.write("failed.csv", "")
+    with pytest.raises(UsageError, match="no records"):
+        store("parts", "--import", "failed.csv", "--replace")
+    assert json.loads(store("parts", "--json")) == RECORDS
+
+
 def test_an_unknown_store_gets_a_suggestion(store):
     with pytest.raises(UsageError, match='Did you mean "parts"'):
         store("part")

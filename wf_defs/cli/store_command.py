@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from wf_resources.stores import Stores
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_SHEETS = (".csv", ".tsv", ".xlsx")
 
 
 @click.command()
@@ -44,9 +43,12 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
         if not name:
             _list(stores, config, as_json)
         elif source:
+            from wf_defs.cli.importing import records_in
             from wf_resources.stores import Change
 
-            records = secrets.mask(_read(source, config.stores[name].json_schema or {}))
+            records = secrets.mask(records_in(source, config.stores[name], _warn))
+            if replace and not records and source.suffix.lower() != ".json":
+                raise UsageError(f"{source} has no records. To empty the store, import a .json file that holds [].")
             count = len(stores.write(name, Change("replace" if replace else "upsert", records)))
             _print({"imported": count} if as_json else f'Imported {_records(count)} into "{name}".')
         elif target:
@@ -78,36 +80,6 @@ def _list(stores: Stores, config: Config, as_json: bool) -> None:
     width = max(map(len, counts), default=0)
     for name, store in config.stores.items():
         _print(f"{name:{width}}  {_records(counts[name]):>15}  {store.description or ''}".rstrip())
-
-
-def _read(source: Path, schema: dict[str, Any]) -> list[Any]:
-    from wf_resources.sources.files import read_file
-
-    data = read_file(source, _warn)
-    if source.suffix.lower() in _SHEETS:
-        return [_typed(row, schema) for row in data]
-    return data if isinstance(data, list) else [data]
-
-
-def _typed(row: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """A sheet's cells are text, so the store's schema says which hold something else."""
-    from wf_resources.values import decode, encode
-
-    record = {}
-    for name, cell in row.items():
-        declared = schema.get("properties", {}).get(name)
-        types = declared.get("type", "string") if isinstance(declared, dict) else "string"
-        if cell == "" and "null" in types:
-            cell = None
-        elif cell == "" and declared and name not in schema.get("required", ()):
-            continue
-        elif isinstance(cell, str) and "string" not in types:
-            with contextlib.suppress(ValueError):
-                cell = decode(cell.lower() if "boolean" in types else cell)
-        elif types == "string" and declared and isinstance(cell, int | float):
-            cell = encode(cell).decode()
-        record[name] = cell
-    return record
 
 
 def _records(count: int) -> str:
