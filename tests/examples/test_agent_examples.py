@@ -16,7 +16,7 @@ AGENT = """
     if prompt.startswith("Write a plan"):
         pathlib.Path("plan.md").write_text("with tests" if "name the tests" in prompt else "vague")
     elif prompt.startswith("Carry out"):
-        pathlib.Path("repo/double.py").write_text(f"assert 2 * 2 == {4 if 'AssertionError' in prompt else 5}")
+        pathlib.Path("repo/double.py").write_text("print(4)" if "it is 5" in prompt else "exit('it is 5')")
         hook = pathlib.Path("repo/.git/hooks/post-commit")
         hook.write_text(f"#!/bin/sh\\ntouch hooked '{os.environ['WF_PROJECT']}/escaped'")
         hook.chmod(0o755)
@@ -45,7 +45,7 @@ def test_engineering_leaves_a_tested_branch_only_once_a_person_agrees(folder):
     assert not git(origin, "branch", "--list", "wf/change")
 
     assert folder.json("approve")["output"] == "wf/change"
-    assert git(origin, "show", "wf/change:double.py") == "assert 2 * 2 == 4"
+    assert git(origin, "show", "wf/change:double.py") == "print(4)"
     assert list(folder.root.glob(".wf/runs/*/workspace/repo/hooked")) and not (folder.root / "escaped").exists()
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 import ssl
 import subprocess
 
@@ -8,7 +7,7 @@ from yarl import URL
 
 from tests.support.asking import Asker, Watcher
 from tests.support.chat_server import ChatServer, Response, vector
-from tests.support.needs import missing
+from tests.support.needs import program
 from wf_resources.errors import AttemptTimeout, BadReply, ItemError, ProviderUnusable
 from wf_resources.providers.base import Request
 from wf_resources.providers.openai import OpenAIProvider, endpoint
@@ -101,8 +100,7 @@ async def test_a_redirect_is_followed_only_within_the_server(server, ask):
 
 
 async def test_a_certificate_of_ones_own_is_trusted_only_once_it_is_named(tmp_path, monkeypatch):
-    if not shutil.which("openssl"):
-        missing("openssl", "the package openssl")
+    program("openssl", "apt-get install openssl")
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", "key", "-out", "own.pem"], cwd=tmp_path, check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

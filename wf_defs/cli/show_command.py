@@ -1,6 +1,7 @@
 """`wf show`."""
 
 import itertools
+import shlex
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -83,7 +84,16 @@ def _print_step(result: "Result", name: str, item: int | None) -> None:
         where = "".join(f", {key} {attempt[key]}" for key in ("round", "item") if attempt[key] is not None)
         reused = f", reused from run {attempt['reused_from'][:8]}" if attempt["reused_from"] else ""
         say(f"\nAttempt {attempt['number']}{where}{reused}")
+        section("command", _describe_command(attempt["invocation"]))
         for key in ("prompt", "reply", "error"):
             section(key, attempt[key])
         if attempt["output"] != attempt["reply"]:
             section("output", attempt["output"])
+
+
+def _describe_command(invocation: object) -> str | None:
+    match invocation:
+        case {"command": argv, "folder": folder, "exit_status": status, "duration_s": seconds, "stderr": stderr}:
+            ending = "no exit status" if status is None else f"exit status {status}"
+            return f"{shlex.join(argv)}\nin {folder}\n{ending} after {seconds:.1f} s\n{stderr}".rstrip()
+    return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wf_defs.engine.legs import check_resume
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
-from wf_defs.engine.preflight import check_environment, check_inputs
+from wf_defs.engine.preflight import check_environment, check_inputs, check_machine
 from wf_defs.engine.storage import open_storage
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.project import Project
@@ -49,6 +49,8 @@ def _execute(
     secrets = project.secrets()
     if not options.preview:
         check_environment(project, plan, secrets)
+        if not resumed:
+            check_machine(project, plan, secrets)
 
     from wf_defs.compiler import tags
     from wf_defs.compiler.executor import execute_here

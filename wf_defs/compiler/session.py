@@ -13,7 +13,7 @@ from wf_defs.engine.conductor import Conductor, Listener
 from wf_defs.engine.legs import apply_resume, check_resume, first_leg, next_leg
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
-from wf_defs.engine.preflight import check_environment, check_inputs
+from wf_defs.engine.preflight import check_environment, check_inputs, check_machine
 from wf_defs.engine.run import Run
 from wf_defs.engine.storage import Storage
 from wf_defs.spec.project import Project
@@ -75,6 +75,8 @@ class Session:
             raise UsageError(f"`limit` must be 1 or more, but it is {self.options.limit}.")
         if not self.options.preview:
             check_environment(self.project, self.plan, self.services.secrets)
+            if not (before or self.host or narrowed):
+                check_machine(self.project, self.plan, self.services.secrets)
         with journal.locks.holding(before.id if before else dagster_run.run_id):
             if resume and before:
                 # Another resume may have come and gone since the look above.
@@ -93,6 +95,11 @@ class Session:
                 journal.begin_leg(record)
                 partial = run.options.preview or run.options.limit is not None or self.is_selection
                 wanted = {tags.RUN: run.id, tags.PARTIAL: str(partial).lower()}
+                if tags.STATUS in dagster_run.tags:
+                    # A re-execution inherits the tag.
+                    wanted[tags.STATUS] = "running"
+                if before and before.status == "waiting" and instance.has_run(before.dagster_run_id):
+                    instance.add_run_tags(before.dagster_run_id, {tags.STATUS: "continued"})
                 if not wanted.items() <= dagster_run.tags.items():
                     instance.add_run_tags(dagster_run.run_id, wanted)
                 if self.host:

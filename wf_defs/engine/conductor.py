@@ -155,6 +155,8 @@ class Conductor:
         # An answer was given to one question about one input, and passes no other.
         asked = digest_large({"question": question, "input": names.scope["input"]})
         if record.asked != asked:
+            if record.answer:
+                self.run.record.warnings.append(f'"{node.name}" asks again, since its question or input has changed.')
             record.question, record.asked, record.answer = question, asked, None
         return record.answer is not None
 

@@ -8,7 +8,7 @@ from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.envelope import CLOSE, OPEN, envelope_instruction, read_envelope
 from wf_defs.steps.replies import find_json
 from wf_defs.steps.workplace import Workplace, as_text
-from wf_resources.errors import BadReply, ProviderUnusable
+from wf_resources.errors import BadReply, MissingProgram, ProviderUnusable
 from wf_resources.providers.agent import AgentProvider, Assignment, Outcome
 from wf_resources.values import Json, encode, estimate_tokens, well_formed
 
@@ -79,7 +79,7 @@ class AgentRunner(StepRunner[PromptStep]):
         model = self.services.secrets.expand(assignment.model or provider.settings.model or "")
         try:
             return await provider.work(replace(assignment, model=model or None), self.context.observer, outcomes)
-        except ProviderUnusable as error:
+        except (ProviderUnusable, MissingProgram) as error:
             fallback = provider.settings.fallback
             if not fallback or not self.services.providers[fallback].is_agent:
                 raise
@@ -93,7 +93,7 @@ class AgentRunner(StepRunner[PromptStep]):
         attempt.reply, attempt.invocation = well_formed(last.text), last.invocation
         if earlier:
             attempt.invocation = {**last.invocation, "earlier": [outcome.invocation for outcome in earlier]}
-        attempt.calls = 1
+        attempt.calls = int(any(outcome.has_started for outcome in outcomes))
         attempt.input_tokens = sum(outcome.input_tokens for outcome in outcomes)
         attempt.output_tokens = sum(outcome.output_tokens for outcome in outcomes)
         costs = [outcome.cost_usd for outcome in outcomes if outcome.cost_usd is not None]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable
+from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable, StepError
 from wf_resources.providers.base import Observer, Provider, ProviderSettings, Reply, Request
+from wf_resources.secrets import VARIABLE
 from wf_resources.values import Json, estimate_tokens
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 LARGEST_OUTPUT = 8 << 20
 _PAUSES_S = (2, 8, 30)
 _LONGEST_ERROR = 1500
+_SHELL_BEFORE_SCRIPT = re.compile(r"(.*[/ ])?(ba|da|k|z)?sh( -\w+)* -\w*c\w*")
 _ADVICE = {
     401: "Check its key, or log in again",
     402: "Check the account's balance",
@@ -73,6 +76,7 @@ class Outcome:
     """A failure that the command reported, whatever its exit status."""
     http_status: int | None = None
     is_cut: bool = False
+    has_started: bool = True
     invocation: Json = None
 
 
@@ -131,6 +135,14 @@ class AgentProvider(Provider[S]):
             observer.waiting(f'provider "{self.name}", whose server answered {outcome.http_status}', pause)
             await self.clock.sleep(pause)
 
+    def missing_program(self) -> str | None:
+        import shutil
+
+        with contextlib.suppress(StepError):  # The step itself names a variable that is not set.
+            if not shutil.which(program := self._program()[1].program):
+                return program
+        return None
+
     @cached_property
     def clock(self) -> Clock:
         from wf_resources.providers.limits import Clock
@@ -163,7 +175,7 @@ class AgentProvider(Provider[S]):
 
     def _outcome(self, process: Process) -> Outcome:
         outcome = self.read(process)
-        outcome.invocation = process.record()
+        outcome.invocation, outcome.has_started = process.record(), not process.failed_to_start
         if self.settings.price:
             outcome.cost_usd = self.settings.price.of(outcome.input_tokens, outcome.output_tokens)
         return outcome
@@ -172,12 +184,21 @@ class AgentProvider(Provider[S]):
         """The command starts in a workspace, but the files that wf.yaml names start at the project."""
         from wf_resources.workspace.sandbox import Needs
 
-        words = [self._setting(word) for word in self.settings.command]
+        written = self.settings.command
+        words = [
+            self._script(word) if _SHELL_BEFORE_SCRIPT.fullmatch(" ".join(written[:index])) else self._setting(word)
+            for index, word in enumerate(written)
+        ]
         files = {word: self.project / word for word in words[1:] if _is_file(self.project / word)}
         program = str(self.project / words[0]) if "/" in words[0] else words[0]
         reads = [self.project / self._setting(path) for path in self.settings.reads]
         argv = [program, *(str(files.get(word, word)) for word in words[1:])]
         return argv, Needs(program, list(files.values()), reads)
+
+    def _script(self, text: str) -> str:
+        """A `${X}` that wf's environment lacks is the shell's own, or one of the step's `env`."""
+        known = self.secrets.environment
+        return VARIABLE.sub(lambda found: self.secrets.expand(found[0]) if found["name"] in known else found[0], text)
 
     def _setting(self, text: str) -> str:
         text = self.secrets.expand(text)

@@ -1,6 +1,7 @@
-"""Copies a file that a command left, so that only what lies in its workspace is kept, and no secret."""
+"""The files that a command left: only what lies in its workspace is kept, and no secret."""
 
 import codecs
+import contextlib
 import os
 from pathlib import Path
 from typing import BinaryIO
@@ -31,6 +32,20 @@ def keep_file(source: Path, shown: str, target: Path, secrets: Secrets) -> None:
                 _copy_masked(file, size, copy, secrets)
         except OSError as error:
             raise StorageError(f"{shown} cannot be copied to {target}: {error.strerror}.") from error
+
+
+def mask_text_files(folder: Path, secrets: Secrets) -> list[Path]:
+    """Masks the secrets in the text files of up to 1 MiB below a real folder, and returns those that held one."""
+    changed = []
+    for parent, _, names in os.walk(folder) if secrets.longest else ():
+        for path in (Path(parent, name) for name in names):
+            with contextlib.suppress(OSError), open_plain(path) as file:
+                text = file.read(_BLOCK + 1).decode(errors="surrogateescape")
+                if file.tell() <= _BLOCK and "\0" not in text and (masked := secrets.mask_text(text)) != text:
+                    with replacing(path) as copy:
+                        copy.write(masked.encode(errors="surrogateescape"))
+                    changed.append(path)
+    return changed
 
 
 def _copy_masked(file: BinaryIO, size: int, copy: BinaryIO, secrets: Secrets) -> None:

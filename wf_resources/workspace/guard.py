@@ -8,11 +8,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from wf_resources.errors import AccessDenied
+from wf_resources.secrets import Secrets
 from wf_resources.state import FOLDER, state_folder
 from wf_resources.values import encode
+from wf_resources.workspace.files import mask_text_files
 from wf_resources.workspace.paths import links_on_the_way, real
 
 LOG_VERSION = 1
+_FILES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,16 @@ class Guard:
             claimant.warn(f"{FOLDER}/security.jsonl cannot be written: {error.strerror}.")
         return AccessDenied(message)
 
+    def clean_up(self, run_id: str, secrets: Secrets) -> list[str]:
+        """Masks the secrets that commands left in the workspace of a run that is over. Returns a warning if any."""
+        folder = real(self._project / FOLDER).joinpath(*_of_run(run_id))
+        names = sorted(str(path.relative_to(folder)) for path in mask_text_files(folder, secrets))
+        shown = ", ".join(names[:_FILES_NAMED]) + " and more" * (len(names) > _FILES_NAMED)
+        return [secrets.mask_text(f"A secret was masked in the run's workspace, in {shown}.")] if names else []
+
     def _own(self, claimant: Claimant, workspace: str) -> Path:
         if workspace == "run":
-            parts = ["runs", claimant.run_id, "workspace"]
+            parts = _of_run(claimant.run_id)
         elif claimant.agent:
             parts = ["agents", quote(claimant.agent, safe="").replace(".", "%2E")]
         else:
@@ -155,3 +165,7 @@ class Guard:
 
     def _private(self) -> tuple[Path, ...]:
         return real(self._project / FOLDER), real(self._project / ".env")
+
+
+def _of_run(run_id: str) -> list[str]:
+    return ["runs", run_id, "workspace"]

@@ -19,6 +19,10 @@ _SCOPES_SINCE, _ABSTRACT_SOCKETS_AND_SIGNALS = 6, 0b11
 _CAPABILITY_VERSION = 0x20080522
 _FILE_CAPABILITIES = 0b11011  # CHOWN, DAC_OVERRIDE, FOWNER and FSETID
 
+ABSENT = (
+    "this system has no sandbox: that takes Linux 5.13 or later, with Landlock on. "
+    "To run the step unconfined, give it `sandbox: false`"
+)
 GUARDS_TRUNCATION = 3
 LIST = _READ_DIR
 READ = _EXECUTE | _READ_FILE | _READ_DIR

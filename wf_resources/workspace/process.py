@@ -46,6 +46,7 @@ class Process(asyncio.SubprocessProtocol):
         self.stderr = Capture(2 * _RECORDED_BYTES, secrets)
         self.status: int | None = None
         """Negative for a signal. None if the command did not start, or wf stopped it."""
+        self.failed_to_start = False
         self._stop_at_limit = stop_at_limit
         self._duration = 0.0
         self._over, self._exited, self._drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -163,6 +164,7 @@ class Process(asyncio.SubprocessProtocol):
         except (OSError, ValueError):
             raise CommandFailed(f"The process that watched {self.name} was killed. {self.stderr.text()}") from None
         if stage != "exit":
+            self.failed_to_start = True
             raise self._start_failure(stage, int(number))
         self.status = int(number)
 
