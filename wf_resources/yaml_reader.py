@@ -29,7 +29,9 @@ _NUMBER = re.compile(
 )
 _ESCAPED_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _QUOTE_A_TEMPLATE = 'Put quotes around a value that holds a template: "{{ x }}".'
+_NO_BREAK_SPACE = re.compile(r"(?:^ *-?|:)\xa0")
 _HINTS = (
+    (r"^```", "Remove the ``` lines of the Markdown block."),
     (r"^ *\t", "YAML is indented with spaces, and this line has a tab."),
     (r"(?:^|[:,\[-])[^\"']*?\{[{%]", _QUOTE_A_TEMPLATE),
     (r"[\[{][^\"']*\$\{", 'Inside {…} and […], put quotes around "${X}".'),
@@ -92,6 +94,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> YamlError:
     problem = str(error.problem).replace("did not find expected", "expected")
     if "nesting depth" in problem:
         return YamlError(line, _TOO_DEEP)
+    for number, written in enumerate(lines[:line], 1):
+        if _NO_BREAK_SPACE.search(written) and number >= line - 1:
+            return YamlError(number, "This line has a no-break space, as copied text may. Type a plain one instead.")
     if error.context_mark and "simple key" in str(error.context):
         line = error.context_mark.line + 1
     elif error.context_mark and error.context_mark.line + 1 < line:

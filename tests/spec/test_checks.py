@@ -6,7 +6,7 @@ import pytest
 
 from wf_defs.spec.editor_schema import either_schema, pipeline_schema, project_schema
 from wf_defs.spec.inputs import parse_inputs
-from wf_defs.spec.links import links
+from wf_defs.spec.links import links, paths_are_trusted
 from wf_defs.spec.project import Project, load_project
 from wf_resources.errors import UsageError
 from wf_resources.yaml_reader import read_yaml
@@ -38,7 +38,7 @@ FINE = [
 def check(folder):
     folder.configure(
         providers={"main": {"type": "openai", "model": "m", "api_key": "${KEY}"}},
-        stores={"notes": {"schema": NOTE}},
+        stores={"notes": {"schema": NOTE}, "theme": {"singleton": True}},
         secrets=["TOKEN"],
     )
     folder.write("rows.csv", "text\nhello\n")
@@ -94,6 +94,7 @@ def test_no_false_alarm(check, step):
         ("store: {name: notes, data: {id: a}}", "`op: read`"),
         ("store: {name: notes, op: delete, where: {text: a}, limit: 1}", "`op: delete`"),
         ("store: {name: notes, where: {txet: a}}", '"text"'),
+        ("store: {name: theme, key: a}", "singleton"),
         ("store: '{{ inputs.file }}'", "no store"),
         ("template: '{{ stores.notes.data[0].txet }}'", '"text"'),
         ("template: \"{{ input | join_on(stores.notes.data, 'team') }}\"", 'store "notes"'),
@@ -167,6 +168,22 @@ def test_links_and_inputs_of_a_file_in_utf_16(folder):
     assert parse_inputs(pipeline, {"n": "4", "file": "007"}) == {"n": 4, "file": "007"}
     with pytest.raises(UsageError, match="integer"):
         parse_inputs(pipeline, {"n": "four"})
+
+
+@pytest.mark.parametrize(
+    ("step", "is_trusted"),
+    [
+        ("read: '{{ item }}', for_each: [/a.csv, '{{ inputs.file }}']", True),
+        ("read: '{{ env.A }}', env: {A: '{{ item }}', B: '{{ input }}'}, for_each: inputs.file.split()", True),
+        ("read: '{{ item.text }}', for_each: steps.rows.output", False),
+        ("read: '{{ env.A }}', env: {A: '{{ item }}'}, for_each: ['{{ vars.all }}']", False),
+        ("read: '{{ item }}', env: {A: '{{ input }}'}, for_each: env.values()", False),
+    ],
+)
+def test_an_item_is_as_trusted_as_its_list(check, folder, step, is_trusted):
+    assert check(f"{START}  - {{id: z, {step}}}") == []
+    reader = load_project(folder.root).pipeline("main").steps[-1]
+    assert paths_are_trusted(reader, reader.read) == is_trusted
 
 
 def test_the_commands(folder):

@@ -50,6 +50,8 @@ def test_the_core_schema(text, value):
         ("a: {b: ${X}}", r"quotes.*\$"),
         ("a: {b: string[]}", r"quotes.*string\["),
         ("a: 1\n---\nb: 2", "second document"),
+        ("a:\xa0x\nb: 1", "line 1.*no-break"),
+        ("```yaml\na: 1\n```", "line 1.*Markdown"),
         ("a: &a [*a]", "anchor"),
         pytest.param("[" * 5000, "limit", id="deep"),
         pytest.param(BOMB, "limit", id="bomb"),

@@ -8,7 +8,7 @@ from wf_defs.spec.references import Reference, references, templates_in, templat
 from wf_defs.spec.steps import RepeatStep, Step, all_steps
 from wf_resources.values import Json
 
-_MADE_BY_STEPS = {"steps", "input", "item", "last", "vars", "stores"}
+_MADE_BY_STEPS = {"steps", "input", "last", "vars", "stores"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,17 +54,17 @@ def own_references(step: Step) -> set[Reference]:
 
 
 def paths_are_trusted(step: Step, template: Json) -> bool:
-    """Whether the template is free of all that steps make, also by way of the step's `env`."""
-    pending = [template]
-    seen: set[str] = set()
-    for value in pending:
-        for name, *fields in (each for found in templates_in(value) for each in references(found)):
+    """Whether the template is free of all that steps make, also by way of the step's `env` or its items."""
+    pending = list(templates_in(template))
+    for each in pending:
+        for name, *fields in references(each):
             if name in _MADE_BY_STEPS:
                 return False
-            if name == "env":
-                named = {key for key in fields[:1] or step.env if key in step.env} - seen
-                seen |= named
-                pending += [step.env[key] for key in named]
+            source = {"item": ("for_each",), "env": ("env", *fields[:1])}.get(name)
+            if source:
+                pending += [
+                    own for own in templates_of(step) if own.where[: len(source)] == source and own not in pending
+                ]
     return True
 
 

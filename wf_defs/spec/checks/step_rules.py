@@ -148,7 +148,10 @@ def _store_problems(step: StoreStep, draft: Draft, project: Catalog) -> Problems
     for key, operations in _OPERATIONS_OF.items():
         if getattr(action, key) is not None and action.op not in operations:
             yield ("store", key), f"`{key}` does not go with `op: {action.op}`, only with: {', '.join(operations)}."
-    record = outline_of_schema(stores[action.name].json_schema, "") if action.name in stores else None
+    store = stores.get(action.name)
+    if store and store.singleton and action.key is not None:
+        yield ("store", "key"), f'store "{action.name}" is a singleton, whose one record has no `key`.'
+    record = outline_of_schema(store.json_schema, "") if store else None
     if isinstance(record, Record) and record.is_closed and isinstance(action.where, dict):
         for field in action.where:
             if not is_template(field) and record.fields.keys().isdisjoint({field, field.partition(".")[0]}):
