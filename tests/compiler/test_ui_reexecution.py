@@ -82,7 +82,8 @@ def test_a_repeat_or_a_step_of_one_round_can_be_selected(wf, jobs):
     wf.pipeline("""
         steps:
           - {id: a, python: "tools:note", input: a}
-          - {id: loop, repeat: {max: 3, until: round == 2, steps: [{id: b, python: "tools:note", input: "{{ round }}"}]}}
+          - id: loop
+            repeat: {max: 3, until: round == 2, steps: [{id: b, python: "tools:note", input: "{{ round }}"}]}
           - {id: c, python: "tools:note"}
     """)
     first = jobs.launch()
@@ -109,6 +110,7 @@ def test_the_link_approves_once(wf, jobs):
     approved = jobs.launch(**config)
     assert approved.tags["wf/run"] == waiting.run_id and wf.notes == ["warm", "ship"]
     assert [name for name, _ in jobs.materialized(approved)] == ["gate", "ship"]
+    assert jobs.instance.get_run_by_id(waiting.run_id).tags["wf/status"] == "continued"
     jobs.launch(**config, ends="FAILURE")
     jobs.again(approved, ends="CANCELED")
     assert wf.notes == ["warm", "ship", "warm"]

@@ -1,5 +1,7 @@
 """How a waiting step is answered from the UI: by a link that opens the Launchpad with the answer filled in."""
 
+from collections.abc import Iterator
+
 import dagster as dg
 import yaml
 
@@ -10,30 +12,26 @@ from wf_resources.journal.records import StepRecord
 from wf_resources.values import Json, is_within
 
 _BLANKS: dict[str, Json] = {"string": "", "array": [], "object": {}}
-_INPUT_BYTES = 200
+_INPUT_BYTES = 60
 
 
-def questions(run: Run, job: str) -> list[tuple[str, dict[str, dg.MetadataValue[Json]]]]:
-    """For each step that waits, a message and its links."""
-    records = run.ledger.records.values()
-    gates = [gate for gate in records if gate.leg == run.record.leg and gate.status == "waiting" and gate.asked]
-    return [
-        (
-            f'Step "{gate.name}" asks: {gate.question}',
-            {"approve": _link(run, job, gate, approve=True), "reject": _link(run, job, gate, approve=False)},
-        )
-        for gate in gates
-    ]
+def questions(run: Run, job: str) -> Iterator[tuple[str, dict[str, dg.MetadataValue[Json]]]]:
+    """Messages with their metadata. The links come apart from the question, because the UI cuts a long event off."""
+    for gate in run.ledger.records.values():
+        if gate.leg == run.record.leg and gate.status == "waiting" and gate.asked:
+            yield f'Step "{gate.name}" asks: {gate.question}', {}
+            links = {"approve": _link(run, job, gate, approve=True), "reject": _link(run, job, gate, approve=False)}
+            yield f'To answer "{gate.name}", open a link, add a note if you like, and launch.', links
 
 
 def _link(run: Run, job: str, gate: StepRecord, *, approve: bool) -> dg.MetadataValue[Json]:
-    answer = {"approve": approve, "note": "", "run": run.id, "leg": run.record.leg, "step": gate.name}
-    declared = run.plan.pipeline.inputs
-    inputs = {name: _short(run.inputs[name], each) for name, each in declared.items() if each.required}
-    config = yaml.safe_dump({"resume": answer}, sort_keys=False)
-    if inputs:
-        config += "# The Launchpad insists on these, but the run keeps its own.\n" + yaml.safe_dump({"inputs": inputs})
-    return dg.MetadataValue.url(launchpad_url(job, config))
+    config = {"resume": {"approve": approve, "note": "", "run": run.id[:13], "leg": run.record.leg, "step": gate.name}}
+    # The Launchpad insists on these, although the run keeps its own.
+    required = {name: each for name, each in run.plan.pipeline.inputs.items() if each.required}
+    if required:
+        config["inputs"] = {name: _short(run.inputs[name], each) for name, each in required.items()}
+    text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=200)
+    return dg.MetadataValue.url(launchpad_url(job, text.strip()))
 
 
 def _short(value: Json, declared: Input) -> Json:

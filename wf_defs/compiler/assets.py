@@ -1,7 +1,7 @@
 """Steps as Dagster assets. Dagster calls them external: ops of the pipeline's job materialize them."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote_plus
 
 import dagster as dg
 
@@ -55,7 +55,8 @@ def asset_specs(project: Project, plan: Plan, job: dg.JobDefinition, secrets: Se
 
 def launchpad_url(job: str, config: str | None = None) -> str:
     """`guess` is the UI's own route to a job in whichever code location has it."""
-    return f"/guess/{job}/playground" + (f"/setup?config={quote(config, safe=':,')}" if config else "")
+    setup = "/setup?config=" + quote_plus(config, safe=":,{}'") if config else ""
+    return f"/guess/{job}/playground{setup}"
 
 
 def _file(project: Project, node: Node) -> str:

@@ -12,7 +12,7 @@ from wf_defs.engine.plan import Node, Plan
 from wf_defs.engine.run import Run
 from wf_defs.spec.steps import Step
 from wf_resources.secrets import Secrets
-from wf_resources.values import digest
+from wf_resources.values import Json, digest
 
 _SHAPE = "shape"
 
@@ -44,7 +44,9 @@ def check_evaluations(run: Run, node: Node, key: dg.AssetKey, *, succeeded: bool
             faults.get(next(unmet, _SHAPE), []).append(error)
     for name, errors in faults.items():
         if errors or succeeded:
-            metadata = {"failed_items": len(errors), **({"first_error": shortened(errors[0])} if errors else {})}
+            metadata: dict[str, Json] = {"failed_items": len(errors)}
+            if errors:
+                metadata["first_error"] = shortened(errors[0])
             severity = dg.AssetCheckSeverity.WARN if errors and succeeded else dg.AssetCheckSeverity.ERROR
             yield dg.AssetCheckEvaluation(key, name, passed=not errors, metadata=metadata, severity=severity)
 

@@ -29,8 +29,8 @@ from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from dagster._grpc.types import ExecuteStepArgs
 from dagster._serdes import ConfigurableClassData, pack_value
-from dagster._utils.error import SerializableErrorInfo
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
+from dagster_shared.error import SerializableErrorInfo
 
 from wf_defs.compiler import tags
 from wf_defs.compiler.approval import questions
@@ -141,11 +141,17 @@ def wf_executor(_: dg.InitExecutorContext) -> dg.Executor:
     return _Executor()
 
 
+def _asks_for_all(instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> bool:
+    """The UI asks for the ops that it knows, which are too few if a step was added since the last reload."""
+    known = instance.get_execution_plan_snapshot(dagster_run.execution_plan_snapshot_id or "")
+    return not dagster_run.op_selection and len(known.step_keys_to_execute) == len(known.steps)
+
+
 def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan) -> Iterator[dg.DagsterEvent]:
     instance, dagster_run = job_context.instance, job_context.dagster_run
     session: Session = getattr(job_context.scoped_resources_builder.build({SESSION}), SESSION)
     ops = _Ops(job_context, execution_plan)
-    whole = all(map(ops.includes, session.plan.nodes.values()))
+    whole = all(map(ops.includes, session.plan.nodes.values())) or _asks_for_all(instance, dagster_run)
     failed_steps = False
     try:
         with masked_output(session.services.secrets), session.lead(instance, dagster_run, whole=whole) as conductor:

@@ -35,11 +35,7 @@ def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
         "inputs": dg.Field(dg.Shape(inputs), description="The pipeline's inputs."),
         "preview": _switch("Renders the prompts and estimates the cost. Calls no model and changes nothing."),
         "fresh": _switch("Reuses no answer of an earlier run."),
-        "limit": dg.Field(
-            dg.Noneable(int),
-            default_value=None,
-            description="Takes only so many items of each for_each, and writes trial files.",
-        ),
+        "limit": _optional(dg.Noneable(int), "Takes only so many items of each for_each, and writes trial files."),
         "continue_on_error": _switch("Goes on after a step has failed."),
         "resume": _optional(dg.Shape(resume), "Goes on with an earlier run, or answers one that waits."),
     }
@@ -68,7 +64,7 @@ def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secret
     kind = _TYPES[declared.type]
     if declared.type == "string" and declared.enum and None not in declared.enum:
         kind = dg.Enum(f"{pipeline.job_name}.{name}", [dg.EnumValue(value) for value in dict.fromkeys(declared.enum)])
-    choices = declared.enum and f"One of: {', '.join(encode(value).decode() for value in declared.enum)}."
+    choices = f"One of: {encode(declared.enum).decode()}." if declared.enum else None
     description = " ".join(filter(None, [declared.description, choices])) or None
     if declared.required:
         return dg.Field(kind, is_required=True, description=description)

@@ -58,14 +58,13 @@ class Session:
 
     @contextlib.contextmanager
     def lead(self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun, *, whole: bool) -> Iterator[Conductor]:
-        """Opens the leg, and holds the run's lock until it is over. `whole`: Dagster is to run every op."""
+        """Opens the leg, and holds the run's lock until it is over. `whole`: no op was left out on purpose."""
         journal = self.storage.journal
         reap(instance, self.project.root, journal)
         parent = instance.get_run_by_id(dagster_run.parent_run_id) if dagster_run.parent_run_id else None
         resume = self._resume_for(dagster_run, parent)
-        # Ops are also missing when a step was added since the last reload, and after a failure.
-        narrowed = not whole and bool(dagster_run.op_selection or dagster_run.step_keys_to_execute)
-        self.is_selection = narrowed and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
+        # Ops are also left out after a failure, and then the run goes on as what it was.
+        self.is_selection = not whole and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
         before = journal.find_run(resume.run, previews=True) if resume else None
         if resume and before:
             check_resume(journal, self.plan, before, resume)
