@@ -74,7 +74,7 @@ class Session:
             raise UsageError(f"`limit` must be 1 or more, but it is {self.options.limit}.")
         if not self.options.preview:
             check_environment(self.project, self.plan, self.services.secrets)
-            if not (before or self.host or narrowed):
+            if whole and not (before or self.host):
                 check_machine(self.project, self.plan, self.services.secrets)
         with journal.locks.holding(before.id if before else dagster_run.run_id):
             if resume and before:
