@@ -42,7 +42,25 @@ def test_a_rejection_fails_the_step_and_a_resume_asks_again(wf):
 def test_an_answer_does_not_pass_a_question_that_has_changed(wf, old, new):
     wf.run(GATE, ends="waiting")
     wf.edit(old, new)
-    assert statuses(wf.resume(approve=True, ends="waiting"))["send"] == "not_run"
+    result = wf.resume(approve=True, ends="waiting")
+    assert statuses(result)["send"] == "not_run" and "asks again" in result["warnings"][0]["message"]
+
+
+def test_a_file_that_the_run_itself_changed_later_is_not_read_again(wf):
+    wf.write("count.json", "0")
+    text = """
+        steps:
+          - id: loop
+            repeat:
+              max: 2
+              until: round == 2
+              steps:
+                - {id: old, read: count.json}
+                - {id: new, input: "{{ input + 1 }}", write: count.json}
+          - {id: gate, approve: "From {{ steps.old.output }}?"}
+    """
+    wf.run(text, ends="waiting")
+    assert outputs(wf.resume(approve=True))["old"] == 1 and (wf.root / "count.json").read_text().strip() == "2"
 
 
 def test_a_resume_keeps_an_approval_and_from_takes_it_back(wf):

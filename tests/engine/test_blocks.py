@@ -175,6 +175,15 @@ def test_a_call_in_a_repeat_gets_each_rounds_inputs(wf):
     assert outputs(result) == {"loop": 4, "sub": 4, "sub.times": 4}
 
 
+@pytest.mark.parametrize(("given", "ends"), [("../outside.txt", "succeeded"), ("{{ input }}", "failed")])
+def test_a_path_that_a_caller_made_from_an_output_cannot_leave_the_project(wf, given, ends):
+    wf.write("../outside.txt", "text")
+    wf.pipeline("{inputs: {path: string}, steps: [{id: file, read: '{{ inputs.path }}'}]}", "other")
+    wf.run(
+        f"steps: [{{id: a, template: ../outside.txt}}, {{id: sub, call: other, with: {{path: '{given}'}}}}]", ends=ends
+    )
+
+
 def test_a_called_pipelines_inputs_are_checked_before_its_first_step(wf):
     wf.pipeline(DOUBLE, "double")
     text = "steps: [{id: a, python: 'tools:note', input: two}, {id: sub, call: double, with: {n: '{{ input }}'}}]"

@@ -5,6 +5,7 @@ import pytest
 from tests.support.project import statuses
 from tests.support.runs import outputs
 from wf_defs import UsageError
+from wf_defs.spec.placeholder import TEXT
 
 
 def warnings(result):
@@ -82,6 +83,15 @@ def test_later_steps_accept_a_placeholder(wf, keys):
     assert result["usage"]["calls"] == 1 and "partial" in warnings(result)
 
 
+def test_a_row_that_is_merged_with_a_placeholder_keeps_its_fields_and_may_have_any_other(wf):
+    text = """
+        steps:
+          - {id: a, for_each: [{text: real}], python: "tools:note", merge: true}
+          - {id: b, for_each: input, prompt: "{{ item.text }} {{ item.added }}"}
+    """
+    assert [each["prompt"] for each in wf.attempts(wf.run(text, preview=True), "b")] == [f"real {TEXT}"]
+
+
 def test_a_list_of_unknown_length_makes_the_estimate_partial(wf):
     text = """
         steps:
@@ -89,6 +99,26 @@ def test_a_list_of_unknown_length_makes_the_estimate_partial(wf):
           - {id: each, for_each: input.all, prompt: "{{ item }}", fields: {good: boolean}}
     """
     assert "partial" in warnings(wf.run(text, preview=True))
+
+
+def test_a_list_of_known_length_does_not(wf):
+    text = """
+        steps:
+          - {id: a, for_each: [{}, {}], prompt: x, fields: {n: integer}, merge: true}
+          - {id: b, for_each: input, prompt: "{{ item.n }}", fields: {good: boolean}}
+    """
+    result = wf.run(text, preview=True)
+    assert (result["usage"]["calls"], result["warnings"]) == (4, [])
+
+
+def test_a_file_that_a_step_has_yet_to_make_is_not_known(wf):
+    text = """
+        steps:
+          - {id: make, input: [{n: 1}], write: made.csv}
+          - {id: rows, read: made.csv}
+          - {id: ask, input_schema: {type: array}, prompt: "{{ input[0].n }}"}
+    """
+    assert wf.run(text, preview=True)["usage"]["calls"] == 1
 
 
 def test_a_mistake_in_real_data_fails_a_preview_too(wf):

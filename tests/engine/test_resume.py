@@ -124,6 +124,19 @@ def test_from_does_a_step_and_those_after_it_afresh_even_in_a_run_that_succeeded
     assert outputs(wf.resume(from_step="ask"))["ask"] == "reply 2" and wf.notes == ["a", "b", "b"]
 
 
+def test_from_a_step_in_a_repeat_keeps_only_what_came_before_it_in_the_first_round(wf):
+    wf.run(f"steps: [{{id: loop, repeat: {{max: 2, until: round == 2, steps: [{A}, {B}]}}}}]")
+    wf.resume(from_step="b")
+    assert wf.notes[4:] == ["b", "a", "b"]
+
+
+def test_a_run_that_timed_out_gets_its_time_again(wf):
+    wait = "{id: wait, run: 'test -e \"$WF_PROJECT/go\" || sleep 60', continue_on_error: true}"
+    wf.run(f"{{timeout: 2s, steps: [{A}, {wait}]}}", ends="timed_out")
+    wf.write("go", "")
+    assert wf.resume()["errors"] == [] and wf.notes == ["a"]
+
+
 def test_a_resume_that_makes_no_sense_is_refused(wf):
     wf.run("steps: [{id: label, template: x}]")
     with pytest.raises(UsageError, match="succeeded"):

@@ -1,6 +1,7 @@
 """Makes one output of the outcomes of a step's items, as `merge` and `tolerate` say."""
 
 from wf_defs.engine.items import Items
+from wf_defs.spec import placeholder
 from wf_defs.spec.steps import Step
 from wf_resources.errors import StepError
 from wf_resources.values import Json
@@ -40,7 +41,7 @@ def gather_output(step: Step, items: Items) -> Json:
         elif isinstance(step.merge, str):
             rows.append({**row, step.merge: output})
         else:
-            rows.append({**row, **output} if isinstance(output, dict) else row)
+            rows.append({**row, **output} if isinstance(output, dict) else {**row, placeholder.TEXT: output})
     return rows
 
 

@@ -1,24 +1,30 @@
 """Holds a step's work against what its record remembers of the run's earlier legs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from wf_defs.engine.items import Items
 from wf_defs.engine.plan import Node
 from wf_defs.engine.run import Run
+from wf_defs.spec.steps import PromptStep
 from wf_defs.steps.base import Scope, StepRunner
 from wf_resources.journal.records import ArtifactRef
 from wf_resources.values import digest_large
+
+_WRITERS = ("write", "run", "python")
 
 
 class Replay:
     def __init__(self, run: Run, node: Node, runner: StepRunner[Any], items: Items) -> None:
         """The items must be prepared."""
-        self._run, self._record, self._runner, self._items = run, run.ledger.record(node), runner, items
+        self._run, self._node, self._runner, self._items = run, node, runner, items
+        self._record = run.ledger.record(node)
         step, self._is_single = runner.step, items.values is None
         self._tasks = digest_large(items.questions)
         rules = [self._is_single, step.parse, step.json_schema, step.expect, step.merge, step.save_to]
         merged_over = items.values if step.merge else None
-        self.fingerprint = self._tasks + digest_large({"rules": rules, "items": merged_over})
+        self._rules = digest_large({"rules": rules, "items": merged_over})
+        self.fingerprint = self._tasks + self._rules
         """Names the tasks, and then all else that decides the step's output."""
 
     def artifact(self, scope: Scope) -> ArtifactRef | None:
@@ -26,7 +32,7 @@ class Replay:
         ref = self._record.artifact
         if not ref or not self._run.storage.artifacts.exists(ref):
             return None
-        return ref if self._record.fingerprint == self.fingerprint or self._has_vanished(scope) else None
+        return ref if self._record.fingerprint == self.fingerprint or self._outlives_its_files(scope) else None
 
     @property
     def failure(self) -> str | None:
@@ -40,9 +46,24 @@ class Replay:
         last = self._record.fingerprint
         return self._is_single and not self._runner.shares_answers and not (last or self._tasks).startswith(self._tasks)
 
-    def _has_vanished(self, scope: Scope) -> bool:
-        if not self._is_single or self._items.failures:
+    def _outlives_its_files(self, scope: Scope) -> bool:
+        """Whether the files that the step read are gone, or were changed only by the steps after it."""
+        record, runner = self._record, self._runner
+        if not self._is_single or self._items.failures or not (record.fingerprint or "").endswith(self._rules):
             return False
-        attempts = self._run.storage.journal.attempts.read(self._run.id, self._record.key)
-        invocations = [attempt["invocation"] for attempt in attempts if not attempt["error"]]
-        return bool(invocations) and self._runner.has_vanished(self._runner.prepare(scope), invocations[-1])
+        attempts = self._run.storage.journal.attempts.read(self._run.id, record.key)
+        last = next((attempt for attempt in reversed(list(attempts)) if not attempt["error"]), None)
+        if last is None or (times := runner.change_times(runner.prepare(scope), last["invocation"])) is None:
+            return False
+        changes, spans = [time for time in times if time > last["time"]], list(self._later_writing())
+        return not times or (bool(changes) and all(any(a <= time <= b for a, b in spans) for time in changes))
+
+    def _later_writing(self) -> Iterator[tuple[float, float]]:
+        """When the later steps that can change a file were at work."""
+        for node in self._run.plan.downstream([self._node]):
+            step, record = node.step, self._run.ledger.record(node)
+            can_write = (
+                self._run.services.is_agent(step.agent) if isinstance(step, PromptStep) else step.kind in _WRITERS
+            )
+            if can_write and record.started:
+                yield record.started, record.started + record.duration_s

@@ -17,6 +17,7 @@ from wf_defs.engine.run import Run
 from wf_defs.engine.scope import Names
 from wf_defs.spec.links import paths_are_trusted
 from wf_defs.spec.placeholder import Placeholder
+from wf_defs.spec.references import references, templates_in
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.steps import CallStep, PromptStep, ReadStep, Step
 from wf_defs.spec.templates import evaluate
@@ -200,7 +201,7 @@ class StepWork:
         )
         if steers(node):
             return ControlRunner(step, context, run, node, self._names)
-        if isinstance(step, PromptStep) and services.providers[services.config.agent(step.agent).provider].is_agent:
+        if isinstance(step, PromptStep) and services.is_agent(step.agent):
             from wf_defs.steps.agent import AgentRunner
 
             return AgentRunner(step, context)
@@ -215,5 +216,6 @@ def _paths_are_trusted(node: Node, step: Step) -> bool:
         return False
     # A called pipeline's inputs are only as trustworthy as what its callers made them from.
     callers = [caller for block in node.enclosing() if isinstance(caller := block.start.step, CallStep)]
-    uses_inputs = any(word in str(template) for word in ("inputs", "env"))
+    names = {name for each in templates_in(template) for name, *_ in references(each)}
+    uses_inputs = not names.isdisjoint({"inputs", "env", "item"})
     return not uses_inputs or all(paths_are_trusted(caller, caller.arguments) for caller in callers)

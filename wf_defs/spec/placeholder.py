@@ -3,6 +3,7 @@
 from typing import Self
 
 TEXT = "<not known in a preview>"
+"""As a key, it stands for all the further fields that a mapping may have."""
 
 
 class Placeholder(str):

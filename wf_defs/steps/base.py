@@ -34,6 +34,10 @@ class Services:
     guard: Guard
     stores: Stores
 
+    def is_agent(self, name: str) -> bool:
+        """Whether the agent of this name is a command that works in a workspace, and no chat model."""
+        return self.providers[self.config.agent(name).provider].is_agent
+
 
 @dataclass(frozen=True)
 class StepContext:
@@ -52,7 +56,7 @@ class StepContext:
     files: Path
     """The folder in which the step's promised `files` are kept with its artifact. It may not exist yet."""
     paths_are_trusted: bool
-    """False if the step's own key (`read`, `write`) was made from a step's output, an item, a variable or a store."""
+    """False if the step's own key (`read`, `write`) was made from a step's output, a variable or a store."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,9 +147,9 @@ class StepRunner(ABC, Generic[S]):
         """The output that a recorded answer stands for."""
         return output
 
-    def has_vanished(self, task: Json, invocation: Json) -> bool:
-        """Whether the task names what an earlier attempt read, and that is gone. A resume then keeps its output."""
-        return False
+    def change_times(self, task: Json, invocation: Json) -> list[float] | None:
+        """If the task names the files that an earlier attempt read: when each that is still there was last changed."""
+        return None
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         """Stands in for `run` in a preview."""

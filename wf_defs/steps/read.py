@@ -56,8 +56,10 @@ class ReadRunner(StepRunner[ReadStep]):
     def is_gone(self, task: Json) -> bool:
         return self._kind is PathSource and task["stamp"] is None
 
-    def has_vanished(self, task: Json, invocation: Json) -> bool:
-        return self.is_gone(task) and invocation == task["options"]
+    def change_times(self, task: Json, invocation: Json) -> list[float] | None:
+        if self._kind is not PathSource or invocation != task["options"]:
+            return None
+        return [nanoseconds / 1e9 for _, _, nanoseconds in task["stamp"] or ()]
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         options = task["options"]

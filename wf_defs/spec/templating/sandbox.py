@@ -9,7 +9,7 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Cycler, Joiner, Namespace
 
-from wf_defs.spec.placeholder import Placeholder
+from wf_defs.spec.placeholder import TEXT, Placeholder
 from wf_defs.spec.templating import operations
 from wf_defs.spec.templating.data import (
     Missing,
@@ -110,7 +110,8 @@ class Sandbox(SandboxedEnvironment):
         elif argument in _ATTRIBUTES.get(type(obj), ()):
             return getattr(obj, argument)
         require(argument)
-        return Placeholder() if is_placeholder(argument) else Missing(obj=obj, name=argument)
+        is_unknown = is_placeholder(argument) or (isinstance(obj, dict) and TEXT in obj)
+        return Placeholder() if is_unknown else Missing(obj=obj, name=argument)
 
     getattr = getitem  # type: ignore[assignment]
 
