@@ -174,3 +174,10 @@ def test_a_mistake_found_at_the_start_shows_without_a_stack(project, jobs, confi
     (failure,) = jobs.details(jobs.launch(**config, ends="FAILURE"), "PIPELINE_FAILURE")
     assert failure.error.message.startswith(cause)
     assert not (failure.error.stack or failure.error.cause or failure.error.context)
+
+
+def test_a_check_executed_alone_points_at_its_job(project):
+    project.pipeline("steps: [{id: a, template: x, expect: output}]")
+    job = load_definitions(project.root).resolve_implicit_global_asset_job_def()
+    with pytest.raises(dg.Failure, match="Launch the job main"):
+        job.execute_in_process()
