@@ -29,6 +29,7 @@ FINE = [
     "template: \"{% for r in input %}{% if r.team == 'any' %}{% break %}{% endif %}{% endfor %}\"",
     "for_each: input, prompt: x, fields: {id: string}, merge: true, save_to: notes",
     "for_each: input, prompt: x, merge: answer",
+    "for_each: input, prompt: \"{{ item.note if item.get('note') }}\"",
     "store: {name: notes, query: x, where: {text: y}, limit: 2}",
     "template: \"{{ stores.notes.data | join_on(input, 'text') | map(attribute='team') | sort(reverse=true) }}\"",
 ]

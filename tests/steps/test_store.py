@@ -121,7 +121,8 @@ async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, serve
     config = Config(stores={"notes": {"embedding": {"provider": "main", "model": "vectors"}}})
     stores = open_stores(tmp_path, config, secrets, {"main": provider})
     stores.write("notes", Change("create", [A, B]))
-    found = await stores.search("notes", "kites", Selection(), 5, SimpleNamespace(admit=lambda: None))
+    observer = SimpleNamespace(admit=lambda: None, used=lambda tokens, cost: None)
+    found = await stores.search("notes", "kites", Selection(), 5, observer)
     await provider.close()
     stores.close()
     assert found == [B, A]

@@ -12,17 +12,18 @@ if TYPE_CHECKING:
     from wf_defs.spec.config import Config
     from wf_resources.stores import Stores
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
+_SOURCE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_TARGET = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-@click.option("--import", "source", type=_FILE, help="Upsert this file's records, all or none.")
+@click.option("--import", "source", type=_SOURCE, help="Upsert this file's records, all or none.")
 @click.option("--replace", is_flag=True, help="With --import, also delete the records that the file lacks.")
-@click.option("--export", "target", type=_FILE, help="Write the records to this json, jsonl, csv or xlsx file.")
+@click.option("--export", "target", type=_TARGET, help="Write the records to this json, jsonl, csv or xlsx file.")
 def command(name: str | None, as_json: bool, source: Path | None, replace: bool, target: Path | None) -> None:
-    """Lists the stores, or shows, imports or exports the records of one."""
+    """List the stores, or show, import or export the records of one."""
     from wf_defs.spec.project import load_project
     from wf_defs.spec.root import find_root
     from wf_defs.spec.templating.data import choices

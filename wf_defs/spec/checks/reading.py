@@ -46,11 +46,13 @@ def spelled(node: nodes.Node) -> str:
 
 def guarded_in(tree: nodes.Node) -> Iterator[str]:
     """What the template allows to be missing."""
-    for node in tree.find_all((nodes.Filter, nodes.Test, nodes.Compare)):
+    for node in tree.find_all((nodes.Filter, nodes.Test, nodes.Compare, nodes.Call)):
         match node:
             case nodes.Filter(node=nodes.Node() as value) | nodes.Test(node=value) if node.name in _GUARDS:
                 yield spelled(value)
             case nodes.Compare(expr=nodes.Const(value=name), ops=[nodes.Operand(op="in" | "notin", expr=owner)]):
+                yield f"{spelled(owner)}.{name}"
+            case nodes.Call(node=nodes.Getattr(attr="get", node=owner), args=[nodes.Const(value=name), *_]):
                 yield f"{spelled(owner)}.{name}"
 
 

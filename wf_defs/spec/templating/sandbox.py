@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jinja2 import Undefined, pass_context
-from jinja2.defaults import DEFAULT_FILTERS, DEFAULT_TESTS
 from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Cycler, Joiner, Namespace
@@ -71,7 +70,7 @@ class _UnknownName(Missing):
 class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(operations.OPERATORS)
     intercepted_unops = frozenset("+-")
-    concat = staticmethod(joined)  # type: ignore[assignment]
+    concat = staticmethod(joined)
 
     def __init__(self) -> None:
         super().__init__(
@@ -81,9 +80,10 @@ class Sandbox(SandboxedEnvironment):
             optimized=False,
             extensions=["jinja2.ext.loopcontrols"],
         )
-        jinjas = {name: _with_rendering(name, each) for name, each in DEFAULT_FILTERS.items() if name not in _LEFT_OUT}
+        jinjas = {name: _with_rendering(name, each) for name, each in self.filters.items() if name not in _LEFT_OUT}
         self.filters = {name: _filter(name, each) for name, each in {**jinjas, **FILTERS}.items()} | INTERNAL_FILTERS
-        self.tests = {name: _test(name, _with_rendering("", each)) for name, each in DEFAULT_TESTS.items()}
+        tests: dict[str, Any] = self.tests
+        self.tests = {name: _test(name, _with_rendering("", each)) for name, each in tests.items()}
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if type(obj) is dict or isinstance(obj, Mapping):

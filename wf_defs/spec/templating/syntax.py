@@ -14,7 +14,7 @@ from wf_defs.spec.templating.operations import METHOD_NAMES
 from wf_defs.spec.templating.sandbox import INTERNAL_FILTERS, SANDBOX
 from wf_resources.errors import TemplateError
 
-_REFUSED_TAGS = {
+_REFUSED_TAGS: dict[type[nodes.Node], str] = {
     nodes.Include: "include",
     nodes.Import: "import",
     nodes.FromImport: "from",
