@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,10 +56,9 @@ class Artifacts:
 
     def exists(self, ref: ArtifactRef) -> bool:
         """Whether it is there, and whole."""
-        try:
+        with self._reaching(), contextlib.suppress(OSError):
             return bool((self._root / ref["path"]).stat().st_size == ref["size"])
-        except OSError:
-            return False
+        return False
 
     def save(self, artifact: Artifact) -> None:
         stored = {"format": FORMAT, "id": artifact.id, "schema": artifact.schema, "content": artifact.content}
@@ -88,7 +88,8 @@ class Artifacts:
         return content
 
     def drop(self, ref: ArtifactRef) -> None:
-        (self._root / ref["path"]).unlink(missing_ok=True)
+        with self._reaching():
+            (self._root / ref["path"]).unlink(missing_ok=True)
 
     def drop_run(self, run_id: str) -> None:
         folder = self._root / run_id
@@ -96,8 +97,20 @@ class Artifacts:
             shutil.rmtree(folder / "artifacts", ignore_errors=True)
             with contextlib.suppress(OSError):
                 folder.rmdir()
-        elif folder.exists():
-            folder.fs.rm(folder.path, recursive=True)
+            return
+        with self._reaching():
+            if folder.exists():
+                folder.fs.rm(folder.path, recursive=True)
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise StorageError(
+                f"The artifacts at {self._location} cannot be reached: {_cause(error)}. "
+                "Check `storage.artifacts` in wf.yaml, and the variables with its address and keys."
+            ) from error
 
     def _writing(self, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
         path = self._root / name

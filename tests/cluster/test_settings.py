@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from tests.support.servers import PASSWORD
+from wf_defs import WfError, run_pipeline
 from wf_defs.compiler.instance import dagster_home
 from wf_defs.spec.project import Project
 from wf_resources.secrets import DATABASE_VARIABLE, Secrets
@@ -38,15 +40,22 @@ def test_a_missing_extra_is_named(folder, monkeypatch, module):
     assert "pip install 'dagster-wf[cluster]'" in found
 
 
-def test_the_database_reaches_dagster_by_a_variable_that_commands_do_not_get(folder, monkeypatch):
+def test_the_database_reaches_dagster_by_a_variable_that_commands_do_not_get(folder, monkeypatch, postgres_url):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     monkeypatch.setenv(DATABASE_VARIABLE, "")
-    folder.configure(storage={"database": DATABASE})
+    folder.configure(storage={"database": postgres_url})
     folder.write("dagster.yaml", "storage: {sqlite: {base_dir: .wf/dagster}}")
     settings = (dagster_home(folder.root) / "dagster.yaml").read_text()
     assert DATABASE_VARIABLE in settings
-    assert "pw@" not in settings
+    assert PASSWORD not in settings
     assert DATABASE_VARIABLE not in Secrets(folder.root).public_environment()
+
+
+def test_a_wrong_database_password_is_told_plainly(folder, postgres_url):
+    folder.configure(storage={"database": postgres_url.replace(PASSWORD, "not-the-password")})
+    folder.pipeline("steps: [{id: one, template: 1}]")
+    with pytest.raises(WfError, match=r"postgresql://wf:\*\*\*@.* password authentication failed"):
+        run_pipeline("main", project=folder.root)
 
 
 def test_a_worker_without_a_queue_says_what_to_add(folder):

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from wf_defs.engine.storage import storage_setting
 from wf_resources.errors import StorageError, UsageError
+from wf_resources.journal import Journal
 from wf_resources.secrets import DATABASE_VARIABLE
 from wf_resources.state import replacing, state_folder
 from wf_resources.values import Json
@@ -21,9 +22,8 @@ def dagster_home(root: Path) -> Path:
     if named := os.environ.get("DAGSTER_HOME"):
         return Path(named).expanduser().absolute()
     home = state_folder(root, "dagster")
-    settings = yaml.safe_dump(
-        {"telemetry": {"enabled": False}, **_with_database(_project_settings(root), root)}
-    ).encode()
+    chosen = _with_database(_project_settings(root), root)
+    settings = yaml.safe_dump({"telemetry": {"enabled": False}, **chosen}).encode()
     if not (home / "dagster.yaml").is_file() or (home / "dagster.yaml").read_bytes() != settings:
         with replacing(home / "dagster.yaml") as file:
             file.write(settings)
@@ -42,10 +42,14 @@ def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
             yield instance
     except dg.DagsterInvalidConfigError as error:
         raise UsageError(f"dagster.yaml: {error}") from error
-    except sa.exc.SQLAlchemyError as error:
+    except Exception as error:
+        # dagster-postgres wraps a failed connection in an exception of its own.
+        cause = error.__cause__ if type(error).__module__.startswith("dagster_postgres") else error
+        if not isinstance(cause, sa.exc.SQLAlchemyError):
+            raise
         raise StorageError(
-            f"Dagster's storage ({home}) failed: {str(getattr(error, 'orig', None) or error).strip()}. "
-            "Free some space if the disk is full, or move a damaged file away. wf's own answers are not kept there."
+            f"Dagster's storage ({home}) failed: {str(getattr(cause, 'orig', None) or cause).strip()}. Start its "
+            "server, free some space if the disk is full, or move a damaged file away. wf's answers are kept."
         ) from error
 
 
@@ -55,6 +59,8 @@ def _with_database(settings: dict[str, Json], root: Path) -> dict[str, Json]:
     storage = settings.get("storage") or {"sqlite": {}}
     if not url or "sqlite" not in storage or "run_storage" in settings:
         return settings
+    # Where the server cannot be reached, the journal says so at once, and Dagster only after many tries.
+    Journal(root, url).close()
     # Dagster copies its settings into files and into its children's arguments, so they only name the variable.
     os.environ[DATABASE_VARIABLE] = f"postgresql+psycopg2://{url.partition('://')[2]}"
     return {**settings, "storage": {"postgres": {"postgres_url": {"env": DATABASE_VARIABLE}}}}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wf_defs.engine.run import Run
+from wf_defs.engine.storage import storage_setting
 
 if TYPE_CHECKING:
     from wf_defs.compiler.cluster.coordinator import Coordinator
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def coordinating(run: Run) -> Iterator["Coordinator | None"]:
     """None: all steps run in this process. Previews and trials do, since their copies of the stores are local files."""
     is_real = not run.options.preview and run.options.limit is None
-    url = is_real and run.services.secrets.expand(run.services.config.storage.queue or "")
+    url = is_real and run.services.config.storage.queue and storage_setting(run.services.project, "queue")
     if not url:
         yield None
         return

@@ -140,8 +140,8 @@ class Worker:
                 if version(run) != order.version:
                     raise UsageError(
                         f'its copy of pipeline "{order.pipeline}" (in {self._root}) is not the one that the run began '
-                        "with. The pipeline, the files and functions that it names, wf.yaml, and each provider's "
-                        "address and model must be the same on all machines. Make them so, then resume."
+                        "with. The pipeline, the files and functions that it names, wf.yaml, each provider's address "
+                        "and model, and the version of wf must be the same on all machines. Make them so, then resume."
                     )
                 share_limits(run, self._broker)
                 yield session
