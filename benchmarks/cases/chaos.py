@@ -25,7 +25,7 @@ _ROW_SIZE = 20_000
 _FAULTS = 0.05
 _LATENCY_S = 0.02
 _ANSWERS_AFTER = {"tickets": 0, "label": _ROWS, "keep": _ROWS, "reply": 2 * _ROWS, "summary": 2 * _ROWS + 1}
-_STEP_JITTER_S = 0.03
+_STORE_STEP_S = 0.1
 
 
 @dataclass
@@ -85,11 +85,12 @@ def _moments(run: "_Run", chance: random.Random, start_up_s: float) -> list[tupl
     moments: list[tuple[int, Callable[[], bool], float]] = []
     for _ in range(2):
         moments.append((chance.randrange(last), lambda: True, chance.uniform(0, start_up_s)))
-    for answers in chance.sample(range(1, last), 4):
+    for answers in chance.sample(range(1, last), 3):
         moments.append((answers, partial(run.has_answers, answers), chance.uniform(0, 2 * _LATENCY_S)))
-    for step in sorted(chance.sample(list(_ANSWERS_AFTER), 3), key=list(_ANSWERS_AFTER).index):
-        sign = partial(run.has_event, chance.choice(["start", "complete", "complete"]), step)
-        moments.append((_ANSWERS_AFTER[step], sign, chance.uniform(0, _STEP_JITTER_S)))
+    # The store step makes no call to aim by.
+    moments.append((_ROWS, partial(run.has_event, "start", "keep"), chance.uniform(0, _STORE_STEP_S)))
+    for step in chance.sample(list(_ANSWERS_AFTER), 3):
+        moments.append((_ANSWERS_AFTER[step], partial(run.has_event, "complete", step), 0))
     moments.append((last, run.is_writing, 0))
     return [(sign, delay) for _, sign, delay in sorted(moments, key=lambda moment: moment[0])]
 
