@@ -5,6 +5,7 @@ starting other ops. This one runs ready ops on threads, and leaves to the conduc
 """
 
 import contextlib
+import sqlite3
 import sys
 import time
 import uuid
@@ -132,7 +133,8 @@ class _Executor(dg.Executor):
             dagster_run=plan_context.dagster_run,
             instance=plan_context.instance,
         )
-        yield from ExecuteRunWithPlanIterable(execution_plan, _leg_events, manager)
+        with _event_files_held_open(plan_context.instance, plan_context.run_id):
+            yield from ExecuteRunWithPlanIterable(execution_plan, _leg_events, manager)
 
 
 @dg.executor(name="wf")
@@ -145,6 +147,18 @@ def _asks_for_all(instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> b
     """The UI asks for the ops that it knows, which are too few if a step was added since the last reload."""
     known = instance.get_execution_plan_snapshot(dagster_run.execution_plan_snapshot_id or "")
     return not dagster_run.op_selection and len(known.step_keys_to_execute) == len(known.steps)
+
+
+@contextlib.contextmanager
+def _event_files_held_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Dagster connects anew for each event, and SQLite syncs and deletes its log when the last connection closes."""
+    with contextlib.ExitStack() as stack:
+        if path_of := getattr(instance.event_log_storage, "path_for_shard", None):
+            for shard in (run_id, "index"):
+                with contextlib.suppress(sqlite3.Error):
+                    idle = stack.enter_context(contextlib.closing(sqlite3.connect(path_of(shard))))
+                    idle.execute("PRAGMA schema_version").fetchall()
+        yield
 
 
 def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan) -> Iterator[dg.DagsterEvent]:
