@@ -1,8 +1,9 @@
 """The folder `.wf/`, which holds all of a project's state."""
 
 import contextlib
+import fcntl
 import os
-import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -34,13 +35,36 @@ def state_folder(project: Path, *parts: str) -> Path:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Writes a file so that a reader, also after a crash, finds the old content or all of the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wf-") as folder:
-        # A file in a folder of its own gets the user's usual permissions, which mkstemp's would not.
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
+    # The name is always the same, so the next write clears away a draft that a crash left.
+    draft = path.with_name(f".wf-{zlib.crc32(os.fsencode(path.name)):08x}.tmp")
+    with _new_and_locked(draft) as file:
+        try:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), path.stat().st_mode)
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _new_and_locked(draft: Path) -> BinaryIO:
+    """Waits for a live writer of the same draft, and removes a dead one's."""
+    while True:
+        try:
+            file, is_new = draft.open("xb"), True
+        except FileExistsError:
+            try:
+                file, is_new = os.fdopen(os.open(draft, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb"), False
+            except FileNotFoundError:
+                continue
+        with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
+            stack.enter_context(file)
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), draft.lstat()):
+                if is_new:
+                    stack.pop_all()
+                    return file
+                draft.unlink()

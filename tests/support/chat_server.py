@@ -1,12 +1,9 @@
 """An OpenAI-compatible server on loopback, for tests and benchmarks.
 
-A test enters `ChatServer()`, sets `respond` and reads `calls`. `python -m tests.support.chat_server` prints its URL
-and serves until it is ended; it keeps counts only, which `GET /stats` gives and `POST /reset` clears.
+A test enters `ChatServer()`, sets `respond` and reads `calls`. A benchmark reads only the `tally`.
 """
 
-import argparse
 import asyncio
-import contextlib
 import json
 import random
 import re
@@ -71,10 +68,6 @@ class Tally:
     last: float | None = None
     peak: int = 0
     texts: set = field(default_factory=set)
-
-    def report(self):
-        counts = {name: value for name, value in vars(self).items() if name != "texts"}
-        return {**counts, "distinct": len(self.texts), "repeats": self.paid - len(self.texts)}
 
 
 def sample(schema, root=None):
@@ -171,11 +164,7 @@ class ChatServer:
     async def _route(self, request):
         if request.path.endswith(("/chat/completions", "/embeddings")):
             return await self._take_call(request)
-        if request.method == "POST" and request.path.endswith("/reset"):
-            self.calls, self.tally = [], Tally()
-        elif not request.path.endswith("/stats"):
-            return web.Response(status=404, text="Not Found")
-        return web.json_response(self.tally.report())
+        return web.Response(status=404, text="Not Found")
 
     async def _take_call(self, request):
         body = json.loads(await request.content.read())
@@ -253,23 +242,3 @@ def unreliable(throttled, broken, seed):
     outcomes = [slow_down, Response('{"cut', finish_reason="length"), None]
     chance = random.Random(seed)
     return lambda call: chance.choices(outcomes, [throttled, broken, 1 - throttled - broken])[0]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="It accepts any key.")
-    parser.add_argument("--port", type=int, default=0)
-    parser.add_argument("--latency", type=float, default=0.0, metavar="SECONDS")
-    parser.add_argument("--throttled", type=float, default=0.0, metavar="SHARE")
-    parser.add_argument("--broken", type=float, default=0.0, metavar="SHARE")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    server = ChatServer(latency=options.latency, port=options.port, keeps_calls=False)
-    server.key = None
-    server.respond = unreliable(options.throttled, options.broken, options.seed)
-    with server, contextlib.suppress(KeyboardInterrupt):
-        print(server.url, flush=True)
-        threading.Event().wait()
-
-
-if __name__ == "__main__":
-    main()

@@ -11,6 +11,11 @@ class TemplateRunner(StepRunner[TemplateStep]):
 
     runs_in_preview = True
 
+    @property
+    def concurrency(self) -> int:
+        # Rendering never waits, so all that this changes is how many items share a commit.
+        return 256
+
     def prepare(self, scope: Scope) -> Json:
         return render(self.step.template, scope)
 
