@@ -60,7 +60,7 @@ class _Stackless(DagsterUserCodeProcessError):
 
     def __init__(self, message: str) -> None:
         info = SerializableErrorInfo(message, [], "Failure")
-        super().__init__(message, user_code_process_error_infos=[info])
+        super().__init__(message, user_code_process_error_infos=[info])  # type: ignore[no-untyped-call]
 
 
 class PlainFailure(_Stackless, dg.Failure):
