@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import pytest
 
@@ -41,10 +42,20 @@ async def test_the_window_shrinks_under_throttling_and_grows_back():
         await limits.enter(0, Watcher())
         limits.throttled(1)
         limits.leave()
-    assert await free_places(limits) == 3
+    assert await free_places(limits) == 4
     for _ in range(100):
         limits.answered(0)
     assert await free_places(limits) == 8
+
+
+async def test_throttling_at_random_leaves_the_window_open():
+    limits, chance = limits_of(QuickClock(), concurrency=16), random.Random(0)
+    for _ in range(1000):
+        if chance.random() < 0.2:
+            limits.throttled(1)
+        else:
+            limits.answered(0)
+    assert limits.window > 8
 
 
 async def test_at_its_narrowest_the_window_holds_all_calls_back():

@@ -70,7 +70,7 @@ class Progress:
             if sent := self.done - self.usage.reused:
                 rate = sent / max(time.monotonic() - self.started, 0.001)
                 parts.append(f"{rate:,.1f}/s" if rate < 100 else f"{rate:,.0f}/s")
-        if self.failed:
+        if self.failed and self.total is not None:
             parts.append(f"{self.failed:,} failed")
         if self.usage.reused:
             parts.append(f"{self.usage.reused:,} reused")

@@ -10,7 +10,8 @@ from wf_defs.steps.replies import find_json
 from wf_defs.steps.workplace import Workplace, as_text
 from wf_resources.errors import BadReply, MissingProgram, ProviderUnusable
 from wf_resources.providers.agent import AgentProvider, Assignment, Outcome
-from wf_resources.values import Json, encode, estimate_tokens, well_formed
+from wf_resources.providers.base import json_instruction
+from wf_resources.values import Json, estimate_tokens, well_formed
 
 _LONGEST_ECHO = 4000
 
@@ -69,7 +70,7 @@ class AgentRunner(StepRunner[PromptStep]):
         if self._parse == "envelope":
             instructions.append(envelope_instruction(shape))
         elif self._parse == "json" and shape:
-            instructions.append(f"Reply with JSON alone, fitting this JSON Schema:\n{encode(shape.schema).decode()}")
+            instructions.append(json_instruction(shape.schema))
         return instructions
 
     async def _work(self, name: str, assignment: Assignment, outcomes: list[Outcome]) -> Outcome:

@@ -12,7 +12,7 @@ from wf_defs.steps.base import Attempt, Rejection, Scope, StepContext, StepRunne
 from wf_defs.steps.envelope import envelope_instruction, read_envelope
 from wf_defs.steps.replies import find_json, without_thinking
 from wf_resources.errors import AttemptError, BadReply, ItemError, ProviderUnusable
-from wf_resources.providers.base import Provider, Reply, Request
+from wf_resources.providers.base import Provider, Reply, Request, json_instruction
 from wf_resources.values import Json, digest, encode, estimate_tokens
 
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
@@ -133,7 +133,7 @@ class PromptRunner(StepRunner[PromptStep]):
         advice = f"That reply cannot be used: {rejected.error}\nAnswer again."
         if self._schema:
             # Some servers ignore `response_format`, and then the model has not seen the schema yet.
-            advice += f" Reply with JSON alone, fitting this JSON Schema:\n{encode(self._schema).decode()}"
+            advice += f" {json_instruction(self._schema)}"
         return [_turn("assistant", rejected.reply[:_LONGEST_ECHO]), _turn("user", advice)]
 
 

@@ -12,7 +12,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from wf_resources.errors import ProviderUnusable
 from wf_resources.settings import Settings
-from wf_resources.values import Json
+from wf_resources.values import Json, encode
 
 if TYPE_CHECKING:
     from wf_resources.providers.limits import MakeLimits
@@ -57,6 +57,11 @@ class Request:
     params: Mapping[str, Json] = field(default_factory=dict)
     timeout: float | None = None
     """For the call itself. Waiting for a turn, or for a server to recover, does not count."""
+
+
+def json_instruction(schema: Mapping[str, Json]) -> str:
+    """For a model that is not held to the schema in any other way."""
+    return f"Reply with JSON alone, fitting this JSON Schema:\n{encode(schema).decode()}"
 
 
 @dataclass(slots=True)

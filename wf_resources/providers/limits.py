@@ -7,7 +7,7 @@ from collections.abc import Callable
 from wf_resources.providers.base import Observer, ProviderSettings
 
 _ANSWERS_PER_PLACE = 8
-"""A throttled call takes a place from the window and this many answers give one back, so rare throttling is free."""
+"""Throttling takes places from the window, and this many answers give one back."""
 WORTH_TELLING = 2.0
 _TIMER_SLACK = 0.005
 """A timer that fires this late does not put off later calls, or a high `rpm` would never be reached."""
@@ -34,6 +34,7 @@ class Limits:
         self._places = asyncio.Semaphore(self.window)
         self._owed_places = 0
         self._answers = 0
+        self._last_was_throttled = False
         self._pacing = asyncio.Lock()
         self._seconds_per_call = 60 / settings.rpm if settings.rpm else 0.0
         self._seconds_per_token = 60 / settings.tpm if settings.tpm else 0.0
@@ -62,6 +63,7 @@ class Limits:
         """`extra_tokens` is what the call really used, less what it entered with."""
         self._next_token += self._seconds_per_token * extra_tokens
         self._answers += 1
+        self._last_was_throttled = False
         if self._answers >= _ANSWERS_PER_PLACE and self.window < self._settings.concurrency:
             self._answers = 0
             self.window += 1
@@ -69,11 +71,13 @@ class Limits:
 
     def throttled(self, seconds: float) -> None:
         """Narrows the window. When it can get no narrower, all calls keep the pause that the server asked of one."""
-        if self.window > 1:
+        if self.window == 1:
+            self._next_call = max(self._next_call, self._clock.now() + seconds)
+        elif self._last_was_throttled:
+            # A server at its limit refuses call after call. Fewer calls would not help with one that refuses at random.
             self.window -= 1
             self._owed_places += 1
-        else:
-            self._next_call = max(self._next_call, self._clock.now() + seconds)
+        self._last_was_throttled = True
 
     def _free_place(self) -> None:
         if self._owed_places:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from wf_resources.providers.base import Reply, Request
+from wf_resources.providers.base import Reply, Request, json_instruction
 from wf_resources.providers.openai.faults import Fault, Kind
 from wf_resources.providers.openai.schemas import as_object, response_format
 from wf_resources.values import Json, encode
@@ -39,8 +39,7 @@ def _asks_for(form: str) -> Callable[[Body, Request], bool]:
 
 def _with_schema_in_prompt(body: Body, request: Request) -> Body:
     *earlier, last = body["messages"]
-    schema = encode(as_object(request.schema or {})).decode()
-    content = f"{last['content']}\n\nReply with JSON alone, fitting this JSON Schema:\n{schema}"
+    content = f"{last['content']}\n\n{json_instruction(as_object(request.schema or {}))}"
     return {**body, "messages": [*earlier, {**last, "content": content}], "response_format": {"type": "json_object"}}
 
 
