@@ -11,6 +11,8 @@ Json: TypeAlias = Any
 """None, bool, int, finite float, str, or lists and string-keyed dicts of those."""
 
 _PIECE = 256
+_WRAPPER = 32
+"""A list or mapping this short may be only a wrapper around a long list."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -32,13 +34,18 @@ def digest(value: Json) -> str:
     return hashlib.sha256(encode(value)).hexdigest()[:32]
 
 
-def encode_in_pieces(value: Json, depth: int = 3) -> Iterator[bytes]:
+def encode_in_pieces(value: Json, depth: int = 4) -> Iterator[bytes]:
     """The bytes of `encode`, without ever holding those of a long list at once."""
     if isinstance(value, list) and len(value) > _PIECE:
         for start in range(0, len(value), _PIECE):
             yield (b"," if start else b"[") + encode(value[start : start + _PIECE])[1:-1]
         yield b"]"
-    elif isinstance(value, dict) and 0 < len(value) <= _PIECE and depth:
+    elif isinstance(value, list) and 0 < len(value) <= _WRAPPER and depth:
+        for position, part in enumerate(value):
+            yield b"," if position else b"["
+            yield from encode_in_pieces(part, depth - 1)
+        yield b"]"
+    elif isinstance(value, dict) and 0 < len(value) <= _WRAPPER and depth:
         for position, (key, part) in enumerate(value.items()):
             yield (b"," if position else b"{") + encode(str(key)) + b":"
             yield from encode_in_pieces(part, depth - 1)

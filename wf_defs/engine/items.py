@@ -60,7 +60,7 @@ class Items:
         salt = None if runner.shares_answers else [self._run.id, step.kind, step.parse, bool(step.json_schema)]
         if salt and isinstance(step, StoreStep) and not step.store.writes:
             salt.append(self._names.writes_to(step.store.name))
-        name = digest if runner.shares_answers else digest_large
+        name = digest_large if self.values is None else digest
         if not self._names.input_varies:
             self._check_input(self._names.scope)
         for index in range(self.count):
