@@ -25,8 +25,8 @@ class Case(NamedTuple):
 
 CASES = (
     Case("prompts, 100 ms a call, 64 in flight", 2000, 'prompt: "Row {{ item }}"', latency=0.1),
-    Case("prompts, answered at once", 10_000, 'prompt: "Row {{ item }}"'),
-    Case("calls of a Python function that computes", 600, 'python: "work:crunch", concurrency: 4'),
+    Case("prompts, answered at once", 5000, 'prompt: "Row {{ item }}"'),
+    Case("calls of a Python function that computes", 300, 'python: "work:crunch", concurrency: 4'),
 )
 
 

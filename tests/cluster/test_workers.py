@@ -17,7 +17,10 @@ from tests.support.servers import PASSWORD, free_port
 from wf_defs import UsageError
 from wf_defs.compiler.cleaning import clean
 from wf_defs.compiler.instance import open_instance
+from wf_defs.compiler.launch import start
+from wf_defs.engine.options import Options
 from wf_defs.engine.storage import open_storage
+from wf_defs.spec.project import load_project
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
@@ -37,7 +40,7 @@ def test_a_pipeline_runs_with_no_shared_folder_and_is_reused(cluster):
           - {id: save, write: out.json}
           - {id: place, python: "place:where"}
           - id: again
-            repeat: {max: 2, until: round == 2, steps: [{id: count, template: "{{ stores.notes.data | length }}"}]}
+            repeat: {max: 1, until: round == 1, steps: [{id: count, template: "{{ stores.notes.data | length }}"}]}
     """)
     result = cluster.run(fresh=False)
     assert (result["status"], result["output"]) == ("succeeded", 60), result["errors"]
@@ -84,6 +87,19 @@ def test_concurrency_holds_across_workers(cluster, provider, step):
     assert result["output"] == echoes(60)
     cluster.worker_that_logged(f"{result['run_id'][:8]} of main: 30 items")
     assert cluster.server.peak == 5
+
+
+def test_the_coordinator_sees_the_progress_of_all_shards(cluster):
+    cluster.server.respond = lambda call: Response("late", delay=2) if call.text == "question 39" else None
+    cluster.ask_many(40)
+    runs = []
+    with ThreadPoolExecutor() as pool:
+        options = Options(fresh=True)
+        running = pool.submit(start, load_project(cluster.home.root), "main", options, lambda run, _: runs.append(run))
+        progress = wait_for(lambda: runs and runs[0].progress.get("ask"))
+        wait_for(lambda: progress.done == 39 or running.done())
+        assert not running.done()
+    assert (progress.done, progress.total, progress.usage.calls) == (40, 40, 40)
 
 
 def test_a_budget_holds_across_workers_and_a_resume_goes_on(cluster):

@@ -7,12 +7,14 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from celery import signals
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from dagster_celery.tasks import create_task
 
 from wf_defs.compiler.cluster.errands import FORMAT, QUEUE, TASK, Line, Order, Report, celery_app, own_queue
@@ -70,7 +72,10 @@ class Worker:
         signals.worker_ready.connect(ready)
         signals.worker_shutting_down.connect(retire)
         _log.setLevel(logging.INFO)
-        self._app.conf.worker_log_format = "%(asctime)s %(message)s"
+        self._app.conf.update(worker_log_format="%(asctime)s %(message)s", broker_connection_max_retries=None)
+        # These advise settings and options of Celery's that a user of wf cannot reach.
+        for advice in (CPendingDeprecationWarning, SecurityWarning):
+            warnings.filterwarnings("ignore", category=advice)
         worker = self._app.Worker(
             hostname=self.name,
             queues=[QUEUE, own_queue(self.name)],
