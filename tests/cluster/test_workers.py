@@ -22,7 +22,7 @@ from wf_defs.engine.options import Options
 from wf_defs.engine.storage import open_storage
 from wf_defs.spec.project import load_project
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
+pytestmark = pytest.mark.slow
 
 
 def echoes(count):
