@@ -55,9 +55,10 @@ class Broker:
 
     @contextlib.contextmanager
     def translating(self, *others: type[Exception]) -> Iterator[None]:
+        failures: tuple[type[Exception], ...] = (redis.RedisError, *others)
         try:
             yield
-        except (redis.RedisError, *others) as error:
+        except failures as error:
             raise StorageError(
                 hide_url_passwords(f"The queue at {self.url} failed: {str(error).rstrip('.')}. ")
                 + "Check `storage.queue` in wf.yaml, and that Redis is up."
