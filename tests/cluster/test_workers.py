@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import time
 from collections import Counter
@@ -138,6 +139,23 @@ def test_a_killed_worker_loses_no_committed_answer(cluster, victim):
         result = running.result()
     assert result["output"] == echoes(200), result["errors"]
     assert result["usage"]["calls"] == 200 >= len(cluster.server.calls) - 4
+
+
+def test_ctrl_c_lets_a_worker_finish_its_step(cluster):
+    cluster.server.latency = 2
+    cluster.ask_many(1)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(cluster.run)
+        wait_for(lambda: cluster.server.calls)
+        leaving = list(cluster.workers.values())
+        for worker in leaving:
+            os.killpg(worker.pid, signal.SIGINT)
+        cluster.workers.clear()
+        result = running.result()
+    for worker in leaving:
+        worker.wait()
+    assert result["output"] == echoes(1), result["errors"]
+    assert len(cluster.server.calls) == 1
 
 
 @pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, "canceled"), (signal.SIGKILL, "interrupted")])

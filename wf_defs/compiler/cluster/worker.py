@@ -69,6 +69,8 @@ class Worker:
             with contextlib.suppress(StorageError):
                 self._broker.retire(self.name)
 
+        # Ctrl-C reaches a whole process group, and in a slot Dagster would take it as the end of the op.
+        signals.worker_process_init.connect(lambda **_: os.setpgrp(), weak=False)
         signals.worker_ready.connect(ready)
         signals.worker_shutting_down.connect(retire)
         _log.setLevel(logging.INFO)
