@@ -6,7 +6,7 @@ from wf_defs.cli.completion import complete_pipeline
 from wf_defs.cli.speed import skip_garbage_collection
 
 
-@click.command("check")
+@click.command("check", short_help="Find mistakes, without running anything.")
 @click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...", shell_complete=complete_pipeline)
 def command(pipelines: tuple[str, ...]) -> None:
     """Find the mistakes in wf.yaml and in pipelines (default: all), without running anything."""

@@ -39,7 +39,7 @@ def _files() -> dict[str, bytes]:
     starter = [path for path in sorted(_STARTER.rglob("*.*")) if path.suffix in (".yaml", ".toml", ".csv")]
     return {
         **{path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in starter},
-        ".gitignore": b".env\nout/\n",
+        ".gitignore": b".env\nout/\n.tmp_dagster_home*/\n",
         ".schemas/pipeline.json": encode(pipeline_schema(), indent=2) + b"\n",
         ".schemas/project.json": encode(project_schema(), indent=2) + b"\n",
     }

@@ -5,7 +5,7 @@ import json
 import click
 
 
-@click.command("schema")
+@click.command("schema", short_help="Print the JSON Schema of wf's files, for editors.")
 @click.argument("kind", required=False, type=click.Choice(["pipeline", "project"]))
 def command(kind: str | None) -> None:
     """Print the JSON Schema of a pipeline file, of wf.yaml (project), or of either."""

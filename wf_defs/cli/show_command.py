@@ -16,7 +16,7 @@ _ATTEMPTS_SHOWN = 10
 _CHARACTERS_SHOWN = 20_000
 
 
-@click.command("show")
+@click.command("show", short_help="Show a run's result, or a step's prompts and replies.")
 @run_argument
 @click.argument("step", required=False)
 @click.option("--item", type=click.IntRange(0), metavar="N", help="Only this item's attempts, counting from 0.")

@@ -1,6 +1,7 @@
 """`wf ui`."""
 
 import os
+import signal
 import socket
 import sys
 
@@ -9,7 +10,7 @@ import click
 from wf_defs.cli.running import open_project
 
 
-@click.command("ui")
+@click.command("ui", short_help="Start the Dagster UI and the daemon, on localhost.")
 @click.option("--port", "-p", type=click.IntRange(1, 65535), default=3000, show_default=True)
 def command(port: int) -> None:
     """Start the Dagster UI, and the daemon that fires triggers, on localhost."""
@@ -34,5 +35,7 @@ def command(port: int) -> None:
     click.echo(f"Starting the UI on http://127.0.0.1:{port}. Ctrl-C stops it.", err=True)
     # Started in the project, Dagster would read .env itself, and let it win over the real environment.
     os.chdir(folder)
+    # Dagster treats SIGTERM as it finds SIGINT treated, and a script's background job ignores that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     arguments = ["dev", "--workspace", "workspace.yaml", "--host", "127.0.0.1", "--port", str(port)]
     os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments])
