@@ -33,6 +33,7 @@ def command(
     from wf_defs.engine.options import Options
     from wf_defs.spec.inputs import parse_inputs
 
-    texts = {name: project.secrets().mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
+    secrets = project.secrets()
+    texts = {name: secrets.mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
     options = Options(parse_inputs(project.pipeline(pipeline), texts), preview, fresh, limit, continue_on_error)
     follow(project, lambda display: start(project, pipeline, options, display, verbose=verbose), as_json, verbose)

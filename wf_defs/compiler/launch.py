@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from wf_defs.engine.legs import check_resume
+from wf_defs.engine.legs import check_resume, kept_inputs
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
 from wf_defs.engine.preflight import check_environment, check_inputs, check_machine
@@ -33,7 +33,7 @@ def resume(project: Project, request: Resume, listener: "Listener | None" = None
         plan = Plan(project.pipeline(run.pipeline), project.pipeline)
         request = replace(request, run=run.id, leg=run.leg)
         check_resume(storage.journal, plan, run, request)
-    inputs = {name: value for name, value in run.options["inputs"].items() if name in plan.pipeline.inputs}
+    inputs = kept_inputs(plan, run)
     resolve_inputs(plan.pipeline, inputs)
     return _execute(project, plan, replace(Options(**run.options), inputs=inputs), (run, request), listener, verbose)
 
@@ -62,7 +62,6 @@ def _execute(
     earlier, request = resumed or (None, None)
     host, dagster_run_id = Host(listener, verbose), str(uuid.uuid4())
     run_id = earlier.id if earlier else dagster_run_id
-    partial = options.preview or options.limit is not None
     with open_instance(project.root) as instance:
         execute_here(
             build_job(project, plan.pipeline.name, host),
@@ -70,7 +69,7 @@ def _execute(
             project.root,
             run_id=dagster_run_id,
             config=secrets.mask(write_request(options, request)),
-            run_tags={tags.RUN: run_id, tags.PARTIAL: str(partial).lower()},
+            run_tags={tags.RUN: run_id, tags.PARTIAL: str(options.is_rehearsal).lower()},
             parent=instance.get_run_by_id(earlier.dagster_run_id) if earlier else None,
         )
         if host.error:

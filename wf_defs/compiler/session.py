@@ -92,7 +92,7 @@ class Session:
                 if run.budgets:
                     run.budgets.start_from({key: used for key, (_, used) in journal.attempts.totals(run.id).items()})
                 journal.begin_leg(record)
-                partial = run.options.preview or run.options.limit is not None or self.is_selection
+                partial = run.options.is_rehearsal or self.is_selection
                 wanted = {tags.RUN: run.id, tags.PARTIAL: str(partial).lower()}
                 if tags.STATUS in dagster_run.tags:
                     # A re-execution inherits the tag.

@@ -11,6 +11,7 @@ from wf_defs.engine.plan import Plan
 from wf_resources.errors import UsageError
 from wf_resources.journal import Journal
 from wf_resources.journal.records import RunRecord, StepRecord
+from wf_resources.values import Json
 
 if TYPE_CHECKING:
     from wf_defs.engine.run import Run
@@ -33,10 +34,14 @@ def next_leg(plan: Plan, record: RunRecord, dagster_run_id: str) -> RunRecord:
     # A person's delay is free, but the time before it is not. After a stop, the clock starts again.
     if record.status != "waiting":
         record.timeout_used_s = 0
-    inputs = {name: value for name, value in record.options["inputs"].items() if name in plan.pipeline.inputs}
-    record.options = {**record.options, "inputs": inputs}
+    record.options = {**record.options, "inputs": kept_inputs(plan, record)}
     record.error, record.output, record.variables, record.warnings = None, None, {}, []
     return _begin(record, plan, dagster_run_id)
+
+
+def kept_inputs(plan: Plan, record: RunRecord) -> dict[str, Json]:
+    """The run's inputs that the pipeline still declares."""
+    return {name: value for name, value in record.options["inputs"].items() if name in plan.pipeline.inputs}
 
 
 def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume) -> None:

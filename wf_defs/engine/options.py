@@ -13,6 +13,11 @@ class Options:
     limit: int | None = None
     continue_on_error: bool = False
 
+    @property
+    def is_rehearsal(self) -> bool:
+        """A preview or a trial, whose results must not pass for real ones."""
+        return self.preview or self.limit is not None
+
 
 @dataclass(frozen=True)
 class Resume:

@@ -42,7 +42,7 @@ class Run:
         self.spread: Callable[[Any, Sequence[int]], Awaitable[None]] | None = None
         """On a worker: stands in for `Items.do`, and shares the items with other workers."""
         self.loop = Loop("wf-run")
-        if self.options.preview or self.options.limit is not None:
+        if self.options.is_rehearsal:
             services.stores.rehearse(record.id)
 
     @property

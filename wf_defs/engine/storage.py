@@ -1,4 +1,4 @@
-"""Opens a project's journal and artifacts. It reads only `storage` from wf.yaml, so looking at runs stays quick."""
+"""Opens a project's journal and artifacts. wf.yaml is loaded only if it may set `storage`, which saves time."""
 
 from dataclasses import dataclass
 from pathlib import Path
