@@ -19,7 +19,7 @@ def asset_events(
     run: Run, node: Node, artifact: Artifact | None
 ) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
     """With no artifact, the step failed. Each event costs a write to Dagster's log, so a plain step has just one."""
-    if not (node.name and node.step.save_output) or _is_rehearsal(run) or run.progress[node.key].replayed:
+    if not (node.name and node.step.save_output) or run.options.is_rehearsal or run.progress[node.key].replayed:
         return
     key = asset_key(run.plan, node.name)
     if artifact:
@@ -30,13 +30,9 @@ def asset_events(
 
 def output_metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json] | None:
     """A preview or a trial leaves its asset as it was, so what it made shows in the run's own log."""
-    if node.name and node.step.save_output and _is_rehearsal(run) and not run.progress[node.key].replayed:
+    if node.name and node.step.save_output and run.options.is_rehearsal and not run.progress[node.key].replayed:
         return _metadata(run, node, artifact)
     return None
-
-
-def _is_rehearsal(run: Run) -> bool:
-    return run.options.preview or run.options.limit is not None
 
 
 def _metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json]:
