@@ -16,6 +16,7 @@ from wf_resources.journal.locks import RunLocks
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.journal.spending import Spending
 from wf_resources.journal.tables import attempts, events, legs, runs, steps
+from wf_resources.run_list import JOURNAL_FILE, NEWEST_FIRST, RunLine, as_lines
 from wf_resources.state import state_folder
 from wf_resources.values import Json, decode, encode
 
@@ -31,7 +32,7 @@ class Journal:
     """In `.wf/journal.db`, or in the PostgreSQL database at `url`."""
 
     def __init__(self, project: Path, url: str | None = None) -> None:
-        self._database = Database("journal", url or state_folder(project) / "journal.db", tables.MIGRATIONS)
+        self._database = Database("journal", url or state_folder(project) / JOURNAL_FILE, tables.MIGRATIONS)
         self.is_shared = self._database.is_shared
         self.attempts = Attempts(self._database)
         self.locks = RunLocks(project, self._database)
@@ -88,14 +89,10 @@ class Journal:
             raise UsageError(f'There is no run "{name}". `wf runs` lists them.')
         return self.run(found[0])
 
-    def runs(self, pipeline: str | None = None) -> list[dict[str, Json]]:
+    def runs(self, pipeline: str | None = None) -> list[RunLine]:
         """A line for each run, newest first."""
-        columns = runs.c.id.label("run_id"), runs.c.pipeline, runs.c.status, runs.c.preview, runs.c.started
-        query = sa.select(*columns, runs.c.duration_s).order_by(runs.c.started.desc())
-        if pipeline:
-            query = query.where(runs.c.pipeline == pipeline)
         with self._database.reading() as connection:
-            lines = [row._asdict() for row in connection.execute(query)]
+            lines = as_lines(connection.exec_driver_sql(NEWEST_FIRST), pipeline)
         for line in lines:
             if line["status"] == "running":
                 run = self.run(line["run_id"])

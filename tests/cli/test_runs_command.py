@@ -1,0 +1,54 @@
+"""`wf runs`, which reads a local journal in two ways."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from wf_resources.journal import Journal
+from wf_resources.journal.records import RunRecord
+from wf_resources.run_list import ended_runs
+
+
+def record(project, *runs):
+    with closing(Journal(project.root)) as journal:
+        for number, (pipeline, status, preview) in enumerate(runs):
+            name = f"run-{number}"
+            journal.begin_leg(RunRecord(name, pipeline, 60.0 * number, status, preview, dagster_run_id=name))
+
+
+def test_ended_runs_are_listed_without_sqlalchemy(project):
+    record(project, ("a", "failed", False), ("b", "succeeded", True))
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    done = project.wf("runs", "--json")
+    assert "click" in done.stderr and "sqlalchemy" not in done.stderr
+    newest, oldest = json.loads(done.stdout)
+    assert oldest["run_id"] == "run-0"
+    assert newest == {
+        "run_id": "run-1",
+        "pipeline": "b",
+        "status": "succeeded",
+        "preview": True,
+        "started": "1970-01-01T00:01:00.000+00:00",
+        "duration_s": 0,
+    }
+
+
+def test_a_run_whose_process_died_is_interrupted(project):
+    record(project, ("a", "running", False), ("b", "waiting", False))
+    assert [run["status"] for run in project.json("runs")] == ["waiting", "interrupted"]
+    assert [run["run_id"] for run in project.json("runs", "-p", "b")] == ["run-1"]
+    assert 'No run is of a pipeline "c"' in project.wf("runs", "-p", "c").stdout
+
+
+def test_only_the_newest_are_shown_unless_all_are_asked_for(project):
+    record(project, *[("a", "succeeded", False)] * 32)
+    assert "Older runs left out: 2." in project.wf("runs").stdout
+    assert project.wf("runs", "--all").stdout.count("succeeded") == 32
+
+
+def test_a_missing_or_newer_journal_is_left_to_the_journal(project):
+    assert ended_runs(project.root, None) is None
+    record(project, ("a", "succeeded", False))
+    with closing(sqlite3.connect(project.root / ".wf/journal.db")) as connection, connection:
+        connection.execute("UPDATE wf_formats SET version = 99")
+    assert "format version 99" in project.wf("runs", exits=1).stderr
