@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.fields import FieldsError, schema_of_fields
 from wf_defs.spec.schemas import example_of, repaired
+from wf_defs.spec.templating.data import choices
 from wf_resources.errors import BadReply
 from wf_resources.values import Json, encode
 
@@ -65,7 +67,20 @@ def schema_problem(schema: Json) -> str | None:
         return f"{_describe(error)}."
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         return str(error).partition("\n")[0]
-    return None
+    return next(_impossible_fields(schema), None)
+
+
+def _impossible_fields(schema: Json) -> Iterator[str]:
+    """Every reply would fail such a schema, and be paid for with all its retries."""
+    if not isinstance(schema, dict):
+        return
+    known = schema.get("properties", {})
+    if schema.get("additionalProperties") is False and "patternProperties" not in schema:
+        for name in schema.get("required", ()):
+            if name not in known:
+                yield f'It requires "{name}", but does not allow it.{choices(name, known, "Its properties are")}'
+    for part in (*known.values(), *schema.get("$defs", {}).values(), schema.get("items")):
+        yield from _impossible_fields(part)
 
 
 def _validator(schema: Json) -> Validator:

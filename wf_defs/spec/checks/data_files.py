@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 from wf_defs.spec.checks.catalog import Catalog
-from wf_defs.spec.checks.outlines import Outline, Record, Rows
+from wf_defs.spec.checks.outlines import Outline, Record, Rows, Text
 from wf_defs.spec.document import Mistake, Where
 from wf_defs.spec.graphs import reachable
 from wf_defs.spec.links import links
@@ -55,9 +55,11 @@ class DataFiles:
             columns = SOURCES[name].columns(options, self._project.root)
         except (WfError, OSError):
             return None
-        return (
-            Rows(Record(dict.fromkeys(columns), str(path or name), noun="column", any_case=True)) if columns else None
-        )
+        if not columns:
+            return None
+        is_delimited = name == "path" and "format" not in options and str(path).lower().endswith((".csv", ".tsv"))
+        cells = dict.fromkeys(columns, Text() if is_delimited else None)
+        return Rows(Record(cells, str(path or name), noun="column", any_case=True))
 
     def _known(self, value: Json) -> Json:
         """Rendered if inputs alone decide it."""

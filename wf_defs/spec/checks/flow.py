@@ -9,6 +9,7 @@ from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.data_files import DataFiles, secret_options
 from wf_defs.spec.checks.outlines import Absent, Outline, Record, Rows, Text, element_of, outline_of_schema, overlaid
 from wf_defs.spec.checks.reading import Reading, guarded_in
+from wf_defs.spec.checks.records import record_problems
 from wf_defs.spec.document import Mistake, Where
 from wf_defs.spec.graphs import reachable
 from wf_defs.spec.links import links
@@ -22,6 +23,7 @@ from wf_resources.values import Json
 _Names = dict[str, Outline]
 
 _RUN_FIELDS = ("id", "pipeline", "step", "attempt", "failed", "project", "workspace")
+_WRITES = ("create", "upsert", "update")
 _STATUS = Text(values=("succeeded", "failed", "skipped", "not_run"))
 _ELSEWHERE: _Names = {
     **dict.fromkeys(("item", "index"), Absent("that exists only for the items of a `for_each`, and not in its `if`.")),
@@ -126,8 +128,7 @@ class Flow:
                 self._read(template, place, scope, subject, guarded)
         if step.for_each is not None and step.merge:
             output = overlaid(item, self._merged(step, output))
-        if isinstance(step, PromptStep) and step.save_to:
-            self._check_saved(step, step.save_to, output)
+        self._check_records(step, done, names, output)
         return output if step.for_each is None else Rows(output)
 
     def _merged(self, step: Step, output: Outline) -> Outline:
@@ -140,12 +141,23 @@ class Flow:
             self._report(step, "merge", f"`merge: true` needs an output with fields, but it gives {gives}. {advice}")
         return output
 
-    def _check_saved(self, step: Step, name: str, output: Outline) -> None:
-        store, record = self._project.config.stores.get(name), element_of(output) or output
-        if store and isinstance(record, Record) and record.is_closed:
-            needed = [*(() if store.singleton else [store.key or "id"]), *_required(store.json_schema)]
-            if missing := ", ".join(each for each in dict.fromkeys(needed) if each not in record.fields):
-                self._report(step, "save_to", f'store "{name}" needs fields that the output lacks: {missing}.')
+    def _check_records(self, step: Step, done: set[str], names: _Names, output: Outline) -> None:
+        """Where nothing is paid for first, the store's own refusal comes soon enough, and names the record."""
+        stores = self._project.config.stores
+        if not any(isinstance(self._steps[each], PromptStep | CallStep) for each in (step.id, *done)):
+            return
+        if store := stores.get(step.save_to or ""):
+            for problem in record_problems(cast(str, step.save_to), store, output):
+                self._report(step, "save_to", problem)
+        if isinstance(step, StoreStep) and step.store.op in _WRITES and (store := stores.get(step.store.name)):
+            action = step.store
+            data = names["item" if step.for_each is not None and step.input == "previous_step" else "input"]
+            if action.data is not None:
+                where = (*self._draft.places[step.id], "store", "data")
+                data = self._outline(action.data, where, names, f'step "{step.id}"', list(_guards(step)))
+            has_key = action.key is not None or action.where is not None
+            for problem in record_problems(action.name, store, data, is_whole=action.op != "update", has_key=has_key):
+                self._report(step, "store", problem)
 
     def _report(self, step: Step, key: str, problem: str) -> None:
         if step.id not in self._draft.damaged:
@@ -261,10 +273,6 @@ class Flow:
 
 def _result(step_id: str, output: Outline) -> Record:
     return Record({"output": output, "status": _STATUS, "error": None}, f'step "{step_id}"')
-
-
-def _required(schema: Json) -> list[str]:
-    return list(schema.get("required", ())) if isinstance(schema, dict) else []
 
 
 def _guards(step: Step) -> Iterator[str]:

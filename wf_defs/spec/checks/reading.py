@@ -82,6 +82,11 @@ class Reading:
                 return Record(fields, "the mapping")
             case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str() as wanted))]):
                 self._compare(node.expr, wanted, scope)
+            case nodes.Compare(ops=[nodes.Operand(op=op, expr=nodes.Const(value=int() | float() as other))]):
+                if isinstance(self._value(node.expr, scope), Text) and op not in ("in", "notin"):
+                    advice = 'Compare it with text, such as "true"' if isinstance(other, bool) else "Add `| float`"
+                    reason = f"that is text, which cannot be compared with {str(other).lower()}. {advice}."
+                    self._report(node, spelled(node.expr), reason, str(other))
             case nodes.Stmt():
                 self._statement(node, scope)
             case _:
@@ -217,7 +222,8 @@ class Reading:
             case "explode" if isinstance(row, Record) and isinstance(attribute, nodes.Const):
                 if isinstance(element := element_of(field), Text):
                     return Rows(replace(row, fields={**row.fields, attribute.value: element}))
-                return Rows(overlaid(row, element))
+                parent = {name: each for name, each in row.fields.items() if name != attribute.value}
+                return Rows(overlaid(replace(row, fields=parent), element))
             case "join_on" if len(arguments) > 1:
                 other = element_of(arguments[0])
                 self._attribute(row, node.args[1], node)

@@ -33,6 +33,7 @@ Problems = Iterator[tuple[Where, str]]
 
 _INPUT_SOURCES = ("previous_step", "pipeline_input", "store_data", "step_prompt")
 _BARE_REFERENCE = re.compile(r"steps\.\w+\.output(\.\w+)*|(inputs|vars)\.\w+|stores\.\w+\.data")
+_IN_SINGLE_BRACES = re.compile(r"\{ ?(input|item|(?:item|inputs?|steps|vars)(?:\.\w+)+) ?\}")
 _OPERATIONS_OF = {
     "data": ("create", "upsert", "update", "delete"),
     "where": ("read", "update", "delete", "search"),
@@ -92,6 +93,8 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
     match step:
         case PromptStep() if not step.prompt.strip():
             yield ("prompt",), "the prompt is empty."
+        case PromptStep() if not is_template(step.prompt):
+            yield from _single_braces(step)
         case PythonStep() if problem := function_problem(project.root, step.python, step.arguments):
             yield ("python",), f"{step.python}: {problem}"
         case RunStep() if not step.run:
@@ -137,6 +140,14 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
     if not has_workspace:
         unfit |= dict.fromkeys(("workspace", "sandbox", "files"), "is only for `run` steps and agent commands")
     yield from (((key,), f"`{key}` {unfit[key]}.") for key in written if key in unfit)
+
+
+def _single_braces(step: PromptStep) -> Problems:
+    """Other tools' templates, and Python's f-strings, are written so."""
+    for found in _IN_SINGLE_BRACES.finditer(step.prompt):
+        if step.for_each is not None or not found[1].startswith("item"):
+            advice = f"For its value, write {{{{ {found[1]} }}}}. To keep it, put it in {{% raw %}}…{{% endraw %}}."
+            yield ("prompt",), f"the model would get {found[0]} as it is written. {advice}"
 
 
 def _store_problems(step: StoreStep, draft: Draft, project: Catalog) -> Problems:
