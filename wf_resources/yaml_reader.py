@@ -30,6 +30,8 @@ _NUMBER = re.compile(
 _ESCAPED_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _QUOTE_A_TEMPLATE = 'Put quotes around a value that holds a template: "{{ x }}".'
 _NO_BREAK_SPACE = re.compile(r"(?:^ *-?|:)\xa0")
+_TYPE_A_PLAIN_SPACE = "This line has a no-break space, as copied text may. Type a plain one instead."
+_CHECK_INDENTATION = "Check the indentation: keys that belong together start in the same column."
 _HINTS = (
     (r"^```", "Remove the ``` lines of the Markdown block."),
     (r"^ *\t", "YAML is indented with spaces, and this line has a tab."),
@@ -96,13 +98,19 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> YamlError:
         return YamlError(line, _TOO_DEEP)
     for number, written in enumerate(lines[:line], 1):
         if _NO_BREAK_SPACE.search(written) and number >= line - 1:
-            return YamlError(number, "This line has a no-break space, as copied text may. Type a plain one instead.")
+            return YamlError(number, _TYPE_A_PLAIN_SPACE)
     if error.context_mark and "simple key" in str(error.context):
         line = error.context_mark.line + 1
     elif error.context_mark and error.context_mark.line + 1 < line:
         problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, lines[line - 1][:500])), "")
-    return YamlError(line, f"This is not valid YAML: {problem}. {hint}".rstrip())
+    return YamlError(line, f"This is not valid YAML: {problem}. {_hint(problem, lines[line - 1][:500])}".rstrip())
+
+
+def _hint(problem: str, written: str) -> str:
+    if re.search("escape|hexdec", problem):
+        return "Between double quotes a backslash starts an escape. Use single quotes for a path or a pattern."
+    fallback = _CHECK_INDENTATION if re.search("mapping values|expected (key|'-')", problem) else ""
+    return next((hint for pattern, hint in _HINTS if re.search(pattern, written)), fallback)
 
 
 def _line(event: Any) -> int:
@@ -207,6 +215,8 @@ class _Reader:
             if key_place.scalar is None:
                 raise YamlError(key_place.line, f"A key must be text. {_QUOTE_A_TEMPLATE}")
             key = key_place.scalar.value
+            if key.startswith("\xa0") and not key_place.scalar.style:
+                raise YamlError(key_place.line, _TYPE_A_PLAIN_SPACE)
             if key in lines:
                 raise YamlError(key_place.line, f'The key "{key}" is repeated; it is also on line {lines[key]}.')
             value, where = self._value(self._next(), depth)

@@ -77,6 +77,8 @@ def test_no_false_alarm(check, step):
         ("prompt: x, fields: {a: string}, expect: [output.b]", "no such field"),
         ("prompt: '{{ item }}', for_eahc: input", '"for_each"'),
         ("prompt: x, needs: [z]", "cycle"),
+        ("prompt: x, depends_on: [rows]", '"needs"'),
+        ("prompt: '{{ item.text }}', loop: input", '"for_each"'),
         ("prompt: x, timeout: soon", "duration"),
         ("prompt: {file: gone.md}", "no such file"),
         ("run: 'echo {{ inputs.n }}'", "`env`"),
@@ -155,6 +157,15 @@ def test_lines_within_blocks_and_prompt_files(check, folder, style):
     folder.write("ask.md", "one\r\ntwo {{ nope }}")
     text = f"steps:\n- id: a\n  prompt: {style}\n    nope\n    {{{{ nope }}}}\n- {{id: b, prompt: {{file: ask.md}}}}"
     assert [each.split(": ")[0] for each in check(text)] == ["ask.md:2", "pipelines/main.yaml:5"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "mistakes"),
+    [("Fix #{{ input }}", 1), ("Is é #5 done?", 1), ("Hi # was {{ input }}", 0), ("Hi #todo", 0), ("'Fix #5' #5", 0)],
+)
+def test_a_prompt_that_a_comment_cuts_short(check, prompt, mistakes):
+    found = check(f"description: 'a\u2028  b'\nsteps:\n- id: a\n  prompt: {prompt}")
+    assert ["as a comment" in each for each in found] == [True] * mistakes
 
 
 def test_a_default_file_may_be_missing_until_a_run(check):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -90,19 +91,36 @@ class Document:
         """`before` is all that precedes the mistake within the text at `where`."""
         if before is not None and where in self.included:
             return Mistake(self.included[where], before.count("\n") + 1, message)
+        place = self._nearest_place(where)
+        line = place.line if before is None or place.scalar is None else self._line_within(place, before)
+        return Mistake(self.name, line, message)
+
+    def comment_after(self, where: Where) -> str:
+        """The comment that ends an unquoted text."""
+        scalar = self._nearest_place(where).scalar
+        if scalar is None or scalar.style or "#" not in self.text:
+            return ""
+        rest = self._lines[scalar.end_mark.line][scalar.end_mark.column :].strip()
+        return rest if rest.startswith("#") else ""
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        """As the parser counts them."""
+        return re.split("[\n\x85\u2028\u2029]", self.text)
+
+    def _nearest_place(self, where: Where) -> Place:
         place = self._place
         for part in where:
             if part not in place.parts:
                 break
             place = place.parts[part]
-        line = place.line if before is None or place.scalar is None else self._line_within(place, before)
-        return Mistake(self.name, line, message)
+        return place
 
     def _line_within(self, place: Place, before: str) -> int:
         """Folding and indentation change only white space, so the other characters are counted off."""
         scalar = place.scalar
         first: int = scalar.start_mark.line
-        lines = self.text.split("\n")[first : scalar.end_mark.line + 1] or [""]
+        lines = self._lines[first : scalar.end_mark.line + 1] or [""]
         lines[0] = "" if scalar.style in ("|", ">") else lines[0][scalar.start_mark.column + bool(scalar.style) :]
         left = len("".join(before.split()))
         for offset, line in enumerate(lines):

@@ -22,6 +22,7 @@ STEERING_KINDS = ("repeat", "call", "approve")
 
 _PLUGINS: Table[Any] = Table("wf.steps", dict.fromkeys(BUILT_IN_KINDS, ""))
 _ID = re.compile(r"[A-Za-z0-9_]+")
+_MEANT_AS_TEXT = re.compile(r"#(\d|\{\{|\w.*\{\{)")
 _TYPE_OF_DEFAULT = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -188,6 +189,9 @@ class _StepLoader:
         return _over(defaults, data)
 
     def _text(self, value: Json, where: Where, subject: str) -> Json:
+        if isinstance(value, str) and _MEANT_AS_TEXT.match(comment := self._document.comment_after(where)):
+            problem = f'YAML drops "{comment}" as a comment. Put quotes around the whole text.'
+            self._document.report(where, f"{subject}: {problem}")
         if not isinstance(value, dict):
             return value
         if list(value) != ["file"] or not isinstance(value["file"], str):

@@ -15,6 +15,12 @@ from wf_resources.values import Json
 M = TypeVar("M", bound=BaseModel)
 
 _AGENT_KEYS = ("model", "provider", "temperature", "max_tokens", "params")
+_IN_OTHER_TOOLS = {
+    **dict.fromkeys(("depends_on", "deps", "after"), "needs"),
+    **dict.fromkeys(("when", "condition"), "if"),
+    **dict.fromkeys(("loop", "map", "with_items"), "for_each"),
+    **dict.fromkeys(("output", "outputs", "response_format"), "fields"),
+}
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -123,7 +129,11 @@ def _is_optional(model: type[BaseModel], place: Where) -> bool:
 def _meant(model: type[BaseModel], place: Where, data: Json) -> str | None:
     for part in place[:-1]:
         data = data[part]
-    return nearest(str(place[-1]), (key for key in keys_of(_owner(model, place)) if key not in data))
+    return _key_for(str(place[-1]), [key for key in keys_of(_owner(model, place)) if key not in data])
+
+
+def _key_for(written: str, keys: list[str]) -> str | None:
+    return _IN_OTHER_TOOLS[written] if _IN_OTHER_TOOLS.get(written) in keys else nearest(written, keys)
 
 
 def _describe(model: type[BaseModel], place: Where, errors: list[ErrorDetails]) -> str:
@@ -136,7 +146,7 @@ def _describe(model: type[BaseModel], place: Where, errors: list[ErrorDetails]) 
         key, keys = str(place[-1]), keys_of(_owner(model, place))
         if key in _AGENT_KEYS and "prompt" in keys:
             return f"{name} is a setting of an agent. Add one under `agents` in wf.yaml, and name it as `agent`."
-        if near := nearest(key, keys):
+        if near := _key_for(key, keys):
             return f'there is no key {name}. Did you mean "{near}"?'
         advice = " Inside {…}, put quotes around text that holds a comma." if value is None else ""
         return f"there is no key {name}.{advice} The keys are: {', '.join(keys)}."
