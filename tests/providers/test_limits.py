@@ -38,7 +38,7 @@ async def test_calls_are_spaced_evenly_by_what_they_used(settings, gap):
 async def test_the_window_shrinks_under_throttling_and_grows_back():
     limits = limits_of(QuickClock(), concurrency=8)
     assert await free_places(limits) == 8
-    for _ in range(5):
+    for _ in range(8):
         await limits.enter(0, Watcher())
         limits.throttled(1)
         limits.leave()
@@ -48,10 +48,11 @@ async def test_the_window_shrinks_under_throttling_and_grows_back():
     assert await free_places(limits) == 8
 
 
-async def test_throttling_at_random_leaves_the_window_open():
+@pytest.mark.parametrize("share", [0.2, 0.5])
+async def test_throttling_at_random_leaves_the_window_open(share):
     limits, chance = limits_of(QuickClock(), concurrency=16), random.Random(0)
     for _ in range(1000):
-        if chance.random() < 0.2:
+        if chance.random() < share:
             limits.throttled(1)
         else:
             limits.answered(0)

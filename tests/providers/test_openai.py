@@ -190,6 +190,8 @@ async def test_vectors_come_in_order_over_several_requests(server, ask):
         ),
         (Response(status=429, body=[{"error": {"code": 429, "details": [{"links": []}, {"retryDelay": "17s"}]}}]), 17),
         (Response(status=429, headers={"Retry-After": "nan"}), 0.125),
+        (Response("On tokens per min (TPM): Limit 900, Used 800, Requested 200.", status=429), 0.125),
+        (Response("On tokens per min (TPM): Limit 900, Requested 200.", status=429), 0.125),
         (Response(status=502, body=b"<html>Bad Gateway</html>"), 0.125),
         (Response(body={"choices": None, "error": {"code": 429}}), 0.125),
         (Response(status=500, body={"error": "oops"}), 0.125),
@@ -201,6 +203,13 @@ async def test_a_passing_fault_is_waited_out(server, ask, fault, least):
     assert (await ask()).text == "fine"
     assert least <= ask.clock.time <= least * 1.1 + 0.25
     assert (ask.admitted, len(ask.waits)) == (1, 1)
+
+
+async def test_at_its_narrowest_a_refusal_with_no_retry_after_still_holds_calls_back(server, ask):
+    server.respond = lambda call: Response(status=429) if call.number == 1 else "fine"
+    ask.settings["concurrency"] = 1
+    await ask()
+    assert ask.clock.time == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -334,6 +343,7 @@ async def test_an_unknown_parameter_stops_the_step(server, ask):
         Response("max_tokens is too large for the maximum context length", status=400),
         Response("Model Not Exist", status=400, code="content_filter"),
         Response(status=413, code="rate_limit_exceeded"),
+        Response("On tokens per min (TPM): Limit 900, Requested 901.", status=429, code="rate_limit_exceeded"),
         Response("Bad request", status=400),
     ],
 )

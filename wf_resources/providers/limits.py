@@ -8,6 +8,8 @@ from wf_resources.providers.base import Observer, ProviderSettings
 
 _ANSWERS_PER_PLACE = 8
 """Throttling takes places from the window, and this many answers give one back."""
+_REFUSALS_BY_CHANCE = 4
+"""A server at its limit refuses call after call. Fewer calls would not help with one that refuses at random."""
 WORTH_TELLING = 2.0
 _TIMER_SLACK = 0.005
 """A timer that fires this late does not put off later calls, or a high `rpm` would never be reached."""
@@ -34,7 +36,7 @@ class Limits:
         self._places = asyncio.Semaphore(self.window)
         self._owed_places = 0
         self._answers = 0
-        self._last_was_throttled = False
+        self._refusals_in_a_row = 0
         self._pacing = asyncio.Lock()
         self._seconds_per_call = 60 / settings.rpm if settings.rpm else 0.0
         self._seconds_per_token = 60 / settings.tpm if settings.tpm else 0.0
@@ -63,7 +65,7 @@ class Limits:
         """`extra_tokens` is what the call really used, less what it entered with."""
         self._next_token += self._seconds_per_token * extra_tokens
         self._answers += 1
-        self._last_was_throttled = False
+        self._refusals_in_a_row = 0
         if self._answers >= _ANSWERS_PER_PLACE and self.window < self._settings.concurrency:
             self._answers = 0
             self.window += 1
@@ -73,11 +75,10 @@ class Limits:
         """Narrows the window. When it can get no narrower, all calls keep the pause that the server asked of one."""
         if self.window == 1:
             self._next_call = max(self._next_call, self._clock.now() + seconds)
-        elif self._last_was_throttled:
-            # A server at its limit refuses call after call. Fewer calls would not help with one that refuses at random.
+        elif self._refusals_in_a_row >= _REFUSALS_BY_CHANCE:
             self.window -= 1
             self._owed_places += 1
-        self._last_was_throttled = True
+        self._refusals_in_a_row += 1
 
     def _free_place(self) -> None:
         if self._owed_places:

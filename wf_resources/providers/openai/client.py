@@ -20,6 +20,8 @@ from wf_resources.values import estimate_tokens
 T = TypeVar("T")
 
 _SLOW_SECONDS = 60.0
+_UNASKED_PAUSE = 1.0
+"""Stands in for a missing Retry-After. With none, new calls would take each turn from those that have backed off."""
 _BATCH_TEXTS = 96
 _BATCH_TOKENS = 50_000
 
@@ -166,7 +168,7 @@ class Client:
         recovery.check()
         pause = recovery.pause_after(fault, call.tries)
         if fault.kind is Kind.THROTTLED:
-            self._limits.throttled(fault.retry_after or 0.0)
+            self._limits.throttled(fault.retry_after or _UNASKED_PAUSE)
         return pause
 
 

@@ -61,6 +61,7 @@ _WORDINGS = {
     Kind.MODEL: r"^Model Not Exist$|^\S+ is not a valid model ID$",  # DeepSeek, OpenRouter
     Kind.TOO_LONG: r"context.(length|window|size)|too long|too many tokens|maximum number of tokens",  # vLLM, Gemini
 }
+_TOKENS_ASKED = re.compile(r"\(TPM\): Limit (\d{1,12}), Requested (\d{1,12})")
 _MARKUP = re.compile(r"<(style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 
 
@@ -161,8 +162,9 @@ def _details(error: dict[str, Json], name: str) -> list[str]:
 
 def _kind(status: int, codes: set[str], param: str, message: str) -> Kind:
     by_status = next((kind for kind, statuses in _STATUSES.items() if status in statuses), None)
-    if by_status is Kind.TOO_LONG:  # Groq calls it a rate limit, but no wait would help.
-        return by_status
+    # No wait helps a request that is larger than a minute's tokens. Groq sends a 413, but OpenAI only the figures.
+    if by_status is Kind.TOO_LONG or ((asked := _TOKENS_ASKED.search(message)) and int(asked[2]) > int(asked[1])):
+        return Kind.TOO_LONG
     by_code = next((kind for kind, names in _CODES.items() if codes.intersection(names.split())), None)
     if known := by_code or by_status:
         return known
