@@ -135,3 +135,48 @@ def test_the_wait_does_not_count_towards_the_timeout(wf, monkeypatch):
     clock = time.time
     monkeypatch.setattr(time, "time", lambda: clock() + 3600)
     assert wf.resume(approve=True)["duration_s"] < 600
+
+
+ROLLBACK = """
+    steps:
+      - {id: build, python: "tools:note", input: build}
+      - {id: deploy, python: "tools:check", input: deploy}
+      - {id: tell, python: "tools:note", input: tell}
+      - {id: gate, always: true, if: run.failed, approve: "Undo {{ steps.build.output }}?"}
+      - {id: undo, always: true, if: steps.gate.status == "succeeded", python: "tools:note", input: undo}
+"""
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_an_always_gate_waits_after_a_failure_which_then_stands(wf, approve):
+    wf.spoil("deploy")
+    waiting = wf.run(ROLLBACK, ends="waiting")
+    assert list(statuses(waiting).values()) == ["succeeded", "failed", "not_run", "waiting", "not_run"]
+    wf.mend("deploy")
+    result = wf.resume(approve=approve, ends="failed")
+    assert result["errors"][0] == waiting["errors"][0] and outputs(result)["build"] == "build"
+    assert wf.notes == ["build", "deploy"] + ["undo"] * approve
+    assert outputs(wf.resume())["tell"] == "tell"
+
+
+def test_a_resume_in_place_of_an_answer_tries_the_failed_step_again(wf):
+    wf.spoil("deploy")
+    wf.run(ROLLBACK, ends="waiting")
+    wf.mend("deploy")
+    assert statuses(wf.resume())["gate"] == "skipped" and wf.notes == ["build", "deploy", "deploy", "tell"]
+
+
+@pytest.mark.parametrize(("request_", "ending"), [({"approve": True}, "timed_out"), ({}, "succeeded")])
+def test_a_gate_in_an_always_block_waits_after_a_timeout(wf, monkeypatch, request_, ending):
+    wf.pipeline("steps: [{id: gate, approve: Undo?}, {id: undo, template: undone}]", "tidy")
+    text = """
+        timeout: 3
+        steps:
+          - {id: slow, run: [sleep, "600"]}
+          - {id: tidy, always: true, if: run.failed, call: tidy}
+    """
+    wf.run(text, ends="waiting")
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 3600)
+    wf.edit("600", "0")
+    assert outputs(wf.resume(**request_, ends=ending))["tidy"] == ("undone" if request_ else None)

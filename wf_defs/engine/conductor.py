@@ -30,6 +30,8 @@ class Conductor:
         self._hooks = Hooks(run.services.project, [] if run.options.preview else run.services.config.hooks)
         self._halted_by_time = self._timed_out = self._canceled = False
         self._announce("start", resumed=run.record.leg > 1)
+        if run.settled:
+            self._carry_over()
 
     def cancel(self) -> None:
         self._canceled = True
@@ -110,6 +112,17 @@ class Conductor:
         self._timed_out |= self._halted_by_time and self._ledger.status(node) == "failed"
         self._tell_schedule(node)
 
+    def _carry_over(self) -> None:
+        for node in self.run.settled:
+            record = self._ledger.record(node)
+            record.leg = self.run.record.leg
+            if node.role == "start":
+                record.started = time.time()  # A block's timeout does not count the wait.
+            self._tell_schedule(node)
+        self._record(*map(self._ledger.record, self.run.settled))
+        self._timed_out = self.run.out_of_time
+        self._schedule.halt()
+
     def _tell_schedule(self, node: Node) -> None:
         status = self._ledger.status(node)
         another_round = node.role == "until" and status == "succeeded" and not self._ledger.output(node)
@@ -139,6 +152,9 @@ class Conductor:
     def _status(self) -> RunStatus:
         if self._canceled:
             return "canceled"
+        # After a failure or a timeout, only a gate with `always` still waits.
+        if self._schedule.waiting and not self.run.record.error:
+            return "waiting"
         if self._timed_out:
             return "timed_out"
         if self.run.record.error or any(
@@ -146,7 +162,7 @@ class Conductor:
             for node in self.run.plan.nodes.values()
         ):
             return "failed"
-        return "waiting" if self._schedule.waiting else "succeeded"
+        return "succeeded"
 
     def _is_answered(self, node: Node, names: Names) -> bool:
         assert isinstance(node.step, ApproveStep)

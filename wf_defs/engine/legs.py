@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from wf_defs.engine.options import Options, Resume
-from wf_defs.engine.plan import Plan
+from wf_defs.engine.plan import Node, Plan
+from wf_defs.engine.result import no_such_step
 from wf_resources.errors import UsageError
 from wf_resources.journal import Journal
 from wf_resources.journal.records import RunRecord, StepRecord
@@ -56,9 +56,7 @@ def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume
     if resume.leg not in (None, record.leg):
         raise UsageError(f"{run} has gone on since this was asked for. `wf show {record.id[:8]}` says where it stands.")
     if resume.from_step is not None and resume.from_step not in plan.steps:
-        near = get_close_matches(resume.from_step, plan.steps, 1)
-        hint = f'Did you mean "{near[0]}"? ' if near else ""
-        raise UsageError(f'There is no step "{resume.from_step}". {hint}The steps are: {", ".join(plan.steps)}.')
+        raise no_such_step(resume.from_step, plan.steps)
     if resume.approve is not None:
         _gate(list(journal.steps(record.id).values()), record, resume.step)
     elif record.status == "succeeded" and resume.from_step is None:
@@ -73,12 +71,23 @@ def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
         gate = _gate(list(ledger.records.values()), before, resume.step)
         gate.answer = {"approved": resume.approve, "note": run.services.secrets.mask_text(resume.note)}
         changed.append(gate)
+        run.settled = _settled_by_a_stop(run, before.leg)
+    elif run.out_of_time:
+        run.record.timeout_used_s = 0
     if resume.from_step is not None:
         newest = run.storage.journal.attempts.last_id()
         for node in run.plan.downstream([n for n in run.plan.nodes.values() if n.step_name == resume.from_step]):
             ledger.records[node.key] = StepRecord(node.key, node.name, position=node.position, afresh_after=newest)
             changed.append(ledger.records[node.key])
     ledger.save(*changed)
+
+
+def _settled_by_a_stop(run: "Run", leg: int) -> list[Node]:
+    """If a gate waits after a failure or a timeout, its answer leads only to the remaining `always` steps."""
+    records = {node: run.ledger.record(node) for node in run.plan.nodes.values()}
+    settled = [node for node, record in records.items() if record.leg == leg and record.status != "waiting"]
+    has_failed = any(records[node].status == "failed" and not run.forgives(node) for node in settled)
+    return settled if has_failed or run.out_of_time else []
 
 
 def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:

@@ -1,9 +1,8 @@
 """A run's result, read from the journal and the artifacts. It needs neither the spec nor Dagster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
-from difflib import get_close_matches
 
 from wf_defs.engine.storage import Storage
 from wf_resources.errors import UsageError
@@ -85,9 +84,7 @@ class Result:
 
     def step(self, name: str) -> dict[str, Json]:
         if name not in self.steps:
-            near = get_close_matches(name, self.steps, 1)
-            hint = f'Did you mean "{near[0]}"? ' if near else ""
-            raise UsageError(f'This run has no step "{name}". {hint}Its steps are: {", ".join(self.steps)}.')
+            raise no_such_step(name, self.steps)
         record, ref = self.steps[name], self.artifact(name)
         artifact = ref and {"id": ref["id"], "uri": self.uri(ref), "schema": ref["schema"]}
         if artifact and record.files:
@@ -158,6 +155,12 @@ class Result:
         # The keys of a block's decisions are `BLOCK:start` and `BLOCK[ROUND]:until`.
         block = record.key.removesuffix(":start") if record.key.endswith(":start") else record.key.rpartition("[")[0]
         return self._all[block].name if block in self._all else None
+
+
+def no_such_step(name: str, steps: Iterable[str]) -> UsageError:
+    from wf_defs.spec.templating.data import choices
+
+    return UsageError(f'There is no step "{name}".{choices(name, steps, "The steps are")}')
 
 
 def timestamp(seconds: float) -> str:

@@ -38,6 +38,8 @@ class Run:
         self.recorder = Recorder(storage.journal)
         self.claims = Claims(storage.journal, record.id)
         self.progress: dict[str, Progress] = {}
+        self.settled: list[Node] = []
+        """The nodes whose outcome in the last leg stands, so that this one does not run them."""
         self.canceled = threading.Event()
         self.spread: Callable[[Any, Sequence[int]], Awaitable[None]] | None = None
         """On a worker: stands in for `Items.do`, and shares the items with other workers."""

@@ -37,6 +37,7 @@ class Schedule:
 
     def settle(self, node: Node, status: StepStatus, *, another_round: bool = False) -> None:
         self._statuses[node] = status
+        self._pending.pop(node, None)
         if node.block and status == "succeeded" and (node.role == "start" or another_round):
             done = node.frame.round if node.role == "until" and node.frame.round else 0
             self._rounds_begun.update(node.block.frames[done : done + 1])
@@ -53,7 +54,7 @@ class Schedule:
         while progressed:
             progressed = False
             for node in self.waiting:
-                if self._is_halted(node, heed_always=False):
+                if self._is_halted(node):
                     self._statuses[node] = "not_run"
                     yield node, "not_run"
             for node in list(self._pending):
@@ -74,7 +75,7 @@ class Schedule:
         if node.role == "end" and node.block:
             began = self._statuses[node.block.start] in ("succeeded", "failed")
             return "run" if began else self._as_its_start(node.block)
-        return "not_run" if self._is_halted(node, heed_always=node.role != "until") else "run"
+        return "not_run" if self._is_halted(node) else "run"
 
     def _as_its_start(self, block: Block) -> Verdict:
         outer = block.start.frame
@@ -84,10 +85,10 @@ class Schedule:
             outer = outer.block.start.frame
         return "skipped" if self._statuses[block.start] == "skipped" else "not_run"
 
-    def _is_halted(self, node: Node, *, heed_always: bool) -> bool:
+    def _is_halted(self, node: Node) -> bool:
         if self._canceled:
             return True
-        if heed_always and node.step.always:
+        if node.step.always and node.role != "until":
             return False
         for block in node.enclosing():
             if block in self._halted:
