@@ -22,9 +22,9 @@ _CARD = re.compile(
     r"4\d{15}(\d{3})?|(5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3(0[0-5]|[689]\d)\d{11}|(35\d\d|6011|6[245]\d\d)\d{12}(\d{3})?"
 )
 _FILE_ENDING = re.compile(r"\.(png|jpe?g|gif|svg|webp|ico|css|js|ts|json|html|txt|service|local)$", re.IGNORECASE)
-_URL_USER = re.compile(r"://[^/\s]*$")
+_URL_USER = re.compile(r"""://[^/\s?"'<>,;|]*$""")
 _VERSION = re.compile(r"(version|\bver|\bv|release|build|section|chapter|[=~<>]=)\W{0,4}$", re.IGNORECASE)
-_DIALLED = r"(?:[ \xa0./()-]{0,3}\d){6,15}"
+_DIALLED = r"(?:[ ./()-]{0,3}\d){6,15}"
 _PHONE_REGIONS = ("US", "GB", "FR", "AU", "NL", "CH", "DE", "IN", "ES", "IT", "BR")
 _GROUPED_REGIONS = _PHONE_REGIONS[:6]
 """Those whose way to group digits is telling by itself."""
@@ -122,7 +122,7 @@ def _national_id(validator: str, pattern: str, named: str = "") -> _Detector:
 
 _EMAIL = _Detector(
     "email",
-    re.compile(r"(?<![\w.%+-])\w[\w.%+'-]{0,63}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}(?![^\W_])"),
+    re.compile(r"(?<!\w)(?<!\w[.%+-])\w[\w.%+'-]{0,63}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}(?![^\W_])"),
     _is_email,
 )
 _IPV6 = _Detector(
@@ -132,8 +132,8 @@ _IPV6 = _Detector(
 )
 # Where two overlap, the earlier in this list wins.
 _NUMBERS = (
-    _number("iban", r"[A-Za-z]{2}\d\d(?:[ \xa0]?[0-9A-Za-z]){11,30}", lambda text, _: iban.is_valid(text), True),
-    _number("card", r"\d{14,19}|\d{4}([ \xa0-])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})", _is_card),
+    _number("iban", r"[A-Za-z]{2}\d\d(?: ?[0-9A-Za-z]){11,30}", lambda text, _: iban.is_valid(text), True),
+    _number("card", r"\d{14,19}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})", _is_card),
     _number("ip_address", r"\d{1,3}(?:\.\d{1,3}){3}", _is_address),
     _national_id("us.ssn", r"\d{3}-\d\d-\d{4}"),
     _national_id("br.cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d"),
@@ -173,6 +173,7 @@ _NUMBERS = (
 _DIGITS = re.compile(r"[0-9](?:[^0-9\n]{0,6}+[0-9]){3,}+")
 _COLONS = re.compile(r":[0-9A-Fa-f]{0,4}:")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,10})?")
+_TYPOGRAPHY = re.compile("[\xa0\u2007\u2009\u202f\u2010-\u2013\u2212]")
 _SHORTEST_NUMBER = 6
 _LONGEST_EMAIL = 600
 _LETTERS_AROUND = 8
@@ -180,6 +181,9 @@ _LETTERS_AROUND = 8
 
 def personal_data(text: str, column: str) -> list[Hit]:
     """The patterns run only near an @ or a few digits, which most text does not have."""
+    if not text.isascii():
+        # Word processors and web pages set numbers with spaces and dashes of their own.
+        text = _TYPOGRAPHY.sub(lambda found: " " if found[0].isspace() else "-", text)
     searches: list[tuple[_Detector, int, int]] = []
     if "@" in text:
         searches.append((_EMAIL, max(0, text.index("@") - 64), text.rindex("@") + _LONGEST_EMAIL))
