@@ -125,3 +125,14 @@ def test_names_that_cannot_be_written_are_mistakes(name):
 @pytest.mark.parametrize("name", ["a.csv", "{{ item.pdf }}", "report.html", "Makefile"])
 def test_other_names_pass(name):
     assert problems(name) == []
+
+
+@pytest.mark.parametrize(
+    "name, text, advice",
+    [("a.csv", "a,b\n1,2", "`fields`"), ("a.xlsx", "a\nb", "`fields`"), ("a.json", "[1]", "`parse")],
+)
+def test_text_that_only_looks_like_data_gets_a_warning(tmp_path, name, text, advice):
+    warnings = []
+    write_file(tmp_path / name, text, warnings.append)
+    assert read_file(tmp_path / name) in (text, [{"value": text}])
+    assert advice in warnings[0]

@@ -80,6 +80,14 @@ def test_a_title_is_skipped_and_named(read, title):
             "id,text\n1,送货很快产品的质量也非常好\n".encode("utf-16-le"),
             [{"id": "1", "text": "送货很快产品的质量也非常好"}],
         ),
+        (",text\na,b\n", [{"column_1": "a", "text": "b"}]),
+        ("# of parts,name\nsix,nut\n", [{"# of parts": "six", "name": "nut"}]),
+        ("# id,a,b\n1,x,y\n", [{"# id": "1", "a": "x", "b": "y"}]),
+        ("Parts to label\nname,kind\nnut,\n", [{"name": "nut", "kind": ""}]),
+        (
+            "text,\ngood,\nbad,ask Ann\nfine,\n",
+            [{"text": text, "column_2": remark} for text, remark in (("good", ""), ("bad", "ask Ann"), ("fine", ""))],
+        ),
         ("a,b\n", []),
         ("", []),
     ],
@@ -132,6 +140,8 @@ def test_a_broken_line_is_named(read, content, message):
         ("a,b\n1,2\n\ufeffa,b\n3,4\n", 2, "the header is repeated on line 3"),
         ("a,b\nx,1\nTotal,1\n", 2, "looks like a sum"),
         ("1,2\n3,4\n", 1, "looks like data"),
+        ('a\tb\n1\t"so\n2\tfine\n3\t5"\n', 1, "the quoted cell on line 2 holds what look like further rows"),
+        ("Menu\nSpring\nMay\n\na,b\n1,2\n", 1, 'skipped: "Menu" and 2 more'),
     ],
 )
 def test_doubtful_lines_get_a_warning(read, content, count, warning):
@@ -209,3 +219,9 @@ def test_any_content_gives_rows_or_a_named_cause(read, content):
         assert "damaged" not in str(error)
     else:
         assert len({tuple(row) for row in rows}) <= 1
+
+
+@pytest.mark.parametrize("header, message", [(0, "count from 1"), (["a", "a"], "of its own"), ([], "of its own")])
+def test_a_header_option_that_would_lose_data_is_refused(read, header, message):
+    with pytest.raises(ValueError, match=message):
+        read.file("a.csv", "a,b\n1,2\n", header=header)

@@ -93,3 +93,11 @@ def test_a_zip_bomb_is_refused(read):
 def test_a_cut_workbook_is_called_damaged(read):
     with pytest.raises(ItemError, match=r"a\.xlsx: it is damaged"):
         read.file("a.xlsx", workbook(s=[["a"]])[:900])
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_remark_beside_a_single_column_is_not_its_header(read, place):
+    texts = ["good", "bad", "fine", "late"]
+    rows = [[text, "ask Ann" if index == place else None] for index, text in enumerate(texts)]
+    found = read.file("a.xlsx", workbook(Reviews=[["text"], *rows]))
+    assert found == [{"text": text, "column_2": remark} for text, remark in rows]

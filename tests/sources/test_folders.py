@@ -26,6 +26,9 @@ def paths(read):
         ({"path": "*/s?b/[e-f].md"}, ["d/sub/e.md"]),
         ({"path": "**/*.md"}, [*FILES[:2], *FILES[3:]]),
         ({"path": "d/.e*"}, []),
+        ({"path": "d/*.{md,log}"}, FILES[:3]),
+        ({"path": "d/{a,b}.md"}, FILES[:2]),
+        ({"path": "d", "exclude": "*.{md, txt}"}, ["d/c.log"]),
         ({"path": "d", "include": "*.log"}, ["d/c.log"]),
         ({"path": "d", "include": ["**/*.log", "sub/*.md"]}, ["d/c.log", "d/sub/e.md"]),
         ({"path": "d", "include": [".env", ".git/**"]}, []),
@@ -86,3 +89,8 @@ def test_the_file_that_dotenv_links_to_is_not_picked_up(read):
 def test_a_name_that_is_not_utf8_is_shown_as_text(read):
     read.put(os.fsdecode(b"d/caf\xe9.txt"), "x")
     assert read(path="d") == [{"path": "d/caf\ufffd.txt", "text": "x"}]
+
+
+def test_an_option_for_one_file_is_not_ignored_in_silence(read, paths):
+    assert paths(path="d/*.log", format="csv") == ["d/c.log"]
+    assert "`format` is for one file" in read.said

@@ -42,6 +42,19 @@ def test_values_are_bound(read, url):
     assert read(sql=url, query="select ' :n; into' as a, :n as b", params={"n": "x"}) == [{"a": " :n; into", "b": "x"}]
 
 
+def test_in_takes_any_number_of_values_with_or_without_brackets(read, url):
+    for written in (":names", "( :names )"):
+        for names, ids in ((["nut", "bolt"], [2, 3]), ("nut", [3]), ([], [])):
+            for test, expected in (("in", ids), ("NOT IN", sorted({1, 2, 3} - set(ids)))):
+                query = f"select id from parts where name {test} {written} order by id"
+                assert [row["id"] for row in read(sql=url, query=query, params={"names": names})] == expected
+
+
+def test_a_list_elsewhere_is_an_array_or_json(read, url):
+    query = f"select {'cardinality' if url.startswith('postgres') else 'length'}(:ids) as n"
+    assert read(sql=url, query=query, params={"ids": [7, 8]}) == [{"n": 2 if url.startswith("postgres") else 5}]
+
+
 def test_with_no_query_each_table_is_sampled(read, url):
     name = "`Order list`" if url.startswith("mysql") else '"Order list"'
     execute(url, f"create table {name} (n integer)", f"insert into {name} values (7)")

@@ -40,12 +40,23 @@ def _is_formula(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
+def unguarded(text: str) -> str:
+    """A CSV cell without the `'` that keeps it from being a formula."""
+    return text[1:] if text.startswith("'") and _is_formula(text[1:]) else text
+
+
+def _warn_of_text(value: Json, warn: Callable[[str], None]) -> None:
+    if isinstance(value, str) and "\n" in value.strip():
+        warn("the input is text, not rows, so all of it is in one cell. Give the step that makes it `fields`.")
+
+
 def _is_too_long(text: str) -> bool:
     # Excel counts in UTF-16, where an emoji is two.
     return len(text) > MAX_CELL // 2 and len(text.encode("utf-16-le")) > 2 * MAX_CELL
 
 
 def write_csv(file: BinaryIO, value: Json, warn: Callable[[str], None], delimiter: str = ",") -> None:
+    _warn_of_text(value, warn)
     # Without the mark, Excel reads the file in the machine's own code page.
     file.write(codecs.BOM_UTF8)
     number = long_row = 0
@@ -78,6 +89,7 @@ def write_xlsx(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
     from openpyxl.cell import WriteOnlyCell
 
     _check_fit(value)
+    _warn_of_text(value, warn)
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Sheet1")
     sheet.freeze_panes = "A2"

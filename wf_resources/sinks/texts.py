@@ -16,6 +16,8 @@ def write_json_lines(file: BinaryIO, value: Json, warn: Callable[[str], None]) -
 
 
 def write_json(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", "```")):
+        warn("the input is text, so it is written as one JSON string. Give the step that makes it `parse: json`.")
     if not value or not isinstance(value, list):
         file.write(encode(value, indent=2) + b"\n")
         return

@@ -35,7 +35,7 @@ def delimited_table(file: TextIO, options: PathOptions, warn: Warn) -> Table:
         stated = stated or announced[1]
         start, first_line = start[1:], 2
     dialect = _detect(start, stated, options, first_line, warn)
-    if dialect.delimiter == "\t" and (line := _broken_quote(file, dialect)):
+    if dialect.delimiter == "\t" and (line := _broken_quote(file, dialect, warn)):
         # Many programs write tab-separated text with no quoting at all.
         warn(f"the quote on line {line} does not enclose a cell, so all quotes are read as text.")
         dialect = dialect._replace(quoted=False)
@@ -65,17 +65,25 @@ def _parse(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[
         ) from error
 
 
-def _broken_quote(file: TextIO, dialect: Dialect) -> int | None:
+def _broken_quote(file: TextIO, dialect: Dialect, warn: Warn) -> int | None:
     file.seek(0)
     if not any('"' in line for line in file):
         return None
     file.seek(0)
     try:
-        for _ in _parse(file, dialect, 1):
-            pass
+        doubtful = [line for line, cells in _parse(file, dialect, 1) if _holds_rows(cells)]
     except Unreadable as error:
         return error.line
+    if doubtful:
+        warn(
+            f"the quoted cell on line {doubtful[0]} holds what look like further rows. If they are, remove its quotes."
+        )
     return None
+
+
+def _holds_rows(cells: list[str]) -> bool:
+    """Two stray quotes make one cell of all the lines between them."""
+    return any("\t" in cell and cell.count("\t") == cell.count("\n") * (len(cells) - 1) for cell in cells)
 
 
 def _sample(start: list[str], dialect: Dialect, first_line: int) -> list[Record]:

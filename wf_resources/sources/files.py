@@ -17,6 +17,8 @@ from wf_resources.sources.options import PathOptions
 from wf_resources.sources.parquet import parquet_problems
 from wf_resources.values import Json
 
+_FOR_ONE_FILE = ("format", "delimiter", "header", "pad_rows", "sheet")
+
 
 def _ignore(message: str) -> None:
     pass
@@ -40,6 +42,11 @@ class PathSource(Source[PathOptions]):
         try:
             match self._find(self.reading):
                 case Folder() as folder:
+                    if unused := [option for option in _FOR_ONE_FILE if option in self.options.model_fields_set]:
+                        self.reading.warn(
+                            f"{name}: `{unused[0]}` is for one file, and is ignored: many files are read as text. "
+                            'For their rows, add a step with `for_each` and `read: "{{ item.path }}"`.'
+                        )
                     return folder.read(self._cancelled, self.options.encoding)
                 case Path() as path:
                     return File(path, name, self.options, self.reading.warn).value()

@@ -16,7 +16,8 @@ from wf_resources.state import FOLDER
 from wf_resources.values import Json, well_formed
 
 COLUMNS = ["path", "text"]
-_MAGIC = re.compile(r"[*?]|\[.+\]")
+_CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
+_MAGIC = re.compile(rf"[*?]|\[.+\]|{_CHOICE.pattern}")
 _MOST_WARNINGS = 20
 
 
@@ -44,8 +45,15 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
         if step == "**":
             reached = set(range(min(reached), len(parts) + 1))
         else:
-            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at].lower(), step.lower())}
+            reached = {at + 1 for at in reached if at < len(parts) and _fits(parts[at].lower(), step.lower())}
     return len(parts) in reached
+
+
+def _fits(name: str, pattern: str) -> bool:
+    if "{" in pattern and (choice := _CHOICE.search(pattern)):
+        before, after = pattern[: choice.start()], pattern[choice.end() :]
+        return any(fnmatchcase(name, before + each.strip() + after) for each in choice[1].split(","))
+    return fnmatchcase(name, pattern)
 
 
 class Folder:
@@ -86,7 +94,8 @@ class Folder:
     def read(self, cancelled: threading.Event, encoding: str | None = None) -> list[Json]:
         files = self.files()
         if not files:
-            self._warn(f"{self._name.joinpath(*self._glob)}: no file matches.")
+            narrowed = " `include` and `exclude`" if self._include or self._exclude else ""
+            self._warn(f"{self._name.joinpath(*self._glob)}: no file matches{narrowed}.")
         options = PathOptions(path=str(self._name), encoding=encoding)
         rows, binaries = [], []
         notes: list[str] = []

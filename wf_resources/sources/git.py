@@ -136,6 +136,8 @@ class GitSource(Source[GitOptions]):
             errors="replace",
             start_new_session=True,  # With no terminal, ssh cannot prompt either.
         )
+        if self._cancelled.is_set():  # The cancel came while git was starting.
+            self.cancel()
         output, errors = self._process.communicate()
         if self._process.returncode:
             lines = [line.removeprefix("fatal: ") for line in errors.splitlines() if not line.startswith("warning")]

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -88,13 +89,33 @@ def _parse(data: bytes) -> Json:
 def _parse_leniently(data: bytes) -> Json:
     """Also takes what Python programs write: NaN, and half of a surrogate pair."""
     try:
-        value = json.loads(data.decode().rstrip(_PADDING), strict=False)
+        value = json.loads(data.decode().rstrip(_PADDING), strict=False, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise Unreadable(f"this is not valid JSON: {cause} at column {error.colno}. Mend it.", error.lineno) from error
+        message = f"this is not valid JSON: {cause} at column {error.colno}. {_advice(error)}"
+        raise Unreadable(message, error.lineno) from error
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
         raise Unreadable("it holds a number with thousands of digits. Put quotes around it.") from error
     check_depth(value)
     return plain(value)
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise Unreadable(f'the key "{key}" is repeated. Remove one of them.')
+    return fields
+
+
+def _advice(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 200]
+    if rest.startswith(("//", "/*", "#")):
+        return "Remove the comment."
+    if rest.startswith(("'", "“")):
+        return 'Put text in plain double quotes (").'
+    if re.match(r",\s*([]}]|\Z)", before + rest) or re.match(r",\s*([]}]|\Z)", rest):
+        return "Remove the comma after the last value."
+    return "Mend it."

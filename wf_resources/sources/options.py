@@ -40,6 +40,16 @@ class PathOptions(Selection):
             raise ValueError(f'"{name}" is not an encoding. Try utf-8, utf-16, cp1252 or shift_jis') from None
         return name
 
+    @field_validator("header", mode="before")
+    @classmethod
+    def _usable_header(cls, header: object) -> object:
+        # 0 equals false, but whoever knows pandas means the first line.
+        if header == 0 and header is not False:
+            raise ValueError("lines count from 1. For a file with no header, write false")
+        if isinstance(header, list) and len(set(map(str, header))) < max(len(header), 1):
+            raise ValueError("give each column a name of its own")
+        return header
+
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, delimiter: str | None) -> str | None:

@@ -147,11 +147,14 @@ class SqlSource(Source[SqlOptions]):
     def _answer(self, connection: sa.Connection, query: Query) -> list[Json]:
         import sqlalchemy as sa
 
+        query, spread = query.fitted_to(self.options.params)
+        has_arrays = connection.dialect.name == "postgresql"
         values: list[sa.BindParameter[Any]] = []
         for name in query.parameters:
             value = self.options.params[name]
-            value = encode(value).decode() if isinstance(value, dict) else value
-            values.append(sa.bindparam(name, value, expanding=isinstance(value, list)))
+            if isinstance(value, dict) or (isinstance(value, list) and name not in spread and not has_arrays):
+                value = encode(value).decode()
+            values.append(sa.bindparam(name, value, expanding=name in spread))
         statement = sa.text(query.for_sqlalchemy()).bindparams(*values)
         result = connection.execute(statement, execution_options={"stream_results": query.is_select})
         rows, is_cut = _rows(result, self.options.max_rows, Tally("The answer"))

@@ -65,7 +65,7 @@ def count_titles(sample: Sequence[Record]) -> int:
     """How many records stand above the header."""
     candidates = sample[: _MOST_TITLES + 1]
     notes = next((index for index, record in enumerate(candidates) if not _is_note(record)), None)
-    if notes is None:
+    if notes is None or _is_remark(sample, notes):
         return _count_titles_of_one_column(sample)
     gap = next((index for index in range(notes + 1, len(candidates)) if candidates[index].after_gap), None)
     if gap and _are_titles(sample[notes:gap], sample[gap]):
@@ -73,11 +73,33 @@ def count_titles(sample: Sequence[Record]) -> int:
     if _tops_header(sample[notes], sample[notes + 1 :]):
         return notes + 1
     header = sample[notes]
+    if notes and not header.after_gap and _is_header_like_a_note(sample[notes - 1], header):
+        return notes - 1
     return notes if header.after_gap or len(header.filled) > 2 or looks_like_header(header) else 0
 
 
+def _is_remark(sample: Sequence[Record], index: int) -> bool:
+    """Whether this line is the odd one in a single column, with a remark typed beside its cell."""
+    above, (line, *below) = sample[:index], sample[index:]
+    if not above or len(line.filled) > 2 or any(record.after_gap for record in sample[1 : index + 1]):
+        return False
+    if any(len(record.filled) > 1 for record in above) or 2 * sum(len(row.filled) > 1 for row in below) > len(below):
+        return False
+    # Under a title of several words, it may as well be the header of a column that is still to be filled in.
+    return index > 2 or " " not in above[0].filled[0]
+
+
+def _is_header_like_a_note(note: Record, row: Record) -> bool:
+    """Such as `# of items,name`, or `,text` where a data frame's index has no name."""
+    if _is_sentence(note) or len(note.cells) != len(row.cells) or not looks_like_header(note):
+        return False
+    if len(note.filled) == 1:
+        return _heads(note, row) and " " not in note.filled[0]
+    return len(note.filled) == len(note.cells) and (note.filled[0].startswith("# of ") or not looks_like_header(row))
+
+
 def _count_titles_of_one_column(sample: Sequence[Record]) -> int:
-    """Every line has one cell, so only a comment's mark or a lone empty line tells a title from the header."""
+    """The lines have one cell, so only a comment's mark or a lone empty line tells a title from the header."""
     gaps = [index for index, record in enumerate(sample) if index and record.after_gap]
     if len(gaps) == 1 and gaps[0] <= 3 and " " in sample[0].filled[0] and " " not in sample[gaps[0]].filled[0]:
         return gaps[0]
@@ -146,9 +168,10 @@ class Table:
         else:
             *titles, header = itertools.islice(self._body, count_titles(sample) + 1)
             if titles:
+                more = f" and {len(titles) - 1} more" if titles[1:] else ""
                 self._warn(
-                    f'line {header.line} is taken as the header, and the title above it ("{titles[0].filled[0][:60]}") '
-                    "is skipped. Set `header` to a line's number to choose yourself."
+                    f"line {header.line} is taken as the header, and what is above it is skipped: "
+                    f'"{titles[0].filled[0][:60]}"{more}. Set `header` to a line\'s number to choose yourself.'
                 )
             if all(map(_DATA.fullmatch, header.filled)):
                 self._warn(
