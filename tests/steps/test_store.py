@@ -127,3 +127,9 @@ async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, serve
     stores.close()
     assert found == [B, A]
     assert [(call.body["model"], len(call.body["input"])) for call in server.calls] == [("vectors", 2), ("vectors", 1)]
+
+
+async def test_records_that_replace_each_other_get_a_warning(start):
+    run = start()
+    assert await run.step([A, B, {**A, "text": "buns"}], op="upsert") == [{**A, "text": "buns"}, B]
+    assert run.warnings == ['3 records have only 2 different keys. Store "notes" keeps the last of each.']

@@ -184,3 +184,8 @@ async def test_meaning_counts_and_only_what_changed_is_embedded_again(stores, co
     model.texts.clear()
     await search(connect(embedder=Embedder(model, "large")), "loaf")
     assert len(model.texts) == 3
+
+
+def test_an_update_keeps_the_type_of_the_key(stores):
+    stores.write("other", Change("create", [{"id": 7}]))
+    assert stores.write("other", Change("update", [{"id": "7", "text": "x"}])) == [{"id": 7, "text": "x"}]

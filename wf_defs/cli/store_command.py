@@ -45,9 +45,11 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
             _list(stores, config, as_json)
         elif source:
             from wf_defs.cli.importing import records_in
+            from wf_resources.sources.files import read_file
             from wf_resources.stores import Change
 
-            records = secrets.mask(records_in(source, config.stores[name], _warn))
+            data = secrets.mask(read_file(source, _warn))
+            records = records_in(data, source, stores.definition(name), config.stores[name].json_schema or {})
             if replace and not records and source.suffix.lower() != ".json":
                 raise UsageError(f"{source} has no records. To empty the store, import a .json file that holds [].")
             count = len(stores.write(name, Change("replace" if replace else "upsert", records)))

@@ -116,6 +116,9 @@ class Change:
                     f'Store "{store.name}" has no record with the key "{key}". '
                     "Nothing was written. To add it, use `op: upsert`."
                 )
+            if store.key_field in fields and store.key_of(fields) == key:
+                # "7" names the record 7, and does not change its key's type.
+                fields = {**fields, store.key_field: current[key][store.key_field]}
             current[key] = store.valid(_merged(current.get(key, {}), fields))
             if store.key_of(current[key]) != key:
                 raise InvalidRecord(f'An update cannot change the key "{key}". Delete the record, and create another.')
