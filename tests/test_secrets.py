@@ -1,6 +1,6 @@
 import base64
 import json
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given
@@ -26,6 +26,29 @@ def secrets(tmp_path, monkeypatch):
 )
 def test_a_secret_is_masked_in_its_usual_encodings(secrets, form):
     assert secrets.mask({form: [f"a {form} b"]}) == {"***": ["a *** b"]}
+
+
+@pytest.mark.parametrize("encoding", [quote, quote_plus, lambda text: json.dumps(text, ensure_ascii=False)[1:-1]])
+def test_so_it_is_as_other_encoders_write_it(secrets, encoding):
+    secrets.add(secret := 'é/t "é" +1')
+    assert secrets.mask(encoding(secret)) == "***"
+
+
+@pytest.mark.parametrize("user", ["a", "me", "you"])
+def test_a_secret_is_masked_inside_longer_base64(secrets, user):
+    masked = secrets.mask(base64.b64encode(f"{user}:{SECRET}\n".encode()).decode())
+    assert "***" in masked and len(masked) <= len("***") + 12
+
+
+def test_each_line_of_a_key_is_masked_alone(secrets):
+    lines = ["-----BEGIN KEY-----", "Ab1+" * 16, "Cd2/" * 16, "-----END KEY-----"]
+    secrets.add("\r\n".join(lines))
+    assert secrets.mask(" ".join(lines)) == "-----BEGIN KEY----- *** *** -----END KEY-----"
+
+
+def test_the_password_of_a_secret_url_is_masked_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("URL", "postgresql://me:long-password@host/db")
+    assert Secrets(tmp_path, ["URL"]).mask("wrong: long-password") == "wrong: ***"
 
 
 @given(before=st.text(), after=st.text())
@@ -61,3 +84,12 @@ def test_the_public_environment_holds_nothing_private(secrets, monkeypatch):
     public = secrets.public_environment()
     assert "PATH" in public
     assert not {"TOKEN", "SHORT", "COPY", "FROM_FILE"} & set(public)
+
+
+def test_it_holds_no_database_login_but_keeps_what_tools_need(secrets, monkeypatch):
+    needed = {"PATH": "/usr/lib/postgresql/bin", "PIP_INDEX_URL": "https://me:word@host", "CACHE": "redis://host:1/0"}
+    for name, value in {**needed, "SHOP": "mysql://me:word@host/db"}.items():
+        monkeypatch.setenv(name, value)
+    secrets.add("postgres")
+    public = secrets.public_environment()
+    assert "SHOP" not in public and needed.items() <= public.items()

@@ -18,6 +18,7 @@ from wf_resources.urls import hide_url_passwords, with_password_escaped
         ("At redis://:a b/c@host:1 it failed. Why?", "At redis://:***@host:1 it failed. Why?"),
         ("mysql://a:b@x/db or redis://:c@y", "mysql://a:***@x/db or redis://:***@y"),
         ("http://[::1]:80/@me", "http://[::1]:80/@me"),
+        ("See http://wiki:8080. Or ask me@host", "See http://wiki:8080. Or ask me@host"),
         ("sqlite:///a:b@c.db", "sqlite:///a:b@c.db"),
     ],
 )

@@ -5,9 +5,9 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from wf_resources.errors import StepError, UsageError
 from wf_resources.urls import MASK, url_passwords, with_password_escaped
@@ -16,6 +16,7 @@ from wf_resources.values import Json
 SHORTEST_SECRET = 8
 """Anything shorter is a placeholder (`api_key: ollama`), and masking it would spoil ordinary text."""
 _SMALLEST_SECRET_NUMBER = 10 ** (SHORTEST_SECRET - 1)
+_KEY_LINE = re.compile(r"^\s*([\w+/=-]{32,})\s*$", re.MULTILINE)
 
 DATABASE_VARIABLE = "WF_DAGSTER_DATABASE"
 """wf sets it, to hand `storage.database` to Dagster."""
@@ -40,6 +41,25 @@ def read_dotenv(project: Path) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _forms(secret: str) -> Iterator[str]:
+    data = secret.encode(errors="replace")
+    yield from (secret, quote(data), quote(data, safe=""), quote_plus(data))
+    yield from (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1])
+    # Tools indent, prefix and join the lines of a private key.
+    yield from _KEY_LINE.findall(secret)
+    yield base64.b64encode(data).decode().rstrip("=")
+    # Inside a longer text, such as the `user:password` of a header, base64 can start at any of three bytes.
+    for start in range(3):
+        groups = data[start : len(data) - (len(data) - start) % 3]
+        if len(encoded := base64.b64encode(groups).decode()) >= SHORTEST_SECRET:
+            yield encoded
+
+
+def _is_database_login(value: str) -> bool:
+    """A URL with a password. That of a proxy or a package index is not meant: tools cannot do without it."""
+    return not value.startswith(("http", "socks")) and any(url_passwords(value))
+
+
 class Secrets:
     """Knows the secret values of one project. `names` are the variables that hold one."""
 
@@ -51,18 +71,17 @@ class Secrets:
         self._forms: tuple[str, ...] = ()
         self._lock = threading.Lock()
         for name in self._names:
-            self.add(self.environment.get(name, ""))
+            self.add(value := self.environment.get(name, ""))
+            self.add_url(value)
 
     def add(self, secret: str) -> None:
         """Masks this value from now on, also in the encodings that URLs, JSON and headers give it."""
         secret = secret.strip()
         if len(secret) < SHORTEST_SECRET:
             return
-        encoded = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
-        forms = {secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1], encoded}
         with self._lock:
             # Longest first, so that a secret which contains another leaves no remnant.
-            self._forms = tuple(sorted({*self._forms, *forms}, key=len, reverse=True))
+            self._forms = tuple(sorted({*self._forms, *_forms(secret)}, key=len, reverse=True))
 
     @property
     def longest(self) -> int:
@@ -131,8 +150,9 @@ class Secrets:
 
     def public_environment(self) -> dict[str, str]:
         """The process's environment, less all secrets and all that `.env` names."""
-        return {
-            name: value
-            for name, value in os.environ.items()
-            if name not in self._names and name not in self._dotenv and self.mask_text(value) == value
-        }
+        # A password such as "postgres" can be a part of PATH by chance.
+        return {name: value for name, value in os.environ.items() if name == "PATH" or self._is_public(name, value)}
+
+    def _is_public(self, name: str, value: str) -> bool:
+        is_named = name in self._names or name in self._dotenv
+        return not (is_named or self._holds_secret(value) or _is_database_login(value))

@@ -6,8 +6,10 @@ from urllib.parse import quote
 
 MASK = "***"
 
-# Up to the last @ before the query, the next URL or the end. Digits and then a path are a port, not a password.
-_PASSWORD = re.compile(r"(://[^/:\s\[]*:)(?!\d+[/?,])(.+?)(?=@[^@]*?(?:\?\w+=|[\s,\"'][a-z+\d]{3,}://|\Z))", re.DOTALL)
+# Up to the last @ before the query, the next URL or the end. Digits and then a path or a space are a port.
+_PASSWORD = re.compile(
+    r"(://[^/:\s\[]*:)(?!\d+(?:[/?,]|[.)]?\s))(.+?)(?=@[^@]*?(?:\?\w+=|[\s,\"'][a-z+\d]{3,}://|\Z))", re.DOTALL
+)
 _IN_QUERY = re.compile(r"([?&]\w*(?:password|passwd)=)([^&\s]*)", re.IGNORECASE)
 _TOKEN = re.compile(r"(https?://)[^/:@\s]+(?=@)")
 _TO_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})|[^%]")
