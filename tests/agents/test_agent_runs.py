@@ -75,8 +75,26 @@ def test_a_secret_left_in_the_workspace_serves_the_run_and_is_then_masked(wf):
     files = [path for path in wf.root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
     assert {path.resolve() for path in files} == {wf.root / ".env"}
     assert [warning["message"] for warning in result["warnings"]] == [
-        "A secret was masked in the run's workspace, in login."
+        'A secret was masked in the kept copy of the file "login". That can break a binary file.',
+        "A secret was masked in the run's workspace, in login.",
     ]
+
+
+@pytest.mark.parametrize("step", ["read: out/link.txt", "write: out/link.txt", "write: out/up/own.txt"])
+def test_a_link_left_in_a_shared_workspace_leads_no_later_step_out_of_it(wf, step):
+    own = wf.write("own.txt", "mine")
+    wf.write("out/a.txt", "theirs")
+    wf.configure(workspaces={"out": {"path": "out", "access": "write"}, "all": {"path": ".", "access": "write"}})
+    plant = "{id: a, run: ln -s ../own.txt link.txt; ln -s .. up; ln -s a.txt b.txt, workspace: out, sandbox: true}"
+    steps = wf.run(f"steps: [{plant}, {{id: b, read: out/b.txt}}, {{id: c, {step}}}]", ends="failed")["steps"]
+    assert steps["b"]["output"] == "theirs" and "leads out of its workspace" in steps["c"]["error"]
+    assert own.read_text() == "mine"
+
+
+@pytest.mark.parametrize(("path", "warnings"), [("a.txt", 1), ("{{ index }}.txt", 0)])
+def test_items_that_promise_one_path_get_a_warning(wf, path, warnings):
+    result = wf.run(f"steps: [{{id: a, for_each: [x, y], run: [tee, '{path}'], files: {{copy: '{path}'}}}}]")
+    assert sum("Items share" in warning["message"] for warning in result["warnings"]) == warnings
 
 
 def test_embedding_calls_count_as_usage(wf, server):

@@ -61,6 +61,7 @@ async def test_concurrency_holds(bench):
         (imitation("claude", {**GOOD, "subtype": "error_max_turns"}), CommandFailed),
         (imitation("claude", {**GOOD, "is_error": True, "api_error_status": 400}), ItemError),
         (imitation("claude", {**GOOD, "is_error": True, "api_error_status": 529}), ProviderUnusable),
+        (imitation("claude", {**GOOD, "is_error": True, "api_error": "no_credential"}), ProviderUnusable),
         (imitation("claude", "chatter"), CommandFailed),
         (imitation("codex", SPOKEN), CommandFailed),
         (
@@ -94,3 +95,25 @@ async def test_settings_are_lent_and_only_a_renewed_login_comes_back(bench, home
     assert bench.attempt.invocation["stderr"] == '{"theme": "dark"}{"accessToken": "***"}'
     assert settings.read_text() == '{"theme": "dark"}'
     assert json.loads(login.read_text()) == {"accessToken": "new"} and login.stat().st_mode & 0o777 == 0o600
+
+
+async def test_of_a_commands_settings_only_credentials_are_masked(bench, home, monkeypatch):
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    settings = {"PROJECT_KEY": "PLATFORM", "API_KEY": "key-0123456789abcdef", "Authorization": "Bearer 0123456789"}
+    bench.write(home / ".claude/settings.json", json.dumps({"env": settings}))
+    bench.configure({"bot": imitation("claude", GOOD, first="cat ~/.claude/settings.json >&2")})
+    await bench.run(prompt="go", agent="bot")
+    assert list(json.loads(bench.attempt.invocation["stderr"])["env"].values()) == ["PLATFORM", "***", "Bearer ***"]
+
+
+async def test_the_program_and_the_files_in_its_args_are_found_in_the_project(bench):
+    bench.write("wrapper", '#!/bin/sh\nfor last; do :; done; cat "$last"', 0o755)
+    bench.write("servers.json", json.dumps(GOOD))
+    bench.configure({"bot": {"type": "claude", "command": "wrapper", "args": ["--mcp-config", "servers.json"]}})
+    assert await bench.run(prompt="go", agent="bot") == {}
+
+
+async def test_git_does_not_take_the_workspace_for_a_part_of_the_projects_repository(bench):
+    await bench.run(run=["git", "init", str(bench.root)])
+    bench.configure({"bot": shell_agent("git rev-parse --git-dir || echo none; git init -q; git rev-parse --git-dir")})
+    assert await bench.run(prompt="go", agent="bot", parse="text", sandbox=False) == "none\n.git"

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,16 @@ async def test_it_edits_a_file_in_its_workspace_and_nothing_else(bench, model, p
     assert not (bench.root / "stray").exists() and not (home / ".codex/stray").exists()
     assert (bench.attempt.input_tokens, bench.attempt.output_tokens) == (200, 20)
     assert bool(bench.attempt.cost_usd) == (provider["type"] == "claude")
+
+
+async def test_the_projects_own_settings_neither_reach_nor_hinder_it(bench, model, provider):
+    subprocess.run(["git", "init", "--quiet", bench.root], check=True)
+    notes = dict.fromkeys(("AGENTS.md", "CLAUDE.md"), "private-note")
+    for name, text in {**notes, ".codex/config.toml": "", ".claude/settings.json": "{}"}.items():
+        bench.write(name, text)
+    bench.configure({"bot": provider})
+    assert await bench.run(prompt="go", agent="bot") == {}
+    assert "private-note" not in json.dumps(model.requests) and "WARNING" not in bench.attempt.invocation["stderr"]
 
 
 async def test_a_wrong_key_stops_the_step(bench, provider):

@@ -39,6 +39,19 @@ async def test_a_shape_means_json(bench):
         await bench.run(run="echo none", parse="json")
 
 
+@pytest.mark.parametrize("stdout", ['{"n": 1}\n{"n": 22}', '{\n "n": 1\n}\n{\n "n": 2\n}', "[1][2]"])
+async def test_of_several_json_values_none_is_picked(bench, stdout):
+    with pytest.raises(BadReply, match="several JSON values"):
+        await bench.run({"input": stdout}, run="cat", parse="json")
+
+
+@pytest.mark.parametrize("run", ["sh ./tools/x.sh", ["sh", "tools/x.sh"], ["./tools/x.sh"]])
+async def test_a_file_of_the_project_that_is_not_found_is_pointed_to(bench, run):
+    bench.write("tools/x.sh", "#!/bin/sh", 0o755)
+    with pytest.raises((CommandFailed, MissingProgram), match=r"\$WF_PROJECT/tools/x\.sh"):
+        await bench.run(run=run)
+
+
 async def test_a_secret_reaches_the_command_and_no_record(bench):
     bench.write(".env", "TOKEN=secret-value-123")
     bench.configure(secrets=["TOKEN"])
@@ -52,6 +65,7 @@ async def test_a_secret_reaches_the_command_and_no_record(bench):
         ("echo broken >&2; exit 7", CommandFailed, "status 7: broken"),
         ("kill -9 0", CommandFailed, "signal 9"),
         (["no-such-program"], MissingProgram, "no-such-program.* not found"),
+        (["ls -l"], MissingProgram, "an entry of its own"),
         (["/etc/passwd"], MissingProgram, "may not be executed"),
         ([""], MissingProgram, "empty"),
         (["echo", "a\0b"], ItemError, "Argument 1.*NUL"),

@@ -1,11 +1,13 @@
 """The `run` step."""
 
+import json
+
 from wf_defs.spec.steps import RunStep
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.envelope import read_envelope
 from wf_defs.steps.replies import find_json
 from wf_defs.steps.workplace import Workplace, as_text, text_of
-from wf_resources.errors import ItemError
+from wf_resources.errors import BadReply, ItemError
 from wf_resources.values import Json, decode
 from wf_resources.workspace.process import Command, Process
 from wf_resources.workspace.sandbox import Needs, sandbox_for
@@ -55,4 +57,22 @@ class CommandRunner(StepRunner[RunStep]):
         try:
             return decode(stdout)
         except ValueError:
+            if _starts_with_two_values(stdout):
+                raise BadReply(
+                    "The command printed several JSON values. Print one, such as the list that `jq -s .` makes of them."
+                ) from None
             return find_json(stdout, self.context.shape)
+
+
+def _starts_with_two_values(text: str) -> bool:
+    """To pick one of them, as from a model's reply, would lose rows."""
+    try:
+        for _ in range(2):
+            text = text.lstrip()
+            value, end = json.JSONDecoder().raw_decode(text)
+            if not isinstance(value, dict | list):
+                return False
+            text = text[end:]
+    except (ValueError, RecursionError):
+        return False
+    return True

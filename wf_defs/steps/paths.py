@@ -7,18 +7,22 @@ from wf_defs.steps.base import StepContext
 from wf_resources.errors import ItemError
 from wf_resources.sources.folders import is_private
 from wf_resources.state import FOLDER
+from wf_resources.workspace.paths import real
 
 
 def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
     """The real place of a path, with its links followed. Raises ItemError if the step may not go there."""
     if "\0" in name:
         raise ItemError(f"{name!r} is not a path: it holds a null character.")
-    project = _real(context.services.project)
-    state = _real(project / FOLDER)
-    written = project / os.path.expanduser(name)  # noqa: PTH111  pathlib's raises for an unknown user.
-    path = _real(written)
+    project = real(context.services.project)
+    state = real(project / FOLDER)
+    written = _from(project, name)
+    path = real(written)
 
-    workspace = _workspace_holding(written, state)
+    shared = context.services.config.workspaces.values()
+    writable = {real(_from(project, each.path)) for each in shared if each.access == "write"}
+    # No confined command is given the project or a folder above it to write.
+    workspace = _workspace_holding(written, state, writable - {project, *project.parents})
     if workspace and not path.is_relative_to(workspace):
         raise ItemError(f"{name} leads out of its workspace, through a link or `..`. Name the file itself.")
     if context.paths_are_trusted:
@@ -32,7 +36,7 @@ def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
     elif (
         any(map(is_private, path.relative_to(project).parts))
         or path.is_relative_to(state)
-        or path == _real(project / ".env")
+        or path == real(project / ".env")
     ):
         fault = f"enter .env, .git or {FOLDER}"
     else:
@@ -43,15 +47,14 @@ def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
     )
 
 
-def _real(path: Path) -> Path:
-    # Path.resolve raises on a loop of links; this leaves the error to whoever opens the path.
-    return Path(os.path.realpath(path))
+def _from(project: Path, name: str) -> Path:
+    return project / os.path.expanduser(name)  # noqa: PTH111  pathlib's raises for an unknown user.
 
 
-def _workspace_holding(path: Path, state: Path) -> Path | None:
+def _workspace_holding(path: Path, state: Path, shared: set[Path]) -> Path | None:
     """An agent can leave links in its workspace, so no path through one is trusted, whoever wrote it."""
-    for folder in path.parents:
-        real = _real(folder)
-        if real.parent == state / "agents" or (real.name == "workspace" and real.parent.parent == state / "runs"):
-            return real
+    for folder in map(real, reversed(path.parents)):
+        is_of_run = folder.name == "workspace" and folder.parent.parent == state / "runs"
+        if is_of_run or folder.parent == state / "agents" or folder in shared:
+            return folder
     return None

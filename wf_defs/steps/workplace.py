@@ -13,6 +13,7 @@ from wf_defs.spec.templates import render, render_text
 from wf_defs.steps.base import Attempt, Scope, StepContext
 from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
 from wf_resources.errors import BadReply
+from wf_resources.state import FOLDER
 from wf_resources.values import Json, encode, well_formed
 from wf_resources.workspace import landlock
 from wf_resources.workspace.files import keep_file
@@ -28,6 +29,7 @@ class Workplace:
         self._context = context
         self._services = services = context.services
         self._sandboxed = sandboxed
+        self._promised_by: dict[Path, int] = {}
         # With no agent, the workspace that the pipeline's author wrote is the grant. One made from data is none.
         named = [step.workspace] if step.workspace in services.config.workspaces else []
         self._agent = services.config.agent(agent) if agent else Agent(provider="", shared=named)
@@ -51,8 +53,10 @@ class Workplace:
     def environment(self, scope: Scope, *, public: bool) -> dict[str, str]:
         """`public`: without the secrets, and all of `.env`, that the step was not given."""
         secrets = self._services.secrets
+        # git would otherwise take a workspace for a part of the project's own repository.
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(self._services.project / FOLDER)}
         return {
-            **(secrets.public_environment() if public else secrets.environment),
+            **(secrets.public_environment() | ceiling if public else secrets.environment),
             "WF_PROJECT": str(self._services.project),
             **{name: secrets.value(name) for name in self._agent.env},
             **self._variables(with_secrets(scope, self._services)),
@@ -60,9 +64,9 @@ class Workplace:
 
     async def keep_files(self, task: Json, access: Access, attempt: Attempt) -> None:
         """Copies the promised files to the artifact. Raises BadReply if one is not there to keep."""
-        folder = self._context.files
-        if self._step.for_each is not None:
-            folder /= str(attempt.scope["index"])
+        index = None if self._step.for_each is None else attempt.scope["index"]
+        folder = self._context.files if index is None else self._context.files / str(index)
+        warn = self._context.observer.warn
         for name, path in task["files"].items():
             source = inside(access.folder, path)
             if source is None:
@@ -70,7 +74,13 @@ class Workplace:
             if any(source.is_relative_to(kept) for kept in access.private if kept.is_relative_to(access.folder)):
                 raise self._deny(path, "it leads into .env or wf's own state")
             target = folder / quote(name, safe="").replace(".", "%2E") / Path(path).name
-            await asyncio.to_thread(keep_file, source, path, target, self._services.secrets)
+            if await asyncio.to_thread(keep_file, source, path, target, self._services.secrets):
+                warn(f'A secret was masked in the kept copy of the file "{name}". That can break a binary file.')
+            if index is not None and self._promised_by.setdefault(source, index) != index:
+                warn(
+                    f'Items share the path of the file "{name}", so one may be credited with what another wrote. '
+                    "Put {{ index }} in the path."
+                )
             attempt.files[name] = str(target)
 
     def _enter(self, task: Json) -> Access:

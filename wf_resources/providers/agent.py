@@ -53,6 +53,9 @@ class AgentSettings(ProviderSettings):
     reads: list[str] = Field(default_factory=list)
     """Files and folders that the program needs in the sandbox, and that wf cannot tell from its command."""
 
+    def further_arguments(self) -> list[str]:
+        return []
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -108,6 +111,10 @@ class AgentProvider(Provider[S]):
     def at_home(self, home: Path | None, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
         """Furnishes the sandbox's empty `home`, if there is one, and gives the variables that lead there."""
         yield {}
+
+    def further_arguments(self) -> list[str]:
+        """Those of the settings, resolved."""
+        return [self._located(self._setting(word)) for word in self.settings.further_arguments()]
 
     async def ask(self, request: Request, observer: Observer) -> Reply:
         raise ProviderUnusable(f'Provider "{self.name}" is an agent, so it cannot stand in for a chat model.')
@@ -182,18 +189,26 @@ class AgentProvider(Provider[S]):
 
     def _program(self) -> tuple[list[str], Needs]:
         """The command starts in a workspace, but the files that wf.yaml names start at the project."""
+        import shutil
+
         from wf_resources.workspace.sandbox import Needs
 
         written = self.settings.command
-        words = [
+        program, *words = [
             self._script(word) if _SHELL_BEFORE_SCRIPT.fullmatch(" ".join(written[:index])) else self._setting(word)
             for index, word in enumerate(written)
         ]
-        files = {word: self.project / word for word in words[1:] if _is_file(self.project / word)}
-        program = str(self.project / words[0]) if "/" in words[0] else words[0]
+        if "/" in program:
+            program = str(self.project / program)
+        elif not shutil.which(program):
+            program = self._located(program)
+        words = [self._located(word) for word in words]
+        files = [Path(word) for word in (*words, *self.further_arguments()) if _is_file(self.project / word)]
         reads = [self.project / self._setting(path) for path in self.settings.reads]
-        argv = [program, *(str(files.get(word, word)) for word in words[1:])]
-        return argv, Needs(program, list(files.values()), reads)
+        return [program, *words], Needs(program, files, reads)
+
+    def _located(self, word: str) -> str:
+        return str(self.project / word) if _is_file(self.project / word) else word
 
     def _script(self, text: str) -> str:
         """A `${X}` that wf's environment lacks is the shell's own, or one of the step's `env`."""

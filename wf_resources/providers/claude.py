@@ -47,7 +47,7 @@ class ClaudeProvider(AgentProvider[ClaudeSettings]):
             argv += ["--append-system-prompt", assignment.system]
         for path in assignment.access.read:
             argv += ["--add-dir", str(path)] if path.is_dir() else []
-        argv += map(self.secrets.expand, self.settings.args)
+        argv += self.further_arguments()
         defaults = {name: value for name, value in _DEFAULTS.items() if name not in assignment.environment}
         return Launch(argv, assignment.prompt, defaults | self.settings.login(self.secrets, assignment.environment))
 
@@ -74,15 +74,13 @@ class ClaudeProvider(AgentProvider[ClaudeSettings]):
         if not results:
             return Outcome(error="it printed no result" if process.status == 0 else None)
         result = results[-1]
-        text, cost, status = (
-            str(result.get("result") or ""),
-            result.get("total_cost_usd"),
-            result.get("api_error_status"),
-        )
+        text, cost = str(result.get("result") or ""), result.get("total_cost_usd")
         outcome = Outcome(text, count(result.get("usage"), *_INPUT_TOKENS), count(result.get("usage"), "output_tokens"))
         outcome.cost_usd = cost if isinstance(cost, int | float) else None
         # After an API error `subtype` stays "success", and the exit status may be 0.
         if result.get("is_error") or str(result.get("subtype")).startswith("error"):
             outcome.error = text or str(result.get("errors") or result.get("subtype"))
+            # With no login it sends nothing, so there is no status.
+            status = 401 if result.get("api_error") == "no_credential" else result.get("api_error_status")
             outcome.http_status = status if isinstance(status, int) else None
         return outcome

@@ -41,6 +41,9 @@ class CodexProvider(AgentProvider[CodexSettings]):
         # Its own sandbox cannot start inside wf's: every edit would fail, and it would still exit with 0.
         own_sandbox = "workspace-write" if access.folder in access.write else "read-only"
         argv = [*command, *_FLAGS, "--sandbox", "danger-full-access" if access.sandboxed else own_sandbox]
+        if access.sandboxed:
+            # It would look for settings up to the root of the project's repository, and fail on those it cannot read.
+            argv += ["-c", "project_root_markers=[]"]
         if assignment.model:
             argv += ["-m", assignment.model]
         for path in access.write:
@@ -55,7 +58,7 @@ class CodexProvider(AgentProvider[CodexSettings]):
             }
         for name, value in overrides.items():
             argv += ["-c", f"{name}={_toml(value)}"] if value else []
-        return Launch([*argv, *map(self.secrets.expand, self.settings.args), "-"], assignment.prompt, variables)
+        return Launch([*argv, *self.further_arguments(), "-"], assignment.prompt, variables)
 
     @contextlib.contextmanager
     def at_home(self, home: Path | None, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -16,7 +15,8 @@ from wf_resources.values import Json, decode
 if TYPE_CHECKING:
     from wf_resources.secrets import Secrets
 
-_SECRET_NAME = re.compile(r"(token|key|secret|password)$", re.IGNORECASE)
+_SECRET_NAMES = ("token", "secret", "password", "authorization")
+_SHORTEST_KEY = 16
 _LARGEST_LOGIN = 1 << 20
 
 
@@ -28,6 +28,9 @@ class VendorSettings(AgentSettings):
     args: Arguments = Field(default_factory=list)
     api_key: str | None = None
     base_url: str | None = None
+
+    def further_arguments(self) -> list[str]:
+        return self.args
 
     def secret_texts(self) -> list[str]:
         return [*filter(None, [self.api_key]), *(f"${{{name}:-}}" for name in self.key_variables)]
@@ -68,8 +71,11 @@ def count(usage: Json, *names: str) -> int:
 def register_secrets(value: Json, secrets: Secrets) -> None:
     """An agent can print its own settings, so the tokens in them are masked."""
     for name, part in value.items() if isinstance(value, dict) else ():
-        if isinstance(part, str) and _SECRET_NAME.search(name) and name != "env_key":
-            secrets.add(part)
+        if isinstance(part, str):
+            # A short "key" is a name, such as that of a Jira project, and masking it would spoil results.
+            is_key = name.lower().endswith("key") and name != "env_key" and len(part) >= _SHORTEST_KEY
+            if is_key or name.lower().endswith(_SECRET_NAMES):
+                secrets.add(part.removeprefix("Bearer "))
         register_secrets(part, secrets)
 
 

@@ -15,8 +15,11 @@ LARGEST_FILE = 1 << 30
 _BLOCK = 1 << 20
 
 
-def keep_file(source: Path, shown: str, target: Path, secrets: Secrets) -> None:
-    """`source` is a real path, and `shown` its name in messages. Raises BadReply if it is no file to keep."""
+def keep_file(source: Path, shown: str, target: Path, secrets: Secrets) -> bool:
+    """Copies the file, and says whether a secret was masked in it. Raises BadReply if it is no file to keep.
+
+    `source` is a real path, and `shown` its name in messages.
+    """
     try:
         file = open_plain(source)
     except FileNotFoundError:
@@ -30,6 +33,7 @@ def keep_file(source: Path, shown: str, target: Path, secrets: Secrets) -> None:
         try:
             with replacing(target) as copy:
                 _copy_masked(file, size, copy, secrets)
+                return copy.tell() != file.tell()
         except OSError as error:
             raise StorageError(f"{shown} cannot be copied to {target}: {error.strerror}.") from error
 

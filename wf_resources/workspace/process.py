@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -86,7 +86,12 @@ class Process(asyncio.SubprocessProtocol):
         streams = (self.stderr.text(), self.stdout.text(_RECORDED_BYTES))
         said = "\n".join(filter(None, (text.strip()[-_QUOTED_CHARACTERS:] for text in streams)))
         if self.command.sandbox and "permission denied" in said.lower():
-            said += "\nIt ran in the sandbox, which opens only its workspace and the agent's `shared` ones."
+            said += (
+                "\nIt ran in the sandbox, which opens only its workspace and the agent's `shared` ones, "
+                "each as its `access` says."
+            )
+        elif advice := self._misplaced(word for part in self.command.argv for word in part.split() if word in said):
+            said += f"\n{advice}."
         raise CommandFailed(f"{self.name} {ending}" + (f": {said}" if said else "."))
 
     def record(self) -> Json:
@@ -111,6 +116,18 @@ class Process(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set()
+
+    def _misplaced(self, words: Iterable[str]) -> str | None:
+        """What to do, if a word names a file that is in the project but not in the workspace."""
+        project = Path(self.command.environment.get("WF_PROJECT", self.command.folder))
+        for word in words:
+            # Unlike Path's, these tests take any text.
+            if os.path.isfile(project / word) and not os.path.exists(self.command.folder / word):  # noqa: PTH110, PTH113
+                return (
+                    f"A command starts in its workspace, and {word} is in the project: "
+                    f'write "$WF_PROJECT/{Path(word)}" in a script, or "{{{{ run.project }}}}/{Path(word)}" in a list'
+                )
+        return None
 
     def _plan(self) -> bytes:
         command, sandbox = self.command, self.command.sandbox
@@ -179,8 +196,12 @@ class Process(asyncio.SubprocessProtocol):
                 f"The arguments or variables of {self.name} are too long: Linux allows 128 kB for each. "
                 "Pass large values as the step's `input`, which arrives on stdin."
             )
+        program = self.command.argv[0]
+        remedy = "Install it, or give its full path"
+        if " " in program and not program.startswith("/"):
+            remedy = "In a list, each argument is an entry of its own"
         advice = {
-            errno.ENOENT: "was not found. Install it, or give its full path",
+            errno.ENOENT: f"was not found. {self._misplaced([program]) or remedy}",
             errno.EACCES: "may not be executed. Check its permissions",
             errno.ENOEXEC: "is not executable. A script needs a first line such as #!/bin/sh",
         }

@@ -47,7 +47,7 @@ class Needs:
 @dataclass(frozen=True)
 class Sandbox:
     scratch: Path
-    """The command's own temporary folder. It holds its home folder too."""
+    """Holds the command's own home and temporary folders."""
     rules: list[tuple[str, int]]
 
     @property
@@ -55,10 +55,15 @@ class Sandbox:
         return self.scratch / "home"
 
     @property
+    def temporary(self) -> Path:
+        """Beside the home folder: codex does without its helper programs if that lies in the temporary one."""
+        return self.scratch / "tmp"
+
+    @property
     def environment(self) -> dict[str, str]:
         # Most tools fail on a home folder that they cannot read, and do well with an empty one.
         folders = {name: self.home / folder for name, folder in _HOME_FOLDERS.items()}
-        folders |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), self.scratch)
+        folders |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), self.temporary)
         return {name: str(folder) for name, folder in {**folders, "HOME": self.home}.items()}
 
 
@@ -102,6 +107,7 @@ def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch
     ]
     sandbox = Sandbox(scratch, [(str(path), rights) for path, rights in rules])
     sandbox.home.mkdir()
+    sandbox.temporary.mkdir(mode=0o700)
     (sandbox.home / ".gitconfig").write_bytes(_git_identity())
     return sandbox
 
