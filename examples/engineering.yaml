@@ -18,6 +18,9 @@ steps:
       cd "$WF_PROJECT"
       git check-ref-format "refs/heads/$BRANCH" || { echo "$BRANCH cannot name a branch" >&2; exit 1; }
       git clone --quiet --no-local -- "$REPO" "$clone"
+      if git -C "$clone" show-ref --quiet --verify "refs/remotes/origin/$BRANCH"; then
+        echo "The branch $BRANCH exists already. Name another with -i branch=..." >&2; exit 1
+      fi
       git -C "$clone" rev-parse HEAD
 
   - id: planning

@@ -48,6 +48,9 @@ def test_engineering_leaves_a_tested_branch_only_once_a_person_agrees(folder):
     assert git(origin, "show", "wf/change:double.py") == "print(4)"
     assert list(folder.root.glob(".wf/runs/*/workspace/repo/hooked")) and not (folder.root / "escaped").exists()
 
+    again = folder.run("-i", "repo=origin", "-i", "task=Add triple", exits=1)
+    assert "exists already" in again["steps"]["clone"]["error"] and again["usage"]["calls"] == 0
+
 
 @pytest.mark.parametrize(("reply", "start"), [({"tool": "summary"}, "summary ran"), ("no idea", "No pipeline")])
 def test_the_router_calls_what_the_model_chose_or_else_its_default(project, server, reply, start):
