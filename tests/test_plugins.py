@@ -41,3 +41,45 @@ def test_a_mistake_in_a_plugins_options_is_found(extended):
     output = extended.wf("check", exits=2).output
     assert "colour" in output
     assert '"width"' in output
+
+
+@pytest.fixture
+def rough(folder):
+    """Plugins as a first try leaves them."""
+    folder.env["PYTHONPATH"] = str(folder.root / "site")
+    folder.write("site/rough-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: rough\nVersion: 1\n")
+    points = "".join(f"{name.lower()} = rough:{name}\n" for name in ("Bare", "Idle", "Typed", "function"))
+    folder.write("site/rough-1.dist-info/entry_points.txt", f"[wf.sources]\n{points}")
+    folder.write(
+        "site/rough.py",
+        """
+        import datetime
+        from wf_resources.settings import Settings
+        from wf_resources.sources import Source
+
+        class Bare(Source): ...
+
+        class Idle(Source):
+            class Options(Settings):
+                typed: str
+
+        class Typed(Idle):
+            def read(self):
+                yield {"day": datetime.date(2026, 1, 2), "raw": bytes([255])}
+
+        def function(): ...
+        """,
+    )
+    return folder
+
+
+def test_an_unfinished_plugin_is_a_mistake(rough):
+    rough.pipeline("steps: [{id: a, read: {bare: x}}, {id: b, read: {idle: x}}, {id: c, read: {function: x}}]")
+    output = rough.wf("check", exits=2).output
+    assert [cause for cause in ("no `Options`", "no `read`", "not a class") if cause not in output] == []
+
+
+@pytest.mark.slow
+def test_a_source_may_yield_typed_values(rough):
+    rough.pipeline("steps: [{id: a, read: {typed: x}}]")
+    assert rough.run()["output"] == [{"day": "2026-01-02", "raw": "/w=="}]

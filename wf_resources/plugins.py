@@ -9,6 +9,9 @@ from wf_resources.errors import UsageError
 
 T = TypeVar("T")
 
+# The inner class that describes what a user writes in YAML.
+_MODELS = {"wf.sources": "Options", "wf.steps": "Spec", "wf.providers": "Settings"}
+
 
 class Table(Generic[T]):
     """Maps names to `module:attribute` targets. A built-in name cannot be replaced."""
@@ -35,6 +38,14 @@ class Table(Generic[T]):
             return cast(T, pkgutil.resolve_name(self.built_in[name]))
         target = self.installed[name]
         try:
-            return cast(T, pkgutil.resolve_name(target))
+            found = pkgutil.resolve_name(target)
         except Exception as error:
             raise UsageError(f'The plugin "{name}" ({target}) cannot be loaded: {error}. Reinstall it.') from error
+        if not isinstance(found, type):
+            raise UsageError(f'The plugin "{name}" ({target}) cannot be used: it is not a class.')
+        missing = sorted(getattr(found, "__abstractmethods__", ()))
+        if not hasattr(found, _MODELS[self.group]):
+            missing.insert(0, _MODELS[self.group])
+        if missing:
+            raise UsageError(f'The plugin "{name}" ({target}) cannot be used: it has no `{missing[0]}`.')
+        return cast(T, found)

@@ -20,6 +20,7 @@ from wf_resources.secrets import VARIABLE
 from wf_resources.sources import SOURCES, Reading, Source, source_name
 from wf_resources.sources.base import holds_template
 from wf_resources.sources.files import PathSource
+from wf_resources.sources.plain import plain
 from wf_resources.urls import hide_url_passwords
 from wf_resources.values import Json, encode, map_text
 
@@ -37,7 +38,8 @@ class ReadRunner(StepRunner[ReadStep]):
             raise StepError(f"`read` names no source. Give it one of: {', '.join(SOURCES.names())}.")
         self._kind = SOURCES[name]
         self._secret_options = [option for option in self._kind.secret_options if option in self._written]
-        if name in SOURCES.built_in and not holds_template(self._written[name]):
+        self._is_built_in = name in SOURCES.built_in
+        if self._is_built_in and not holds_template(self._written[name]):
             # Data in `params` or `include` does not make the place itself suspect.
             context = dataclasses.replace(context, paths_are_trusted=True)
         self._reading = Reading(self.services.project, functools.partial(locate, context), context.observer.warn)
@@ -73,7 +75,7 @@ class ReadRunner(StepRunner[ReadStep]):
         revealed = {name: self._reveal(self._written[name], attempt.scope) for name in self._secret_options}
         source = self._source(options | revealed)
         try:
-            return await asyncio.to_thread(source.read)
+            return await asyncio.to_thread(source.read if self._is_built_in else lambda: plain(source.read()))
         except asyncio.CancelledError:
             source.cancel()
             raise

@@ -3,7 +3,7 @@
 import base64
 import datetime as dt
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from wf_resources.values import Json, well_formed
@@ -29,7 +29,7 @@ def plain(value: object) -> Json:
             return base64.b64encode(value).decode()
         case Mapping():
             return {str(plain(key)): plain(part) for key, part in value.items()}
-        case list() | tuple():
+        case list() | tuple() | Iterator():
             return [plain(part) for part in value]
         case _:
             return str(value)
