@@ -1,5 +1,6 @@
 import base64
 import json
+import logging
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wf_resources.errors import StepError
+from wf_resources.masked_output import masked_output
 from wf_resources.secrets import Secrets
 
 SECRET = 'pa/ss"word+1'
@@ -93,3 +95,10 @@ def test_it_holds_no_database_login_but_keeps_what_tools_need(secrets, monkeypat
     secrets.add("postgres")
     public = secrets.public_environment()
     assert "SHOP" not in public and needed.items() <= public.items()
+
+
+def test_no_log_handler_sees_a_secret(secrets, caplog):
+    with masked_output(secrets):
+        logging.getLogger("own").error("key %s", SECRET, exc_info=ValueError(SECRET))
+        logging.getLogger("own").error("%d%%", 5)
+    assert caplog.messages == ["key ***\nValueError: ***", "5%"] and SECRET not in caplog.text

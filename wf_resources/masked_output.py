@@ -1,6 +1,7 @@
-"""Masks what the project's own code prints while a run goes on."""
+"""Masks what the project's own code prints or logs while a run goes on."""
 
 import contextlib
+import logging
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -25,10 +26,33 @@ class _Masking:
 
 
 @contextlib.contextmanager
+def _masked_logs(secrets: Secrets) -> Iterator[None]:
+    """Masks each record as it is made, since a handler such as Dagster's stores it without a stream."""
+    make = logging.getLogRecordFactory()
+
+    def make_masked(*args: Any, **options: Any) -> logging.LogRecord:
+        record = make(*args, **options)
+        # A message that cannot be formatted is for logging itself to report.
+        with contextlib.suppress(Exception):
+            text = logging.Formatter().format(record)
+            if (masked := secrets.mask_text(text)) != text:
+                record.msg, record.args, record.exc_info, record.exc_text = masked, (), None, None
+                record.message = masked
+        return record
+
+    logging.setLogRecordFactory(make_masked)
+    try:
+        yield
+    finally:
+        logging.setLogRecordFactory(make)
+
+
+@contextlib.contextmanager
 def masked_output(secrets: Secrets) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        # The streams belong to the whole process, so runs on other threads would restore each other's.
+        # The streams and logging belong to the whole process, so runs on other threads would restore each other's.
         if threading.current_thread() is threading.main_thread():
             stack.enter_context(contextlib.redirect_stdout(cast(TextIO, _Masking(sys.stdout, secrets))))
             stack.enter_context(contextlib.redirect_stderr(cast(TextIO, _Masking(sys.stderr, secrets))))
+            stack.enter_context(_masked_logs(secrets))
         yield
