@@ -180,3 +180,11 @@ def test_a_gate_in_an_always_block_waits_after_a_timeout(wf, monkeypatch, reques
     monkeypatch.setattr(time, "time", lambda: clock() + 3600)
     wf.edit("600", "0")
     assert outputs(wf.resume(**request_, ends=ending))["tidy"] == ("undone" if request_ else None)
+
+
+def test_a_rejection_does_nothing_again_and_keeps_what_other_branches_finished(wf):
+    chain = "".join(f"\n      - {{id: s{n}, template: {n}}}" for n in range(6))
+    wf.run(f"steps:{chain}\n      - {{id: gate, needs: [], approve: Go?}}", ends="waiting")
+    wf.edit("template: 0", "python: 'tools:note'")
+    result = wf.resume(approve=False, ends="failed")
+    assert list(outputs(result).values()) == [0, 1, 2, 3, 4, 5, None] and not wf.notes

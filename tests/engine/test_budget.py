@@ -52,3 +52,11 @@ def test_a_called_pipeline_is_held_to_its_own_budget_and_its_callers(wf, server,
     result = wf.run(text, ends="failed")
     assert says in result["steps"]["sub"]["error"] and len(server.calls) == 2
     assert statuses(result)["first"] == "succeeded"
+
+
+def test_a_large_budget_is_told_in_whole_numbers(wf, server):
+    wf.configure({"concurrency": 1})
+    usage = {"prompt_tokens": 2_000_000, "completion_tokens": 1}
+    server.respond = lambda call: Response(body={"choices": [{"message": {"content": "ok"}}], "usage": usage})
+    result = wf.run(f"{{budget: {{tokens: 2000000}}, steps: [{ASK}]}}", ends="failed")
+    assert "2,000,001 of 2,000,000" in result["steps"]["ask"]["error"]

@@ -215,3 +215,10 @@ class TestStores:
         wf.pipeline("steps: [{id: save, template: {id: cat}, save_to: pets}]", "fill")
         run_pipeline("fill", project=wf.root)
         assert wf.resume(run=failed["run_id"])["output"] == "cat"
+
+
+def test_an_input_that_became_required_since_is_named_with_a_remedy_that_a_resume_has(wf):
+    wf.run(f"steps: [{LAST}]", ends="failed")
+    wf.edit("steps:", "inputs: {team: {type: string}}\nsteps:")
+    with pytest.raises(UsageError, match=r'"team". Give it a default'):
+        wf.resume()

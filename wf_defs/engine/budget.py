@@ -35,7 +35,7 @@ class Budgets:
                 name, spent = reached
                 whose = f'The budget of "{scope.rstrip(".")}"' if scope else "The budget"
                 raise BudgetSpent(
-                    f"{whose} is spent: {name} stands at {spent:g} of {self._limits[scope][name]:g}. "
+                    f"{whose} is spent: {name} stands at {spent:,.10g} of {self._limits[scope][name]:,.10g}. "
                     "Raise `budget` in the pipeline, then resume; every answer is kept."
                 )
             taken.append(scope)
@@ -51,7 +51,7 @@ class Budgets:
             usage = _within(scope, used)
             estimates = {"calls": usage.calls, "tokens": usage.tokens, "usd": usage.cost_usd or 0}
             warnings += [
-                f"The estimate of {estimates[name]:g} {name} is over the budget of {limit:g}."
+                f"The estimate of {estimates[name]:,.10g} {name} is over the budget of {limit:,.10g}."
                 for name, limit in limits.items()
                 if estimates[name] > limit
             ]

@@ -120,8 +120,9 @@ class Conductor:
                 record.started = time.time()  # A block's timeout does not count the wait.
             self._tell_schedule(node)
         self._record(*map(self._ledger.record, self.run.settled))
-        self._timed_out = self.run.out_of_time
-        self._schedule.halt()
+        if self.run.out_of_time:
+            self._timed_out = True
+            self._schedule.halt()
 
     def _tell_schedule(self, node: Node) -> None:
         status = self._ledger.status(node)

@@ -57,6 +57,9 @@ def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume
         raise UsageError(f"{run} has gone on since this was asked for. `wf show {record.id[:8]}` says where it stands.")
     if resume.from_step is not None and resume.from_step not in plan.steps:
         raise no_such_step(resume.from_step, plan.steps)
+    for name, declared in plan.pipeline.inputs.items():
+        if declared.required and name not in record.options["inputs"]:
+            raise UsageError(f'{run} has no input "{name}". Give it a default in the pipeline, or start a new run.')
     if resume.approve is not None:
         _gate(list(journal.steps(record.id).values()), record, resume.step)
     elif record.status == "succeeded" and resume.from_step is None:
@@ -71,7 +74,7 @@ def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
         gate = _gate(list(ledger.records.values()), before, resume.step)
         gate.answer = {"approved": resume.approve, "note": run.services.secrets.mask_text(resume.note)}
         changed.append(gate)
-        run.settled = _settled_by_a_stop(run, before.leg)
+        run.settled = _standing_outcomes(run, before.leg)
     elif run.out_of_time:
         run.record.timeout_used_s = 0
     if resume.from_step is not None:
@@ -82,12 +85,17 @@ def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
     ledger.save(*changed)
 
 
-def _settled_by_a_stop(run: "Run", leg: int) -> list[Node]:
-    """If a gate waits after a failure or a timeout, its answer leads only to the remaining `always` steps."""
-    records = {node: run.ledger.record(node) for node in run.plan.nodes.values()}
-    settled = [node for node, record in records.items() if record.leg == leg and record.status != "waiting"]
-    has_failed = any(records[node].status == "failed" and not run.forgives(node) for node in settled)
-    return settled if has_failed or run.out_of_time else []
+def _standing_outcomes(run: "Run", leg: int) -> list[Node]:
+    """Once a failure, a timeout or a rejection has decided the run, an answer leads only to `always` steps."""
+    records = {node: record for node in run.plan.nodes.values() if (record := run.ledger.record(node)).leg == leg}
+    failures = (node for node, record in records.items() if record.status == "failed" or _is_rejected(record))
+    if run.out_of_time or not all(map(run.forgives, failures)):
+        return [node for node, record in records.items() if record.status != "waiting"]
+    return []
+
+
+def _is_rejected(record: StepRecord) -> bool:
+    return record.answer is not None and not record.answer["approved"]
 
 
 def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
@@ -95,7 +103,7 @@ def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
     for node in run.plan.nodes.values():
         if (record := run.ledger.records.get(node.key)) is None:
             continue
-        is_rejected = record.answer is not None and not record.answer["approved"]
+        is_rejected = _is_rejected(record)
         if is_rejected or record.failure or record.status == "failed":
             frames = [node.frame, *(block.start.frame for block in node.enclosing())]
             is_judged = any(frame.until and run.ledger.record(frame.until).artifact for frame in frames)
