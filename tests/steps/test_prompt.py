@@ -107,6 +107,11 @@ class TestFallback:
         assert [call.body["model"] for call in spare.calls] == ["spare"]
         assert '"spare" took calls' in result["warnings"][0]["message"]
 
+    def test_many_calls_give_one_warning(self, wf, server, spare):
+        server.respond = lambda call: Response(f"{call.number} too many", status=400, code="context_length_exceeded")
+        assert len(wf.run("steps: [{id: a, for_each: range(5), prompt: x}]")["warnings"]) == 1
+        assert len(spare.calls) == 5
+
     def test_it_does_not_take_a_bad_reply(self, wf, server, spare):
         server.respond = lambda call: "no JSON"
         wf.run("steps: [{id: a, prompt: x, parse: json, retries: 1}]", ends="failed")

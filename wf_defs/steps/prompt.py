@@ -33,6 +33,7 @@ class PromptRunner(StepRunner[PromptStep]):
         self._provider = self.services.providers[self._agent.provider]
         self._parse = step.parse or ("json" if context.shape else "text")
         self._schema = context.shape.schema if context.shape and self._parse == "json" else None
+        self._faults_told: set[tuple[str, type[Exception]]] = set()
 
     @property
     def concurrency(self) -> int:
@@ -113,7 +114,10 @@ class PromptRunner(StepRunner[PromptStep]):
                 fallback = provider.settings.fallback
                 if not fallback or isinstance(error, AttemptError):
                     raise
-                observer.warn(f'Provider "{fallback}" took calls that "{provider.name}" could not serve: {error}')
+                # Each item's error has its own figures, and they would crowd out all other warnings.
+                if (fault := (provider.name, type(error))) not in self._faults_told:
+                    self._faults_told.add(fault)
+                    observer.warn(f'Provider "{fallback}" took calls that "{provider.name}" could not serve: {error}')
                 # The agent's model and params are meant for its own provider.
                 request = replace(request, model=None, params={})
         if self._agent.price and provider is self._provider:
