@@ -58,6 +58,8 @@ def test_show_and_runs_read_a_run_without_dagster_or_the_pipeline(project, serve
     for done in shown:
         assert not {"dagster", "openai"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert 'Did you mean "ask"' in project.wf("show", "latest", "aks", exits=2).stderr
+    assert 'Did you mean "ask"' in project.wf("show", "latest", "aks", "--events", exits=2).stderr
+    assert "Item 2 has no attempt" in project.wf("show", "latest", "ask", "--item", "2").stdout
     assert "no run" in project.wf("show", "zzz", exits=2).stderr
 
 
@@ -108,7 +110,8 @@ def test_clean_keeps_the_answers_that_a_remaining_run_used(project, server):
     project.pipeline(ASK.replace("one, two", "two, three"))
     project.run()
     assert "Dropped 0 runs" in project.wf("clean", "--older-than", "1d").stdout
-    assert "Dropped 1 runs and 1 answers" in project.wf("clean", "--keep", "1").stdout
+    assert "its unit" in project.wf("clean", "--older-than", "1", exits=2).stderr
+    assert "Dropped 1 run and 1 answer," in project.wf("clean", "--keep", "1").stdout
     assert not list(project.root.rglob(f"{first}*"))
     assert project.json("show", "latest", "ask", "--item", "0")["attempts"][0]["reply"] == "echo: say two"
     project.pipeline(ASK)
@@ -121,6 +124,7 @@ def test_a_torn_artifact_is_named_and_made_again_for_free(project, server):
     artifact = project.root / project.run(exits=3)["steps"]["ask"]["artifact"]["uri"]
     artifact.write_bytes(artifact.read_bytes()[:40])
     assert artifact.name in project.wf("show", "--json", exits=1).stderr
+    assert "echo: say two" in project.wf("show", "latest", "ask").stdout
     assert project.json("approve")["steps"]["ask"]["output"] == ["echo: say one", "echo: say two"]
     assert len(server.calls) == 2
 
@@ -134,6 +138,20 @@ def test_a_journal_that_cannot_grow_fails_the_run_and_loses_no_answer(project, s
     assert 10 < len(server.calls) < 200
     assert len(project.json("resume")["output"]) == 200
     assert len(server.calls) <= 202
+
+
+def test_a_resume_tells_old_work_from_new_and_how_to_answer_one_of_two_gates(project):
+    path = project.pipeline("""
+        steps:
+          - {id: first, template: x}
+          - {id: rows, for_each: [0, 0, 1], run: "exit $(cat)"}
+          - {id: legal, approve: Lawful?}
+          - {id: money, needs: [rows], approve: Affordable?}
+    """)
+    project.run(exits=1)
+    path.write_text(path.read_text().replace("0, 0, 1", "0, 0"))
+    said = project.wf("resume", exits=3).stderr
+    assert "first: done earlier\n" in said and "2/2 items\n" in said and "--step ID --reject" in said
 
 
 def test_events_are_one_json_object_a_line(project):

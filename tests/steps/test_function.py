@@ -72,6 +72,17 @@ async def test_whatever_it_raises_fails_the_attempt_and_names_the_line(call, def
         await call(f"from asyncio import CancelledError\n{define} f(_):\n    raise {error}(7)")
 
 
+async def test_a_task_group_fails_the_attempt_with_the_error_inside_it(call):
+    source = """
+        import asyncio
+        async def fail(): raise KeyError(7)
+        async def f(_):
+            async with asyncio.TaskGroup() as group: group.create_task(fail())
+    """
+    with pytest.raises(CommandFailed, match=r"logic:f raised KeyError: 7 \(logic.py:2\)"):
+        await call(source)
+
+
 async def test_a_module_that_cannot_be_imported_stops_the_step(call):
     with pytest.raises(StepError, match=r"no_such_package.*\(logic.py:1\)"):
         await call("import no_such_package\ndef f(_): pass")
@@ -120,3 +131,18 @@ def test_what_a_function_prints_stays_out_of_the_json(folder):
     folder.pipeline("steps: [{id: a, python: 'logic:f'}]")
     done = folder.wf("run", "main", "--json")
     assert done.stdout.startswith("{") and "chatter" in done.stderr and "babble" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_function_that_timed_out_neither_spoils_the_json_nor_holds_up_the_exit(folder):
+    source = """
+        import concurrent.futures, time
+        def chatter():
+            for _ in range(60_000): print("chatter", flush=True); time.sleep(0.001)
+            open("outlived", "w").close()
+        def f(_): concurrent.futures.ThreadPoolExecutor().submit(chatter).result()
+    """
+    folder.write("logic.py", source)
+    folder.pipeline("steps: [{id: a, python: 'logic:f', timeout: 0.3}]")
+    assert "Timed out" in folder.run(exits=1)["steps"]["a"]["error"]
+    assert not (folder.root / "outlived").exists()

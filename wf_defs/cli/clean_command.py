@@ -13,6 +13,7 @@ def command(older_than: str | None, keep: int | None, keep_answers: bool, dry_ru
 
     With both limits, a run goes only if it is past both. Runs that are running or waiting stay.
     """
+    from wf_defs.cli.summary import count
     from wf_defs.compiler.cleaning import clean, old_runs
     from wf_defs.spec.root import find_root
     from wf_resources.settings import seconds
@@ -20,13 +21,17 @@ def command(older_than: str | None, keep: int | None, keep_answers: bool, dry_ru
     if older_than is None and keep is None:
         raise click.UsageError("Say what to drop: --older-than 30d, or --keep 20.")
     try:
-        age = seconds(older_than) if older_than is not None else 0
-    except ValueError as error:
-        raise click.BadParameter(f"{error}, or 30d.", param_hint="--older-than") from error
+        age = 0 if older_than is None else seconds(older_than)
+    except ValueError:
+        age = None
+    # A bare 30 would count as seconds, and drop nearly all where days were meant.
+    if age is None or (older_than and older_than.strip()[-1].isdigit()):
+        raise click.BadParameter("write a number and its unit, such as 30d or 12h.", param_hint="--older-than")
     root = find_root()
     runs = old_runs(root, age_s=age, keep=keep or 0)
     if dry_run:
         click.echo(f"Runs that would be dropped: {len(runs):,}.")
         return
     freed = clean(root, runs, keep_answers=keep_answers)
-    click.echo(f"Dropped {freed.runs:,} runs and {freed.answers:,} answers, which freed {freed.size / 1e6:,.1f} MB.")
+    dropped = f"{count(freed.runs, 'run')} and {count(freed.answers, 'answer')}"
+    click.echo(f"Dropped {dropped}, which freed {freed.size / 1e6:,.1f} MB.")

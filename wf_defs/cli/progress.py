@@ -68,6 +68,9 @@ class Display:
                 self._say(f"{label}: started")
             return
         self._running.pop(key, None)
+        if what == "complete" and (progress := run.progress.get(key)) and progress.replayed:
+            self._say(f"{label}: done earlier", "done")
+            return
         took = f" in {event['duration_s']:.1f} s" if "duration_s" in event else ""
         self._say("; ".join(filter(None, [f"{label}: {_ENDINGS[what]}{took}", self._state(key)[0]])), _ENDINGS[what])
 

@@ -5,8 +5,9 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
@@ -53,35 +54,31 @@ def follow(project: "Project", launch: Callable[["Display"], str], as_json: bool
     from wf_defs.cli.summary import print_ending, print_json, print_output
     from wf_defs.engine.result import Result
     from wf_defs.engine.storage import open_storage
+    from wf_defs.steps.user_code import FUNCTION_THREAD
 
     live = sys.stderr.isatty() and not verbose and os.environ.get("TERM") != "dumb"
-    with _stdout_on_stderr(), Display(live=live).showing() as display:
-        run_id = launch(display)
-    with open_storage(project.root) as storage:
-        result = Result(storage, storage.journal.run(run_id))
-        print_ending(result, err=True)
-        if as_json:
-            print_json(result.as_json())
-        else:
-            print_output(result)
+    with _take_stdout() as stdout:
+        with Display(live=live).showing() as display:
+            run_id = launch(display)
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        with open_storage(project.root) as storage:
+            result = Result(storage, storage.journal.run(run_id))
+            print_ending(result, sys.stderr)
+            if as_json:
+                print_json(result.as_json(), stdout)
+            else:
+                print_output(result, stdout)
     status = _EXIT_STATUS.get(result.run.status, 1)
-    if result.run.status in ("canceled", "timed_out"):
+    if result.run.status in ("canceled", "timed_out") or any(t.name == FUNCTION_THREAD for t in threading.enumerate()):
         # A function that was cut short may have threads of its own, which an orderly exit would wait for.
         os._exit(status)
     gc.freeze()
     sys.exit(status)
 
 
-@contextlib.contextmanager
-def _stdout_on_stderr() -> Iterator[None]:
-    """Whatever the project's own code prints must not mix with the result."""
-    sys.stdout.flush()
-    original = os.dup(1)
+def _take_stdout() -> TextIO:
+    """Keeps stdout for the result. What the project's code prints goes to stderr, also after the run has ended."""
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)
+    return stdout

@@ -25,7 +25,7 @@ _CHARACTERS_SHOWN = 20_000
 def command(run: str, step: str | None, item: int | None, events: bool, as_json: bool) -> None:
     """Show a run's result (default: the latest), or one step with its prompts and replies."""
     from wf_defs.cli.summary import print_json
-    from wf_defs.engine.result import Result
+    from wf_defs.engine.result import Result, no_such_step
     from wf_defs.engine.storage import open_storage
     from wf_defs.spec.root import find_root
     from wf_resources.values import encode_in_pieces
@@ -34,6 +34,8 @@ def command(run: str, step: str | None, item: int | None, events: bool, as_json:
         raise click.UsageError("--item needs a step: wf show RUN STEP --item N")
     with open_storage(find_root()) as storage:
         result = Result(storage, storage.journal.find_run(run, previews=True))
+        if step is not None and step not in result.steps:
+            raise no_such_step(step, result.steps)
         if events:
             for event in storage.journal.events(result.run.id):
                 if step in (None, event.get("step")):
@@ -58,12 +60,12 @@ def _print_run(result: "Result") -> None:
         usage = result.usage(name)
         spent = describe_usage(usage) if usage.calls or usage.reused else ""
         say(f"  {name:{width}}  {record.status:9} {took}  {spent}".rstrip())
-    print_ending(result, err=False)
+    print_ending(result)
     print_output(result)
 
 
 def _print_step(result: "Result", name: str, item: int | None) -> None:
-    from wf_defs.cli.summary import as_text, say
+    from wf_defs.cli.summary import as_text, count, say
 
     def section(title: str, value: object) -> None:
         if value is not None:
@@ -71,11 +73,13 @@ def _print_step(result: "Result", name: str, item: int | None) -> None:
             cut = text[:_CHARACTERS_SHOWN] + "\n… (--json has it all)" * (len(text) > _CHARACTERS_SHOWN)
             say(f"  {title}:\n{textwrap.indent(cut, '    ')}")
 
-    step = result.step(name)
-    say(f"{name}: {step['status']}, {step['attempt_count']:,} attempts in {step['duration_s']:.1f} s")
-    section("error", step["error"])
+    record, attempt_count = result.steps[name], result.attempt_count(name)
+    say(f"{name}: {record.status}, {count(attempt_count, 'attempt')} in {record.duration_s:.1f} s")
+    section("error", record.error)
     attempts = result.attempts(name, item)
-    if item is None and step["attempt_count"] > _ATTEMPTS_SHOWN:
+    if item is not None and next(result.attempts(name, item), None) is None:
+        say(f"Item {item} has no attempt. Items count from 0, and only a step with `for_each` has them.")
+    if item is None and attempt_count > _ATTEMPTS_SHOWN:
         failed = (attempt for attempt in result.attempts(name) if attempt["error"])
         shown = list(itertools.islice(failed, _ATTEMPTS_SHOWN))
         say(f"These are the first {'that failed' if shown else 'few'}. --item N shows an item's, and --json all.")

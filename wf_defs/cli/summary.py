@@ -3,7 +3,7 @@
 import sys
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -19,12 +19,12 @@ _SHOWN_BYTES = 20_000
 _PROMPT_CHARACTERS = 600
 
 
-def say(text: str = "", *, err: bool = False) -> None:
-    click.echo(printable(text), err=err)
+def say(text: str = "", file: TextIO | None = None) -> None:
+    click.echo(printable(text), file)
 
 
-def print_json(pieces: Iterator[bytes]) -> None:
-    stdout = sys.stdout.buffer
+def print_json(pieces: Iterator[bytes], file: TextIO | None = None) -> None:
+    stdout = (file or sys.stdout).buffer
     stdout.writelines(pieces)
     stdout.write(b"\n")
     stdout.flush()
@@ -35,7 +35,7 @@ def as_text(value: Json) -> str:
 
 
 def describe_usage(usage: Usage) -> str:
-    parts = [_count(usage.calls, "call")]
+    parts = [count(usage.calls, "call")]
     if usage.tokens:
         parts.append(f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out")
     if usage.cost_usd:
@@ -43,51 +43,53 @@ def describe_usage(usage: Usage) -> str:
     text = ", ".join(parts)
     if usage.reused:
         saved = f"{usage.saved_tokens:,} tokens" + (f" and {dollars(usage.saved_usd)}" if usage.saved_usd else "")
-        text += f"; {_count(usage.reused, 'answer')} reused, which saved {saved}"
+        text += f"; {count(usage.reused, 'answer')} reused, which saved {saved}"
     return text
 
 
-def print_ending(result: "Result", *, err: bool) -> None:
+def print_ending(result: "Result", file: TextIO | None = None) -> None:
     """How the run went, what it cost, and what to do next."""
     run, short = result.run, result.run.id[:8]
     for kind, notes in (("Warning", result.warnings), ("Error", result.errors)):
         for note in notes:
-            say(f"{kind}{f' in {step}' if (step := note['step']) else ''}: {note['message']}", err=err)
+            say(f"{kind}{f' in {step}' if (step := note['step']) else ''}: {note['message']}", file)
     verb = "succeeded: " if run.status == "succeeded" else ""
-    say(f"{'Preview' if run.preview else 'Run'} {short} {verb}{result.message}.", err=err)
+    say(f"{'Preview' if run.preview else 'Run'} {short} {verb}{result.message}.", file)
     if (usage := result.usage()).calls or usage.reused:
-        say(f"{'Estimate' if run.preview else 'Usage'}: {describe_usage(usage)}.", err=err)
+        say(f"{'Estimate' if run.preview else 'Usage'}: {describe_usage(usage)}.", file)
     if run.status == "waiting":
-        for name, record in result.steps.items():
-            if record.status == "waiting" and record.question:
-                say(f'Step "{name}" asks: {record.question}', err=err)
-        say(f"Answer with `wf approve {short}`, or `wf approve {short} --reject`.", err=err)
+        gates = {name: step.question for name, step in result.steps.items() if step.status == "waiting" and step.asked}
+        for name, question in gates.items():
+            say(f'Step "{name}" asks: {question}', file)
+        approve = f"wf approve {short}{' --step ID' * (len(gates) > 1)}"
+        say(f"Answer with `{approve}`, or `{approve} --reject`.", file)
     elif run.status not in ("succeeded", "running") and not run.preview:
-        say(f"Finished work is kept. Go on with `wf resume {short}`.", err=err)
+        say(f"Finished work is kept. Go on with `wf resume {short}`.", file)
 
 
-def print_output(result: "Result") -> None:
+def print_output(result: "Result", file: TextIO | None = None) -> None:
     """The output on stdout, or where to find it if it is large."""
     run, ref = result.run, result.run.output
     if run.preview:
-        _print_first_prompts(result)
+        _print_first_prompts(result, file)
     elif ref:
         writers = [name for name, step in run.outline.items() if step["kind"] == "write"]
         if ref["size"] > _SHOWN_BYTES:
-            say(f"The output is in {result.uri(ref)}; `wf show {run.id[:8]} --json` prints it.")
+            say(f"The output is in {result.uri(ref)}; `wf show {run.id[:8]} --json` prints it.", file)
         elif ref in map(result.artifact, writers) and isinstance(path := result.load(ref), str):
-            say(f"The result is in {path}")
+            say(f"The result is in {path}", file)
         else:
-            say(as_text(result.load(ref)))
+            say(as_text(result.load(ref)), file)
 
 
-def _print_first_prompts(result: "Result") -> None:
+def _print_first_prompts(result: "Result", file: TextIO | None) -> None:
     for name, step in result.run.outline.items():
         if step["kind"] == "prompt" and (first := next(result.attempts(name), None)) and first["prompt"]:
             prompt = first["prompt"]
             cut = "…" + prompt[-_PROMPT_CHARACTERS:] if len(prompt) > _PROMPT_CHARACTERS else prompt
-            say(f"\n{name}: {describe_usage(result.usage(name))}. The first prompt:\n{textwrap.indent(cut, '  ')}")
+            say(f"\n{name}: {describe_usage(result.usage(name))}. The first prompt:", file)
+            say(textwrap.indent(cut, "  "), file)
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -176,6 +176,7 @@ class Items:
             except BadReply:
                 return False
             self._succeed(index, output, stored.get("files"))
+            self._progress.recalled += 1
             item = None if self.values is None else index
             is_own = (answer.run_id, answer.step, answer.item) == (run.id, key, item)
             if self._runner.shares_answers and not is_own and (answer.id, key, item) not in run.claims.recorded:

@@ -20,6 +20,8 @@ class Progress:
     """None unless the step has `for_each`."""
     done: int = 0
     failed: int = 0
+    recalled: int = 0
+    """Items that were found on record, and so say nothing of the rate."""
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
     unlogged: deque[str] = field(default_factory=deque)
@@ -47,6 +49,7 @@ class Progress:
     def snapshot(self) -> dict[str, Json]:
         """For the process that waits for this work."""
         counts = {"total": self.total, "done": min(self.done, self.total or 1), "failed": self.failed}
+        counts["recalled"] = self.recalled
         held = {"held_by": self.hold_up, "warnings": list(self.warnings), "replayed": self.replayed}
         return {**counts, **held, "usage": asdict(self.usage)}
 
@@ -56,6 +59,7 @@ class Progress:
         self.total, self.replayed = now["total"], now["replayed"]
         self.done += now["done"] - before["done"]
         self.failed += now["failed"] - before["failed"]
+        self.recalled += now["recalled"] - before["recalled"]
         used = {name: value and value - (before["usage"][name] or 0) for name, value in now["usage"].items()}
         self.usage.add(Usage(**used))
         if now["held_by"]:
@@ -65,9 +69,9 @@ class Progress:
 
     def describe(self) -> str:
         parts = []
-        if self.total is not None and not self.replayed:
+        if self.total is not None:
             parts.append(f"{self.done:,}/{self.total:,} items")
-            if sent := self.done - self.usage.reused:
+            if (sent := self.done - self.recalled) > 0:
                 rate = sent / max(time.monotonic() - self.started, 0.001)
                 parts.append(f"{rate:,.1f}/s" if rate < 100 else f"{rate:,.0f}/s")
         if self.failed and self.total is not None:
@@ -78,7 +82,7 @@ class Progress:
             parts.append(f"{self.usage.tokens:,} tokens")
         if self.usage.cost_usd:
             parts.append(dollars(self.usage.cost_usd))
-        return ", ".join(["done earlier"] if self.replayed else parts)
+        return ", ".join(parts)
 
 
 def dollars(amount: float) -> str:

@@ -82,9 +82,10 @@ class Result:
         record = self.steps[step]
         return record.artifact if record.status == "succeeded" else None
 
+    def attempt_count(self, step: str) -> int:
+        return sum(self._totals[record.key][0] for record in self.rounds(step) if record.key in self._totals)
+
     def step(self, name: str) -> dict[str, Json]:
-        if name not in self.steps:
-            raise no_such_step(name, self.steps)
         record, ref = self.steps[name], self.artifact(name)
         artifact = ref and {"id": ref["id"], "uri": self.uri(ref), "schema": ref["schema"]}
         if artifact and record.files:
@@ -94,7 +95,7 @@ class Result:
             "status": record.status,
             "output": self.load(ref),
             "error": record.error,
-            "attempt_count": sum(self._totals.get(each.key, (0,))[0] for each in self.rounds(name)),
+            "attempt_count": self.attempt_count(name),
             "duration_s": round(record.duration_s, 3),
             "artifact": artifact,
             "usage": _usage(self.usage(name)),

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from wf_defs.spec.functions import function_source
 from wf_defs.spec.steps import PythonStep
 from wf_defs.spec.templates import render
 from wf_defs.steps.base import Attempt, Scope, StepRunner
-from wf_defs.steps.user_code import describe, load_function, user_loop
+from wf_defs.steps.user_code import FUNCTION_THREAD, describe, load_function, user_loop
 from wf_resources.errors import CommandFailed, ItemError
 from wf_resources.values import Json, decode, digest, encode, map_text
 
@@ -42,6 +43,7 @@ class FunctionRunner(StepRunner[PythonStep]):
         return returned
 
     def _call(self, task: Json) -> Any:
+        threading.current_thread().name = FUNCTION_THREAD
         function = self._function
         # Other steps hold the same lists and mappings, and the function may change what it is given.
         args, kwargs = map_text([task["args"], task["kwargs"]], str)
@@ -56,7 +58,8 @@ class FunctionRunner(StepRunner[PythonStep]):
         try:
             returned = await awaitable
         except BaseException as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            # In Python 3.11, a TaskGroup that failed leaves its task marked as cancelling.
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise self._failure(error) from error
         return self._as_json(returned)

@@ -16,6 +16,9 @@ from typing import Any
 from wf_resources.errors import StepError
 from wf_resources.loop import Loop
 
+FUNCTION_THREAD = "wf-function"
+"""The name of each thread on which a plain function runs. It outlives an attempt that timed out."""
+
 _importing = threading.RLock()
 _projects: list[str] = []
 _sources: dict[str, tuple[Path, bytes | None]] = {}
@@ -37,6 +40,8 @@ def load_function(project: Path, target: str) -> Callable[..., Any]:
 
 def describe(error: BaseException, project: Path) -> str:
     """The exception and the project's line that raised it, without wf's own frames."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if _is_users(path := Path(frame.filename), project):
