@@ -1,3 +1,9 @@
+import logging
+import math
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+
 import dagster as dg
 import pytest
 
@@ -40,6 +46,10 @@ def test_a_failure_is_a_result_and_can_be_resumed(wf):
         ({"name": "mian"}, 'Did you mean "main"'),
         ({"inputs": {"who": 1}}, 'no input "who"'),
         ({"limit": 0}, "`limit` must be 1 or more"),
+        ({"limit": "3"}, "`limit` must be 1 or more"),
+        ({"inputs": {"who": [date(2026, 1, 1)]}}, 'Input "who" must be JSON data or a path: it holds a date'),
+        ({"inputs": {"who": math.nan}}, 'Input "who" must be JSON data'),
+        ({"inputs": "who"}, "`inputs` must map"),
         ({"project": "nowhere"}, "is not a folder"),
     ],
 )
@@ -48,6 +58,63 @@ def test_a_mistake_raises_and_sends_nothing(wf, server, arguments, cause):
     with pytest.raises(UsageError, match=cause):
         run_pipeline(**{"name": "main", "project": wf.root, **arguments})
     assert not server.calls
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "seen"),
+    [
+        ("string", Path("data/a.csv"), '"data/a.csv"'),
+        ("array", (None, 1), "[null, 1]"),
+        ("object", {2: "b", "a": None}, '{"2": "b", "a": null}'),
+        ("integer", 2.0, "2"),
+        ("number", 2**63 + 1, str(2**63 + 1)),
+    ],
+)
+def test_an_input_arrives_as_the_json_that_it_stands_for(wf, kind, given, seen):
+    wf.pipeline(f"{{inputs: {{x: {{type: {kind}}}}}, steps: [{{id: a, template: '{{{{ inputs.x | tojson }}}}'}}]}}")
+    assert wf.run(inputs={"x": given})["output"] == seen
+
+
+def test_only_true_approves(wf):
+    wf.run("steps: [{id: gate, approve: 'Sure?'}]", ends="waiting")
+    with pytest.raises(UsageError, match="True or False"):
+        wf.resume(approve="no")
+
+
+def test_runs_on_several_threads(wf):
+    wf.pipeline("{inputs: {who: {}}, steps: [{id: a, prompt: '{{ inputs.who }}'}]}")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda who: wf.run(inputs={"who": who}), "abcdefgh"))
+    assert [result["output"] for result in results] == [f"echo: {who}" for who in "abcdefgh"]
+
+
+def test_the_callers_log_stays_open(wf, tmp_path):
+    handler = logging.FileHandler(tmp_path / "log", "w")
+    wf.run("steps: [{id: a, template: x}]")
+    handler.handle(logging.makeLogRecord({"msg": "afterwards"}))
+    handler.close()
+    assert (tmp_path / "log").read_text() == "afterwards\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("bogus: 1", 'unexpected config entry "bogus" at the root.$'),
+        ("storage: 3", "Dagster cannot use dagster.yaml"),
+        ("storage: {postgres: {postgres_url: {env: TEST_UNSET}}}", '(?s)"TEST_UNSET" which is not set(?!.*File ")'),
+    ],
+)
+def test_a_mistake_in_dagster_yaml_raises(wf, monkeypatch, settings, cause):
+    monkeypatch.delenv("DAGSTER_HOME")
+    wf.write("dagster.yaml", settings)
+    with pytest.raises(UsageError, match=cause):
+        wf.run("steps: [{id: a, template: x}]")
+
+
+def test_a_dagster_home_that_is_missing_is_named(wf, monkeypatch, tmp_path):
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "nowhere"))
+    with pytest.raises(UsageError, match=r"DAGSTER_HOME is .*nowhere, which is not a folder"):
+        wf.run("steps: [{id: a, template: x}]")
 
 
 def test_a_broken_wf_yaml_raises(folder):

@@ -1,5 +1,7 @@
 """wf's Python API. Everything else in this package may change between releases."""
 
+import json
+import os
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -39,8 +41,8 @@ def run_pipeline(
     from wf_defs.spec.project import load_project
 
     root = _root(project)
-    options = Options(dict(inputs or {}), preview, fresh, limit, continue_on_error)
-    return _result(root, start(load_project(root), name, options))
+    options = Options(_as_json(inputs or {}), bool(preview), bool(fresh), limit, bool(continue_on_error))
+    return _result(root, start(load_project(root), str(name), options))
 
 
 def resume_run(
@@ -57,18 +59,42 @@ def resume_run(
     from wf_defs.engine.options import Resume
     from wf_defs.spec.project import load_project
 
+    if not isinstance(run, str):
+        raise UsageError('`run` must be the id of a run, such as result["run_id"].')
+    if not isinstance(approve, bool | None):
+        raise UsageError(f"`approve` must be True or False, but it is {approve!r}.")
     root = _root(project)
-    return _result(root, resume(load_project(root), Resume(run, None, from_step, approve, step, note)))
+    return _result(root, resume(load_project(root), Resume(run, None, from_step, approve, step, str(note or ""))))
+
+
+def _as_json(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """A path becomes text, and a tuple a list."""
+    if not isinstance(inputs, Mapping):
+        raise UsageError("`inputs` must map the names of inputs to their values.")
+    converted = {}
+    for name, value in inputs.items():
+        try:
+            converted[str(name)] = json.loads(json.dumps(value, allow_nan=False, default=_as_text))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f'Input "{name}" must be JSON data or a path: {error}.') from error
+    return converted
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, PathLike):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return os.fsdecode(value)
 
 
 def _root(project: str | PathLike[str] | None) -> Path:
-    from wf_defs.spec.root import find_root
+    from wf_defs.spec.root import CONFIG_FILE, find_root
 
     if project is None:
         return find_root()
-    if not Path(project).is_dir():
-        raise UsageError(f"{project} is not a folder. Name the folder that holds wf.yaml.")
-    return Path(project).resolve()
+    root = Path(project).expanduser().resolve()
+    if not (root / CONFIG_FILE).is_file():
+        raise UsageError(f"{project} is not a folder with a {CONFIG_FILE}. Name the project's own folder.")
+    return root
 
 
 def _result(root: Path, run_id: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psycopg2
 import pytest
@@ -194,6 +195,13 @@ def test_an_edited_function_is_used_and_another_version_is_refused(cluster):
     assert 'its copy of pipeline "main"' in cluster.run()["errors"][0]["message"]
 
 
+def test_a_worker_with_another_release_of_wf_refuses(cluster, monkeypatch):
+    cluster.ask_many(1)
+    monkeypatch.setattr("wf_defs.compiler.cluster.member.metadata", mock.Mock(version=lambda _: "0.0.0"))
+    assert "the version of wf must be the same" in cluster.run()["errors"][0]["message"]
+    assert not cluster.server.calls
+
+
 def test_a_forgiven_failure_on_a_worker_lets_the_run_succeed(cluster):
     cluster.pipeline("""
         steps:
@@ -222,13 +230,16 @@ def test_an_unreachable_queue_is_named_without_its_password(cluster, monkeypatch
     assert f"The queue at {url.replace(PASSWORD, '***')} failed" in cluster.run()["errors"][0]["message"]
 
 
-def test_dagsters_own_command_uses_the_workers_and_no_password_is_stored(cluster):
+@pytest.mark.parametrize("command", ["dg launch --job main", "dagster job execute -m wf_defs.definitions -j main"])
+def test_dagsters_own_command_uses_the_workers_and_no_password_is_stored(cluster, command, tmp_path):
     home, database = cluster.home, cluster.variables["TEST_DATABASE"]
     cluster.ask_many(2, "reuse: false")
     home.write("dagster.yaml", "telemetry: {enabled: false}\nstorage: {postgres: {postgres_url: {env: TEST_DAGSTER}}}")
-    home.env["TEST_DAGSTER"] = database.replace("postgresql:", "postgresql+psycopg2:")
+    home.write("dg.toml", 'directory_type = "project"\n[project]\nroot_module = "wf_defs"')
+    variables = {"TEST_DAGSTER": database.replace("postgresql:", "postgresql+psycopg2:"), "HOME": str(tmp_path)}
     try:
-        home.execute("dagster", "job", "execute", "-m", "wf_defs.definitions", "-j", "main")
+        with mock.patch.dict(home.env, variables, DAGSTER_DISABLE_TELEMETRY="1"):
+            home.execute(*command.split())
     finally:
         (home.root / "dagster.yaml").unlink()
     assert len(cluster.server.calls) == 2

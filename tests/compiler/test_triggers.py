@@ -39,7 +39,7 @@ class Daemon:
         folder.pipeline("steps: [{id: a, template: x}]", name="up-stream")
 
     def load(self, *triggers):
-        inputs = {"file": {"default": ""}, "language": {"default": "en"}}
+        inputs = {"file": {"default": ""}, "language": {"default": "en"}, "count": {"type": "integer", "default": 1}}
         self.folder.pipeline(
             json.dumps({"inputs": inputs, "triggers": triggers, "steps": [{"id": "a", "template": 1}]})
         )
@@ -307,6 +307,24 @@ def test_after_passes_over_partial_runs_other_jobs_and_other_endings(daemon):
     upstream(daemon, remote_job_origin=origin("another team", "up_stream"))
     upstream(daemon, dg.DagsterEventType.RUN_FAILURE)
     assert daemon.tick() == []
+
+
+def test_a_refused_launch_is_a_failure_only_if_a_trigger_made_it(daemon):
+    daemon.load({"after": "up-stream", "status": "failed"})
+    failure = dg.DagsterEventType.RUN_FAILURE
+    upstream(daemon, failure, {"wf/status": "refused"})
+    unattended = upstream(daemon, failure, {"wf/status": "refused", "wf/trigger": "up_stream__files"})
+    assert [request.run_key for request in daemon.ask()] == [unattended.run_id]
+
+
+def test_a_whole_float_reaches_dagster_as_an_integer(inbox):
+    given = {"inputs": {"count": 2.0}}
+    inbox.folder.write("inbox/a.csv", "x")
+    for trigger in ({"cron": "@daily"}, {"after": "up-stream"}, {"files": "inbox"}):
+        inbox.load(trigger | given)
+        upstream(inbox)
+        (request,) = inbox.ask_schedule() if inbox.schedules else inbox.ask()
+        assert repr(request.run_config) == "{'inputs': {'count': 2}}"
 
 
 def test_after_a_failure_covers_timeouts_and_deaths_but_no_wait_or_cancel(daemon):

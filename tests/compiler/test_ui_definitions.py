@@ -82,12 +82,13 @@ def test_an_asset_says_what_it_is(project):
     project.pipeline("""
         steps:
           - {id: a, prompt: "Say `<b>`\\n\\n![x](y.png)", metadata: {tier: 1}}
-          - {id: b, template: x, description: The summary.}
+          - {id: b, template: x, description: The summary., metadata: {file: mine}}
     """)
     a, b = (specs(project)[name] for name in ("main/a", "main/b"))
     assert (a.description, b.description) == ("`` prompt: Say `<b>` ![x](y.png) ``", "The summary.")
     assert (a.kinds, b.kinds, a.group_name) == ({"prompt", "openai"}, {"template"}, "main")
     assert (a.metadata["tier"], a.metadata["file"]) == (1, "pipelines/main.yaml")
+    assert b.metadata["file"] == "mine"
 
 
 @pytest.mark.parametrize(
@@ -105,9 +106,11 @@ def test_a_contact_becomes_the_owner(project, contact, owner):
 
 
 def test_a_shape_and_each_expectation_are_checks(project):
-    project.pipeline("steps: [{id: a, prompt: x, fields: {n: integer}, expect: [output.n > 0, output.n < 9]}]", "a-b")
+    shapes = "fields: {n: integer}, input_schema: {type: object}"
+    project.pipeline(f"steps: [{{id: a, prompt: x, {shapes}, expect: [output.n > 0, output.n < 9]}}]", "a-b")
+    names = ("input_shape", "shape", "expect_1", "expect_2")
     keys = load(project).asset_graph.asset_check_keys
-    assert keys == {dg.AssetCheckKey(dg.AssetKey(["a-b", "a"]), name) for name in ("shape", "expect_1", "expect_2")}
+    assert keys == {dg.AssetCheckKey(dg.AssetKey(["a-b", "a"]), name) for name in names}
 
 
 def test_a_broken_pipeline_breaks_only_itself(project, jobs):

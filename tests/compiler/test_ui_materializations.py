@@ -84,6 +84,26 @@ def test_checks_name_what_did_not_hold(wf, jobs, server, answer, tolerate, ends,
     assert checks(jobs, jobs.launch(ends=ends)) == expected
 
 
+@pytest.mark.parametrize(
+    ("step", "ends", "expected", "failed"),
+    [
+        ("template: x, input: 1", "SUCCESS", "passed", 0),
+        ("template: x, input: one", "FAILURE", "ERROR", 1),
+        ("template: x, for_each: [1, two, six], input: '{{ item }}'", "FAILURE", "ERROR", 2),
+        ("template: x, for_each: [1, two, six], input: '{{ item }}', tolerate: 2", "SUCCESS", "WARN", 2),
+        ("call: other, input: 1", "SUCCESS", "passed", 0),
+        ("call: other, input: one", "FAILURE", "ERROR", 1),
+    ],
+)
+def test_an_input_schema_is_a_check(wf, jobs, step, ends, expected, failed):
+    wf.pipeline("steps: [{id: b, template: x}]", "other")
+    wf.pipeline(f"steps: [{{id: a, {step}, input_schema: {{type: integer}}}}]")
+    run = jobs.launch(ends=ends)
+    assert checks(jobs, run) == {"input_shape": expected}
+    (check,) = jobs.details(run, "ASSET_CHECK_EVALUATION")
+    assert (check.asset_key.path, check.metadata["failed_items"].value) == (["main", "a"], failed)
+
+
 def test_a_repaired_reply_passes_its_checks(wf, jobs, server):
     server.respond = lambda call: {"n": 0} if call.number == 1 else None
     wf.pipeline(LABEL)

@@ -68,6 +68,13 @@ def test_a_selection_with_no_earlier_run_does_only_what_it_needs(wf, jobs):
     assert wf.notes == ["a"]
 
 
+def test_a_selection_shows_why_a_step_that_it_needed_failed(wf, jobs):
+    wf.pipeline(CHAIN)
+    wf.spoil("a")
+    (failure,) = jobs.details(jobs.launch(ops=["ask"], ends="FAILURE"), "PIPELINE_FAILURE")
+    assert failure.error.message.startswith('Step "a" failed:') and "a is broken" in failure.error.message
+
+
 def test_a_failed_selection_goes_on_as_a_selection(wf, jobs):
     wf.pipeline(CHAIN)
     jobs.launch()
@@ -111,7 +118,7 @@ def test_the_link_approves_once(wf, jobs):
     assert approved.tags["wf/run"] == waiting.run_id and wf.notes == ["warm", "ship"]
     assert [name for name, _ in jobs.materialized(approved)] == ["gate", "ship"]
     assert jobs.instance.get_run_by_id(waiting.run_id).tags["wf/status"] == "continued"
-    jobs.launch(**config, ends="FAILURE")
+    assert jobs.launch(**config, ends="FAILURE").tags["wf/status"] == "refused"
     jobs.again(approved, ends="CANCELED")
     assert wf.notes == ["warm", "ship", "warm"]
 

@@ -34,6 +34,8 @@ def command(run: str, output: Path | None) -> None:
                 return
             with replacing(path.resolve()) as file:
                 file.writelines(pieces)
+        except BrokenPipeError:
+            raise  # As after `| head`; click ends quietly.
         except OSError as error:
             raise UsageError(f"{path} cannot be written: {error.strerror}. Name another place with -o.") from error
     click.echo(path)

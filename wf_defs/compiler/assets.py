@@ -33,11 +33,12 @@ def asset_specs(project: Project, plan: Plan, job: dg.JobDefinition, secrets: Se
     specs = []
     for name, node in asset_nodes(plan).items():
         step, kinds = node.step, [node.step.kind]
-        metadata: dict[str, Json] = {**step.metadata, "file": _file(project, node)}
+        metadata: dict[str, Json] = {"file": _file(project, node)}
         if isinstance(step, PromptStep):
             agent = project.config.agent(step.agent)
             kinds.append(project.config.providers[agent.provider].type)
             metadata.update(agent=step.agent, prompt_template=shortened(step.prompt))
+        metadata.update(step.metadata)
         contact = step.contact or node.frame.pipeline.contact or plan.pipeline.contact
         specs.append(
             dg.AssetSpec(

@@ -1,6 +1,7 @@
-"""A step's shape and each of its `expect` as an asset check."""
+"""A step's shapes and each of its `expect` as an asset check."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
@@ -8,23 +9,39 @@ from wf_defs.compiler.assets import asset_key, asset_nodes
 from wf_defs.compiler.executor import PlainFailure
 from wf_defs.compiler.previews import code, shortened
 from wf_defs.engine.attempts import demand
+from wf_defs.engine.items import Items
 from wf_defs.engine.plan import Node, Plan
 from wf_defs.engine.run import Run
+from wf_defs.engine.step import StepWork
 from wf_defs.spec.steps import Step
+from wf_defs.steps.base import StepRunner
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
 
-_SHAPE = "shape"
+_SHAPE, _INPUT_SHAPE = "shape", "input_shape"
+_INPUT_MISFIT = "The input does not fit `input_schema`"
+
+
+class CheckedWork(StepWork):
+    """Keeps hold of the items: one whose input is refused makes no attempt, so the journal does not know of it."""
+
+    _items: Items | None = None
+
+    def items(self) -> tuple[StepRunner[Any], Items]:
+        runner, self._items = super().items()
+        return runner, self._items
+
+    def input_errors(self) -> list[str]:
+        errors = [*self._items.failures.values()] if self._items else []
+        return [error for error in errors or [self.record.error or ""] if error.startswith(_INPUT_MISFIT)]
 
 
 def check_definitions(plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> list[dg.AssetChecksDefinition]:
     """Dagster lists only checks that an op declares, although it is the steps that report them."""
     specs = []
     for name, node in asset_nodes(plan).items():
-        descriptions = {_SHAPE: "The output fits the step's fields or schema."} if node.step.json_schema else {}
-        descriptions.update({check: code(secrets.mask_text(text)) for check, text in _expectations(node.step).items()})
-        key = asset_key(plan, name)
-        specs += [dg.AssetCheckSpec(check, asset=key, description=text) for check, text in descriptions.items()]
+        key, checks = asset_key(plan, name), secrets.mask(_descriptions(node.step))
+        specs += [dg.AssetCheckSpec(check, asset=key, description=text) for check, text in checks.items()]
 
     def refuse() -> Iterator[dg.AssetCheckResult]:
         raise PlainFailure(f"These checks are made on each output while its step runs. Launch the job {job.name}.")
@@ -33,12 +50,15 @@ def check_definitions(plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> li
     return [dg.multi_asset_check(name=name, specs=[spec])(refuse) for name, spec in zip(names, specs, strict=True)]
 
 
-def check_evaluations(run: Run, node: Node, key: dg.AssetKey, *, succeeded: bool) -> Iterator[dg.AssetCheckEvaluation]:
+def check_evaluations(
+    run: Run, node: Node, work: CheckedWork, key: dg.AssetKey, *, succeeded: bool
+) -> Iterator[dg.AssetCheckEvaluation]:
     """A step that failed reports only the checks that made it fail: of the others nothing is known."""
     expectations = _expectations(node.step)
-    faults: dict[str, list[str]] = {name: [] for name in [*[_SHAPE] * bool(node.step.json_schema), *expectations]}
+    faults: dict[str, list[str]] = {name: [] for name in _descriptions(node.step)}
     if faults and (run.progress[node.key].failed or not succeeded):
-        since = run.ledger.record(node).started or 0
+        faults.get(_INPUT_SHAPE, []).extend(work.input_errors())
+        since = work.record.started or 0
         for error in run.storage.journal.attempts.bad_replies(run.id, node.key, since):
             unmet = (name for name, expression in expectations.items() if error.startswith(demand(expression)))
             faults.get(next(unmet, _SHAPE), []).append(error)
@@ -49,6 +69,14 @@ def check_evaluations(run: Run, node: Node, key: dg.AssetKey, *, succeeded: bool
                 metadata["first_error"] = shortened(errors[0])
             severity = dg.AssetCheckSeverity.WARN if errors and succeeded else dg.AssetCheckSeverity.ERROR
             yield dg.AssetCheckEvaluation(key, name, passed=not errors, metadata=metadata, severity=severity)
+
+
+def _descriptions(step: Step) -> dict[str, str]:
+    """Of each of the step's checks."""
+    found = {_INPUT_SHAPE: "The input fits the step's input_schema."} if step.input_schema else {}
+    if step.json_schema:
+        found[_SHAPE] = "The output fits the step's fields or schema."
+    return found | {check: code(expression) for check, expression in _expectations(step).items()}
 
 
 def _expectations(step: Step) -> dict[str, str]:

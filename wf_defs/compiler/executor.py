@@ -41,7 +41,8 @@ from wf_defs.compiler.resources import SESSION
 from wf_defs.compiler.selection import lenders
 from wf_defs.compiler.session import Session
 from wf_defs.engine.plan import Node
-from wf_resources.errors import WfError
+from wf_defs.engine.run import Run
+from wf_resources.errors import UsageError, WfError
 from wf_resources.masked_output import masked_output
 
 if TYPE_CHECKING:
@@ -185,6 +186,8 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
     except WfError as error:
         if session.host:
             session.host.error = error
+        if isinstance(error, UsageError):
+            instance.add_run_tags(dagster_run.run_id, {tags.STATUS: "refused"})
         raise PlainFailure(session.services.secrets.mask_text(str(error))) from None
     instance.add_run_tags(dagster_run.run_id, {tags.STATUS: status})
     if status in ("waiting", "canceled"):
@@ -196,7 +199,16 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
             instance.report_run_canceling(dagster_run, message=message)
         raise _PlainStop(message)
     if status != "succeeded" and not failed_steps:
-        raise PlainFailure(session.run.record.error or f"The run is {status}. `wf show {session.run.id}` says why.")
+        raise PlainFailure(_causes(session.run))
+
+
+def _causes(run: Run) -> str:
+    """For a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
+    failed = (
+        node for node in run.plan.nodes.values() if run.ledger.status(node) == "failed" and not run.forgives(node)
+    )
+    causes = [f'Step "{node.step_name}" failed: {run.ledger.record(node).error}' for node in failed]
+    return "\n".join(filter(None, [run.record.error, *causes])) or "The run timed out."
 
 
 _assigned: dict[str, dg.JobDefinition] = {}
@@ -240,6 +252,10 @@ def execute_here(
     """Runs the job in this process, as a run that the UI can re-execute, which one by `execute_job` is not."""
     pointer = ModuleCodePointer(tags.MODULE, "defs", str(root))
     repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(tags.LOCATION), "__repository__")
+    if not instance.get_python_log_dagster_handler_config():
+        # Even with none to add, Dagster would set up logging anew. That closes the calling program's handlers, and
+        # deadlocks with a run on another thread.
+        instance.get_yaml_python_handlers = list  # type: ignore[method-assign]
     with capture_interrupts():
         run = instance.create_run_for_job(
             job,

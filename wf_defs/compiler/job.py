@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from wf_defs.compiler import tags
+from wf_defs.compiler.checks import CheckedWork
 from wf_defs.compiler.executor import PlainFailure, wf_executor
 from wf_defs.compiler.materializations import asset_events, output_metadata
 from wf_defs.compiler.reaper import project_id
@@ -15,8 +16,8 @@ from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.run_config import config_schema
 from wf_defs.compiler.session import Host
 from wf_defs.engine.plan import Block, Node, Plan
-from wf_defs.engine.step import StepWork
 from wf_defs.spec.project import Project
+from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
 
 _AFTER, _RESULT = "after", "result"
@@ -26,7 +27,7 @@ _RESERVED = {
 }
 
 
-def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDefinition:
+def build_job(project: Project, name: str, secrets: Secrets, host: Host | None = None) -> dg.JobDefinition:
     """Raises UsageError if the pipeline has mistakes."""
     pipeline = project.pipeline(name)
     plan = Plan(pipeline, project.pipeline)
@@ -42,7 +43,10 @@ def build_job(project: Project, name: str, host: Host | None = None) -> dg.JobDe
         name=job_name,
         description=pipeline.description,
         resource_defs=job_resources(project, plan, host),
-        config=dg.ConfigMapping(onto_resources, config_schema(pipeline, project.secrets())),
+        # Processing would make a float of every `number`, and round a long one.
+        config=dg.ConfigMapping(
+            onto_resources, config_schema(pipeline, secrets), receive_processed_config_values=False
+        ),
         executor_def=wf_executor,
         run_tags={tags.PROJECT: project_id(project.root)},
     )
@@ -138,14 +142,14 @@ def _op(node: Node, name: str) -> dg.OpDefinition:
     )
     def step(context: dg.OpExecutionContext) -> Iterator[Any]:
         run = getattr(context.resources, SESSION).run
-        work = StepWork(run, node, context.log)
+        work = CheckedWork(run, node, context.log)
         artifact = work.perform()
         if artifact is None:
-            yield from asset_events(run, node, None)
+            yield from asset_events(run, node, work, None)
             raise PlainFailure(work.record.error or "It failed.")
         # Dagster hands the output to the IO manager before it resumes this function.
         yield dg.Output(artifact, _RESULT, metadata=output_metadata(run, node, artifact))
         work.commit(artifact)
-        yield from asset_events(run, node, artifact)
+        yield from asset_events(run, node, work, artifact)
 
     return step

@@ -4,15 +4,17 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from wf_defs.compiler.admission import admit
 from wf_defs.engine.legs import check_resume, kept_inputs
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
-from wf_defs.engine.preflight import check_environment, check_inputs, check_machine
+from wf_defs.engine.preflight import check_environment
 from wf_defs.engine.storage import open_storage
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.project import Project
 from wf_resources.errors import StorageError
 from wf_resources.journal.records import RunRecord
+from wf_resources.secrets import Secrets
 
 if TYPE_CHECKING:
     from wf_defs.engine.conductor import Listener
@@ -22,9 +24,9 @@ def start(
     project: Project, name: str, options: Options, listener: "Listener | None" = None, *, verbose: bool = False
 ) -> str:
     """Runs a pipeline to its end, and returns the run's id. Raises UsageError if nothing can run."""
-    plan = Plan(project.pipeline(name), project.pipeline)
-    check_inputs(project, plan, options.inputs)
-    return _execute(project, plan, options, None, listener, verbose)
+    plan, secrets = Plan(project.pipeline(name), project.pipeline), project.secrets()
+    admit(project, plan, options, secrets)
+    return _execute(project, plan, secrets, options, None, listener, verbose)
 
 
 def resume(project: Project, request: Resume, listener: "Listener | None" = None, *, verbose: bool = False) -> str:
@@ -33,25 +35,21 @@ def resume(project: Project, request: Resume, listener: "Listener | None" = None
         plan = Plan(project.pipeline(run.pipeline), project.pipeline)
         request = replace(request, run=run.id, leg=run.leg)
         check_resume(storage.journal, plan, run, request)
-    inputs = kept_inputs(plan, run)
-    resolve_inputs(plan.pipeline, inputs)
-    return _execute(project, plan, replace(Options(**run.options), inputs=inputs), (run, request), listener, verbose)
+    options, secrets = replace(Options(**run.options), inputs=kept_inputs(plan, run)), project.secrets()
+    resolve_inputs(plan.pipeline, options.inputs)
+    check_environment(project, plan, secrets)
+    return _execute(project, plan, secrets, options, (run, request), listener, verbose)
 
 
 def _execute(
     project: Project,
     plan: Plan,
+    secrets: Secrets,
     options: Options,
     resumed: tuple[RunRecord, Resume] | None,
     listener: "Listener | None",
     verbose: bool,
 ) -> str:
-    secrets = project.secrets()
-    if not options.preview:
-        check_environment(project, plan, secrets)
-        if not resumed:
-            check_machine(project, plan, secrets)
-
     from wf_defs.compiler import tags
     from wf_defs.compiler.executor import execute_here
     from wf_defs.compiler.instance import open_instance
@@ -60,11 +58,11 @@ def _execute(
     from wf_defs.compiler.session import Host
 
     earlier, request = resumed or (None, None)
-    host, dagster_run_id = Host(listener, verbose), str(uuid.uuid4())
+    host, dagster_run_id = Host(secrets, listener, verbose), str(uuid.uuid4())
     run_id = earlier.id if earlier else dagster_run_id
     with open_instance(project.root) as instance:
         execute_here(
-            build_job(project, plan.pipeline.name, host),
+            build_job(project, plan.pipeline.name, secrets, host),
             instance,
             project.root,
             run_id=dagster_run_id,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from wf_defs.compiler.assets import asset_key
-from wf_defs.compiler.checks import check_evaluations
+from wf_defs.compiler.checks import CheckedWork, check_evaluations
 from wf_defs.compiler.previews import preview, shortened
 from wf_defs.engine.plan import Node
 from wf_defs.engine.run import Run
@@ -16,7 +16,7 @@ from wf_resources.values import Json
 
 
 def asset_events(
-    run: Run, node: Node, artifact: Artifact | None
+    run: Run, node: Node, work: CheckedWork, artifact: Artifact | None
 ) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
     """With no artifact, the step failed. Each event costs a write to Dagster's log, so a plain step has just one."""
     if not (node.name and node.step.save_output) or run.options.is_rehearsal or run.progress[node.key].replayed:
@@ -25,7 +25,7 @@ def asset_events(
     if artifact:
         path = dg.MetadataValue.path(run.storage.artifacts.uri(artifact.ref).removeprefix(f"{run.services.project}/"))
         yield dg.AssetMaterialization(key, metadata={**_metadata(run, node, artifact), "artifact": path})
-    yield from check_evaluations(run, node, key, succeeded=artifact is not None)
+    yield from check_evaluations(run, node, work, key, succeeded=artifact is not None)
 
 
 def output_metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json] | None:

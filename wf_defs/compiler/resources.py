@@ -64,7 +64,9 @@ def job_resources(project: Project, plan: Plan, host: Host | None) -> dict[str, 
     workspaces = {name: (workspace.path, workspace.access) for name, workspace in config.workspaces.items()}
     return {
         SESSION: session,
-        "secrets": dg.ResourceDefinition(lambda _: project.secrets(), description="Resolves and masks secrets."),
+        "secrets": dg.ResourceDefinition(
+            lambda _: host.secrets if host else project.secrets(), description="Resolves and masks secrets."
+        ),
         "journal": journal,
         "io_manager": artifact_io_manager(partial(open_artifacts, root)),
         "guard": guard_resource(root, workspaces),

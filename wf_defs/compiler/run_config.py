@@ -16,7 +16,7 @@ _TYPES: dict[str, Any] = {
     "integer": int,
     "number": float,
     "boolean": bool,
-    "array": dg.Array(Any),
+    "array": dg.Array(dg.Noneable(Any)),
     "object": dg.Permissive(),
 }
 
@@ -44,6 +44,7 @@ def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
 def write_request(options: Options, resume: Resume | None) -> dict[str, Json]:
     """The run config that asks for this."""
     config = {name: value for name, value in asdict(options).items() if value is not None}
+    config["inputs"] = with_integers(options.inputs)
     if resume:
         config["resume"] = {name: value for name, value in asdict(resume).items() if value is not None}
     return config
@@ -52,12 +53,13 @@ def write_request(options: Options, resume: Resume | None) -> dict[str, Json]:
 def read_request(config: Mapping[str, Json]) -> tuple[Options, Resume | None]:
     settings = dict(config)
     resume = settings.pop("resume", None)
-    # Dagster makes a float of every `number`, and a prompt should say 4 where the user did.
-    settings["inputs"] = {
-        name: int(value) if isinstance(value, float) and value.is_integer() else value
-        for name, value in settings["inputs"].items()
-    }
+    settings["inputs"] = with_integers(settings["inputs"])
     return Options(**settings), Resume(**resume) if resume else None
+
+
+def with_integers(inputs: Mapping[str, Json]) -> dict[str, Json]:
+    """4.0 as 4. wf takes either for an `integer`, and Dagster only the second."""
+    return {name: int(each) if isinstance(each, float) and each.is_integer() else each for name, each in inputs.items()}
 
 
 def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secrets) -> dg.Field:

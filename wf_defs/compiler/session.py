@@ -8,26 +8,29 @@ from dataclasses import dataclass, replace
 import dagster as dg
 
 from wf_defs.compiler import tags
+from wf_defs.compiler.admission import admit
 from wf_defs.compiler.reaper import reap
 from wf_defs.engine.conductor import Conductor, Listener
 from wf_defs.engine.legs import apply_resume, check_resume, first_leg, next_leg
 from wf_defs.engine.options import Options, Resume
 from wf_defs.engine.plan import Plan
-from wf_defs.engine.preflight import check_environment, check_inputs, check_machine
+from wf_defs.engine.preflight import check_environment
 from wf_defs.engine.run import Run
 from wf_defs.engine.storage import Storage
 from wf_defs.spec.project import Project
 from wf_defs.steps.base import Services
-from wf_resources.errors import UsageError, WfError
+from wf_resources.errors import WfError
 from wf_resources.journal.records import RunRecord
+from wf_resources.secrets import Secrets
 
 _FROM_FAILURE = "dagster/is_resume_retry"
 
 
 @dataclass
 class Host:
-    """The program that runs a job in its own process, and wants to follow it."""
+    """The program that runs a job in its own process, and wants to follow it. It has checked the request."""
 
+    secrets: Secrets
     listener: Listener | None = None
     verbose: bool = False
     began: bool = False
@@ -65,45 +68,13 @@ class Session:
         resume = self._resume_for(dagster_run, parent)
         # Ops are also left out after a failure, and then the run goes on as what it was.
         self.is_selection = not whole and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
-        before = journal.find_run(resume.run, previews=True) if resume else None
-        if resume and before:
-            check_resume(journal, self.plan, before, resume)
-        elif not self.host:
-            check_inputs(self.project, self.plan, self.options.inputs)
-        if self.options.limit is not None and self.options.limit < 1:
-            raise UsageError(f"`limit` must be 1 or more, but it is {self.options.limit}.")
-        if not self.options.preview:
-            check_environment(self.project, self.plan, self.services.secrets)
-            if whole and not (before or self.host):
-                check_machine(self.project, self.plan, self.services.secrets)
-        with journal.locks.holding(before.id if before else dagster_run.run_id):
-            if resume and before:
-                # Another resume may have come and gone since the look above.
-                now = replace(journal.run(before.id), status=before.status)
-                check_resume(journal, self.plan, now, replace(resume, leg=before.leg))
-                record = next_leg(self.plan, deepcopy(before), dagster_run.run_id)
-            else:
-                options = replace(self.options, inputs=self.services.secrets.mask(self.options.inputs))
-                record = first_leg(self.plan, options, dagster_run.run_id)
-            record.outline = self.services.secrets.mask(record.outline)
-            with self.attach(record) as run:
-                if resume and before:
-                    apply_resume(run, before, resume)
-                if run.budgets:
-                    run.budgets.start_from({key: used for key, (_, used) in journal.attempts.totals(run.id).items()})
-                journal.begin_leg(record)
-                partial = run.options.is_rehearsal or self.is_selection
-                wanted = {tags.RUN: run.id, tags.PARTIAL: str(partial).lower()}
-                if tags.STATUS in dagster_run.tags:
-                    # A re-execution inherits the tag.
-                    wanted[tags.STATUS] = "running"
-                if before and before.status == "waiting" and instance.has_run(before.dagster_run_id):
-                    instance.add_run_tags(before.dagster_run_id, {tags.STATUS: "continued"})
-                if not wanted.items() <= dagster_run.tags.items():
-                    instance.add_run_tags(dagster_run.run_id, wanted)
-                if self.host:
-                    self.host.began = True
-                yield Conductor(run, self.host.listener if self.host else None)
+        with self._resumed(resume, instance, dagster_run) if resume else self._begun(dagster_run, whole) as run:
+            if run.budgets:
+                run.budgets.start_from({key: used for key, (_, used) in journal.attempts.totals(run.id).items()})
+            self._tag(instance, dagster_run)
+            if self.host:
+                self.host.began = True
+            yield Conductor(run, self.host.listener if self.host else None)
 
     @contextlib.contextmanager
     def attach(self, record: RunRecord) -> Iterator[Run]:
@@ -111,6 +82,47 @@ class Session:
         self._run = Run(self.plan, self.services, self.storage, record)
         with contextlib.closing(self._run):
             yield self._run
+
+    @contextlib.contextmanager
+    def _begun(self, dagster_run: dg.DagsterRun, whole: bool) -> Iterator[Run]:
+        journal, secrets = self.storage.journal, self.services.secrets
+        if not self.host:
+            admit(self.project, self.plan, self.options, secrets, whole=whole)
+        record = first_leg(
+            self.plan, replace(self.options, inputs=secrets.mask(self.options.inputs)), dagster_run.run_id
+        )
+        record.outline = secrets.mask(record.outline)
+        with journal.locks.holding(record.id), self.attach(record) as run:
+            journal.begin_leg(record)
+            yield run
+
+    @contextlib.contextmanager
+    def _resumed(self, resume: Resume, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> Iterator[Run]:
+        journal, secrets = self.storage.journal, self.services.secrets
+        before = journal.find_run(resume.run, previews=True)
+        check_resume(journal, self.plan, before, resume)
+        if not self.host:
+            check_environment(self.project, self.plan, secrets)
+        with journal.locks.holding(before.id):
+            # Another resume may have come and gone since the look above.
+            now = replace(journal.run(before.id), status=before.status)
+            check_resume(journal, self.plan, now, replace(resume, leg=before.leg))
+            record = next_leg(self.plan, deepcopy(before), dagster_run.run_id)
+            record.outline = secrets.mask(record.outline)
+            with self.attach(record) as run:
+                apply_resume(run, before, resume)
+                journal.begin_leg(record)
+                if before.status == "waiting" and instance.has_run(before.dagster_run_id):
+                    instance.add_run_tags(before.dagster_run_id, {tags.STATUS: "continued"})
+                yield run
+
+    def _tag(self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> None:
+        wanted = {tags.RUN: self.run.id, tags.PARTIAL: str(self.run.options.is_rehearsal or self.is_selection).lower()}
+        if tags.STATUS in dagster_run.tags:
+            # A re-execution inherits the tag.
+            wanted[tags.STATUS] = "running"
+        if not wanted.items() <= dagster_run.tags.items():
+            instance.add_run_tags(dagster_run.run_id, wanted)
 
     def _resume_for(self, dagster_run: dg.DagsterRun, parent: dg.DagsterRun | None) -> Resume | None:
         """A re-execution that goes on with no run takes the options of the run that it repeats."""

@@ -1,6 +1,7 @@
 """What the coordinator and the workers of a run have in common."""
 
 from functools import partial
+from importlib import metadata
 
 from wf_defs.engine.run import Run
 from wf_defs.spec.functions import function_source
@@ -21,6 +22,7 @@ def version(run: Run) -> str:
     pipelines = {node.frame.pipeline.name: node.frame.pipeline for node in run.plan.nodes.values()}
     settings = config.model_dump(mode="json", serialize_as_any=True, exclude={"storage", "pipelines", "hooks"})
     parts: list[Json] = [
+        metadata.version("dagster-wf"),
         settings,
         *(each.model_dump(mode="json", serialize_as_any=True) for each in pipelines.values()),
     ]

@@ -120,7 +120,8 @@ class Worker:
             _log.info("Run %s of %s: %s %s", run.id[:8], order.pipeline, what, node.key)
             run.spread = sharding.do
             if order.shard is None:
-                job = build_job(session.project, order.pipeline, Host(session=session))
+                secrets = session.services.secrets
+                job = build_job(session.project, order.pipeline, secrets, Host(secrets, session=session))
                 last.events = execute_in_worker(self._execute_plan, job, self._instance, order.dagster_run, order.op)
                 if not shift.is_orphaned:
                     run.ledger.save(run.ledger.record(node))

@@ -25,6 +25,7 @@ from dagster import (
 
 from wf_defs.compiler import tags
 from wf_defs.compiler.job import dagster_name
+from wf_defs.compiler.run_config import with_integers
 from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, trigger_name
 from wf_defs.spec.pipeline import AfterTrigger, job_name
 
@@ -48,7 +49,7 @@ def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
         requests = [
             RunRequest(
                 run_key=run.run_id,
-                run_config={"inputs": trigger.inputs},
+                run_config={"inputs": with_integers(trigger.inputs)},
                 tags={TRIGGER_TAG: name, "wf/after": run.tags.get(tags.RUN, run.run_id)},
             )
             for run in runs
@@ -83,4 +84,7 @@ def _counts(run: DagsterRun, context: SensorEvaluationContext) -> bool:
     """A job of the same name in another code location is another job."""
     origin, own = run.remote_job_origin, context.code_location_origin
     is_ours = origin is None or origin.location_name in (tags.LOCATION, own and own.location_name)
-    return is_ours and run.tags.get(tags.PARTIAL) != "true" and run.tags.get(tags.STATUS) not in ("canceled", "waiting")
+    status = run.tags.get(tags.STATUS)
+    # Whoever launched a run by hand has seen its refusal, as of a link that was opened twice.
+    is_idle = status in ("canceled", "waiting") or (status == "refused" and TRIGGER_TAG not in run.tags)
+    return is_ours and run.tags.get(tags.PARTIAL) != "true" and not is_idle

@@ -11,6 +11,7 @@ from dagster import (
     SkipReason,
 )
 
+from wf_defs.compiler.run_config import with_integers
 from wf_defs.compiler.tags import RUN
 from wf_defs.compiler.triggers.common import TRIGGER_TAG, runs_going_on, trigger_name
 from wf_defs.spec.pipeline import CronTrigger
@@ -22,7 +23,7 @@ def cron_schedule(trigger: CronTrigger, job: JobDefinition) -> ScheduleDefinitio
     def tick(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
         if _last_run_goes_on(context.instance, job, name):
             return SkipReason("The run of an earlier tick is still going on.")
-        return RunRequest(run_config={"inputs": trigger.inputs}, tags={TRIGGER_TAG: name})
+        return RunRequest(run_config={"inputs": with_integers(trigger.inputs)}, tags={TRIGGER_TAG: name})
 
     return ScheduleDefinition(
         name=name,

@@ -24,6 +24,7 @@ from dagster import (
     SensorResult,
 )
 
+from wf_defs.compiler.run_config import with_integers
 from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, runs_going_on
 from wf_defs.compiler.triggers.inbox import Arrival, arrivals, is_being_written
 from wf_defs.compiler.triggers.started import StartedFiles
@@ -87,7 +88,7 @@ def _wanted(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Path, wa
             # Inputs count only where they tell two runs of a file apart, or an edit would start every file again.
             version = [arrival.name, arrival.size, arrival.modified_ns, variant if len(found[arrival]) > 1 else None]
             path = {trigger.input: arrival.name} if trigger.input else {}
-            wanted[digest([job.name, *version])] = arrival, trigger.inputs | path
+            wanted[digest([job.name, *version])] = arrival, with_integers(trigger.inputs) | path
     return wanted
 
 
