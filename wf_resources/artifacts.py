@@ -54,6 +54,16 @@ class Artifacts:
     def uri(self, ref: ArtifactRef) -> str:
         return str(self._root / ref["path"])
 
+    def file_paths(self, files: dict[str, Json]) -> dict[str, Json]:
+        """The full paths of a step's promised files. They are stored relative to the project, so that it can move."""
+
+        def full(path: Json) -> Json:
+            if isinstance(path, list):
+                return list(map(full, path))
+            return str(self._project / path) if isinstance(path, str) else path
+
+        return {name: full(path) for name, path in files.items()}
+
     def exists(self, ref: ArtifactRef) -> bool:
         """Whether it is there, and whole."""
         with self._reaching(), contextlib.suppress(OSError):

@@ -89,5 +89,5 @@ async def test_a_kept_file_is_exact_but_for_secrets(bench, monkeypatch):
     bench.configure(secrets=["TOKEN"])
     script = r"head -c 1048570 /dev/zero > real; printf '%s\377é' $TOKEN >> real; ln -s real f"
     await bench.run({"index": 3, "item": 1}, run=script, files={"f": "f"}, for_each=[1])
-    assert bench.attempt.files == {"f": str(bench.root / "kept/3/f/f")}
-    assert Path(bench.attempt.files["f"]).read_bytes() == bytes(1048570) + b"***\xff" + "é".encode()
+    assert bench.attempt.files == {"f": "kept/3/f/f"}
+    assert (bench.root / "kept/3/f/f").read_bytes() == bytes(1048570) + b"***\xff" + "é".encode()

@@ -59,7 +59,7 @@ async def test_it_edits_a_file_in_its_workspace_and_nothing_else(bench, model, p
     output = await bench.run(prompt=prompt, system=system, agent="bot", files={"note": "note.txt"})
 
     assert output == {"done": True}
-    assert Path(bench.attempt.files["note"]).read_text() == "edited\n"
+    assert (bench.root / bench.attempt.files["note"]).read_text() == "edited\n"
     sent = json.dumps(model.requests[-1])
     assert prompt in sent and json.dumps(system)[1:-1] in sent and model.requests[-1]["model"] == provider["model"]
     assert "Permission denied" in sent and "hidden-value" not in sent

@@ -89,7 +89,7 @@ class Result:
         record, ref = self.steps[name], self.artifact(name)
         artifact = ref and {"id": ref["id"], "uri": self.uri(ref), "schema": ref["schema"]}
         if artifact and record.files:
-            artifact["files"] = record.files
+            artifact["files"] = self._storage.artifacts.file_paths(record.files)
         return {
             **self.run.outline[name],
             "status": record.status,

@@ -174,7 +174,7 @@ class Names:
         for node in reversed(self._by_recency(list(self._run.plan.nodes.values()))):
             if self._ledger.status(node) == "succeeded":
                 files.update(self._ledger.record(node).files)
-        return files
+        return self._run.storage.artifacts.file_paths(files)
 
     def _input(self, scope: Scope) -> Json:
         node = self._node

@@ -81,7 +81,7 @@ class Workplace:
                     f'Items share the path of the file "{name}", so one may be credited with what another wrote. '
                     "Put {{ index }} in the path."
                 )
-            attempt.files[name] = str(target)
+            attempt.files[name] = str(target.relative_to(self._services.project))
 
     def _enter(self, task: Json) -> Access:
         access = self._services.guard.admit(

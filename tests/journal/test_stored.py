@@ -1,0 +1,48 @@
+"""Each folder in `stored/` is a project as wf left it at that format. Add one for a new format; never edit one.
+
+`state/` is its `.wf/`, with the databases as SQL. Its one run waits for approval.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+LABELLED = [
+    {"id": "007", "text": "The café charged me twice", "team": "billing"},
+    {"id": "008", "text": "Logins are failing", "team": "bug"},
+]
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+def stored(request, folder):
+    shutil.copytree(request.param, folder.root, dirs_exist_ok=True)
+    state = (folder.root / "state").rename(folder.root / ".wf")
+    for dump in state.glob("*.sql"):
+        with closing(sqlite3.connect(dump.with_suffix(".db"))) as connection:
+            connection.executescript(dump.read_text(encoding="utf-8"))
+    return folder
+
+
+def test_all_that_was_stored_can_be_read(stored):
+    assert [run["status"] for run in stored.json("runs")] == ["waiting"]
+    result = stored.json("show")
+    assert (result["steps"]["label"]["output"], result["usage"]["calls"]) == (LABELLED, 3)
+    assert Path(result["steps"]["note"]["artifact"]["files"]["note"]).read_text() == "noted\n"
+    attempts = stored.json("show", "latest", "label", "--item", "1")["attempts"]
+    assert [attempt["reply"] for attempt in attempts] == ["no idea", '{"team": "bug"}']
+    assert len(stored.wf("show", "--events").stdout.splitlines()) == 11
+    assert stored.json("store", "teams") == LABELLED
+
+
+def test_the_run_goes_on_in_another_folder_and_does_nothing_twice(stored):
+    result = stored.json("approve")
+    assert (result["output"], result["usage"]["calls"]) == (["hi", LABELLED, "noted"], 3)
+    assert not (stored.root / "ran.txt").exists()
+
+
+def test_a_new_run_searches_the_store_and_reuses_an_answer(stored):
+    result = stored.json("run", "again")
+    assert (result["output"], result["usage"]["calls"], result["usage"]["reused"]) == ([{"team": "bug"}], 0, 1)
