@@ -37,6 +37,13 @@ def test_a_missing_program_is_found_before_an_earlier_step_is_paid_for(wf, serve
     assert not server.calls
 
 
+def test_so_is_a_variable_that_an_agent_is_given(wf, server):
+    wf.configure(providers={"gone": GONE}, agents={"coder": {"provider": "gone", "env": ["NEVER_SET"]}})
+    with pytest.raises(UsageError, match='NEVER_SET is not set, and agent "coder" needs it'):
+        wf.run("steps: [{id: a, prompt: hi}, {id: b, agent: coder, prompt: go}]")
+    assert not server.calls
+
+
 def test_so_is_a_missing_sandbox(wf, server, monkeypatch):
     monkeypatch.setattr(landlock, "version", lambda: 0)
     with pytest.raises(UsageError, match="sandbox: false"):

@@ -7,7 +7,7 @@ from wf_defs.spec.document import refuse
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.project import Project
 from wf_defs.spec.references import references, templates_in
-from wf_defs.spec.steps import PromptStep, Step
+from wf_defs.spec.steps import PromptStep, RunStep, Step
 from wf_resources.errors import UsageError
 from wf_resources.providers import PROVIDERS
 from wf_resources.providers.agent import AgentProvider
@@ -80,6 +80,10 @@ def _variables(project: Project, step: Step) -> Iterator[tuple[str, str]]:
         for name, *fields in references(template):
             if name == "secrets" and fields:
                 yield fields[0], f'step "{step.id}"'
+    if isinstance(step, PromptStep | RunStep) and step.agent:
+        agent = project.config.agent(step.agent)
+        if isinstance(step, RunStep) or PROVIDERS[project.config.providers[agent.provider].type].is_agent:
+            yield from ((variable, f'agent "{step.agent}"') for variable in agent.env)
     if isinstance(step, PromptStep):
         provider = project.config.agent(step.agent).provider
         settings = project.config.providers[provider]
