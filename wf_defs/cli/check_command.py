@@ -3,6 +3,7 @@
 import click
 
 from wf_defs.cli.completion import complete_pipeline
+from wf_defs.cli.plural import count
 from wf_defs.cli.speed import skip_garbage_collection
 
 
@@ -21,10 +22,6 @@ def command(pipelines: tuple[str, ...]) -> None:
     for mistake in mistakes:
         click.echo(mistake)
     if mistakes:
-        click.echo(f"{_count(len(mistakes), 'mistake')}.", err=True)
+        click.echo(f"{count(len(mistakes), 'mistake')}.", err=True)
         raise click.exceptions.Exit(2)
-    click.echo(f"No mistakes in {_count(len(names), 'pipeline')}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    click.echo(f"No mistakes in {count(len(names), 'pipeline')}.")

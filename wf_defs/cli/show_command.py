@@ -65,7 +65,8 @@ def _print_run(result: "Result") -> None:
 
 
 def _print_step(result: "Result", name: str, item: int | None) -> None:
-    from wf_defs.cli.summary import as_text, count, say
+    from wf_defs.cli.plural import count
+    from wf_defs.cli.summary import as_text, say
 
     def section(title: str, value: object) -> None:
         if value is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from wf_defs.cli.plural import count
 from wf_defs.cli.progress import printable
 from wf_defs.engine.progress import dollars
 from wf_resources.journal.records import Usage
@@ -89,7 +90,3 @@ def _print_first_prompts(result: "Result", file: TextIO | None) -> None:
             cut = "…" + prompt[-_PROMPT_CHARACTERS:] if len(prompt) > _PROMPT_CHARACTERS else prompt
             say(f"\n{name}: {describe_usage(result.usage(name))}. The first prompt:", file)
             say(textwrap.indent(cut, "  "), file)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
