@@ -38,4 +38,5 @@ def command(port: int) -> None:
     # Dagster treats SIGTERM as it finds SIGINT treated, and a script's background job ignores that.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     arguments = ["dev", "--workspace", "workspace.yaml", "--host", "127.0.0.1", "--port", str(port)]
-    os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments])
+    # Dagster would advise `dg dev`, which is not the command that the user typed.
+    os.execv(sys.executable, [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", *arguments])
