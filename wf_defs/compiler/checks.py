@@ -9,7 +9,7 @@ from wf_defs.compiler.assets import asset_key, asset_nodes
 from wf_defs.compiler.executor import PlainFailure
 from wf_defs.compiler.previews import code, shortened
 from wf_defs.engine.attempts import demand
-from wf_defs.engine.items import Items
+from wf_defs.engine.items import INPUT_MISFIT, Items
 from wf_defs.engine.plan import Node, Plan
 from wf_defs.engine.run import Run
 from wf_defs.engine.step import StepWork
@@ -19,7 +19,6 @@ from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
 
 _SHAPE, _INPUT_SHAPE = "shape", "input_shape"
-_INPUT_MISFIT = "The input does not fit `input_schema`"
 
 
 class CheckedWork(StepWork):
@@ -33,7 +32,7 @@ class CheckedWork(StepWork):
 
     def input_errors(self) -> list[str]:
         errors = [*self._items.failures.values()] if self._items else []
-        return [error for error in errors or [self.record.error or ""] if error.startswith(_INPUT_MISFIT)]
+        return [error for error in errors or [self.record.error or ""] if error.startswith(INPUT_MISFIT)]
 
 
 def check_definitions(plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> list[dg.AssetChecksDefinition]:

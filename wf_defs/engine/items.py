@@ -27,6 +27,7 @@ _BATCH = 2000
 _POLL_S = 0.05
 _GRACE_S = 0.6
 """How long calls in flight get to land after a cancel. They are paid for already."""
+INPUT_MISFIT = "The input does not fit `input_schema`"
 
 
 class Items:
@@ -239,7 +240,7 @@ class Items:
             if not self._names.simulated:
                 self._input_shape.conform(value)
         except BadReply as error:
-            raise ItemError(f"The input does not fit `input_schema`: {error}") from error
+            raise ItemError(f"{INPUT_MISFIT}: {error}") from error
 
     def _is_open(self, index: int) -> bool:
         return index not in self.outputs and index not in self.failures
