@@ -78,7 +78,8 @@ def test_odd_characters_in_json_lines_are_text(read):
         ("a.xls", "<html><table>", "it is HTML"),
         ("a.pdf", "<html>Sign in", "it is no pdf file"),
         ("a.pdf", "%PDF-1.7\nnothing", "damaged"),
-        ("a.pdf", pdf("x", password="secret"), "password"),
+        # Its bytes are random, and each test process must find the same ids.
+        pytest.param("a.pdf", pdf("x", password="secret"), "password", id="encrypted"),
     ],
     ids=lambda value: str(value)[:20],
 )
