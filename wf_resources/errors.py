@@ -71,3 +71,8 @@ class CommandFailed(AttemptError):
 
 class AttemptTimeout(AttemptError):
     """An attempt took longer than the step's `timeout`."""
+
+
+def cause_of(error: Exception) -> str:
+    """wf's own errors explain themselves; any other needs its class."""
+    return str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}"

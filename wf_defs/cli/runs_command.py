@@ -1,7 +1,7 @@
 """`wf runs`."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 
 import click
 
@@ -10,6 +10,7 @@ from wf_defs.cli.speed import skip_garbage_collection
 from wf_defs.engine.storage import list_runs
 from wf_defs.spec.root import find_root
 from wf_resources.run_list import RunLine
+from wf_resources.times import timestamp
 
 _LINES = 30
 
@@ -35,8 +36,7 @@ def command(pipeline: str | None, everything: bool, as_json: bool) -> None:
 
 
 def _as_json(run: RunLine) -> RunLine:
-    started = datetime.fromtimestamp(run["started"], UTC).isoformat(timespec="milliseconds")
-    return {**run, "started": started, "duration_s": round(run["duration_s"], 3)}
+    return {**run, "started": timestamp(run["started"]), "duration_s": round(run["duration_s"], 3)}
 
 
 def _print_table(runs: list[RunLine]) -> None:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wf_defs.cli.plural import count
+
 if TYPE_CHECKING:
     from wf_defs.spec.config import Config
     from wf_resources.stores import Stores
@@ -52,14 +54,14 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
             records = records_in(data, source, stores.definition(name), config.stores[name].json_schema or {})
             if replace and not records and source.suffix.lower() != ".json":
                 raise UsageError(f"{source} has no records. To empty the store, import a .json file that holds [].")
-            count = len(stores.write(name, Change("replace" if replace else "upsert", records)))
-            _print({"imported": count} if as_json else f'Imported {_records(count)} into "{name}".')
+            total = len(stores.write(name, Change("replace" if replace else "upsert", records)))
+            _print({"imported": total} if as_json else f'Imported {count(total, "record")} into "{name}".')
         elif target:
             from wf_resources.sinks import write_file
 
             write_file(target, [] if (data := stores.data(name)) is None else data, _warn)
-            count = stores.count(name)
-            _print({"exported": count} if as_json else f"Exported {_records(count)} to {target}.")
+            total = stores.count(name)
+            _print({"exported": total} if as_json else f"Exported {count(total, 'record')} to {target}.")
         elif as_json:
             _print(stores.data(name), indent=2)
         else:
@@ -82,11 +84,7 @@ def _list(stores: Stores, config: Config, as_json: bool) -> None:
         _print("This project has no stores. Add one under `stores` in wf.yaml.")
     width = max(map(len, counts), default=0)
     for name, store in config.stores.items():
-        _print(f"{name:{width}}  {_records(counts[name]):>15}  {store.description or ''}".rstrip())
-
-
-def _records(count: int) -> str:
-    return f"{count:,} record{'' if count == 1 else 's'}"
+        _print(f"{name:{width}}  {count(counts[name], 'record'):>15}  {store.description or ''}".rstrip())
 
 
 def _print(value: Any, indent: int | None = None) -> None:

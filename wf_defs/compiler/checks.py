@@ -1,7 +1,6 @@
 """A step's shapes and each of its `expect` as an asset check."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import dagster as dg
 
@@ -9,30 +8,14 @@ from wf_defs.compiler.assets import asset_key, asset_nodes
 from wf_defs.compiler.executor import PlainFailure
 from wf_defs.compiler.previews import code, shortened
 from wf_defs.engine.attempts import demand
-from wf_defs.engine.items import INPUT_MISFIT, Items
 from wf_defs.engine.plan import Node, Plan
 from wf_defs.engine.run import Run
 from wf_defs.engine.step import StepWork
 from wf_defs.spec.steps import Step
-from wf_defs.steps.base import StepRunner
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
 
 _SHAPE, _INPUT_SHAPE = "shape", "input_shape"
-
-
-class CheckedWork(StepWork):
-    """Keeps hold of the items: one whose input is refused makes no attempt, so the journal does not know of it."""
-
-    _items: Items | None = None
-
-    def items(self) -> tuple[StepRunner[Any], Items]:
-        runner, self._items = super().items()
-        return runner, self._items
-
-    def input_errors(self) -> list[str]:
-        errors = [*self._items.failures.values()] if self._items else []
-        return [error for error in errors or [self.record.error or ""] if error.startswith(INPUT_MISFIT)]
 
 
 def check_definitions(plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> list[dg.AssetChecksDefinition]:
@@ -50,7 +33,7 @@ def check_definitions(plan: Plan, job: dg.JobDefinition, secrets: Secrets) -> li
 
 
 def check_evaluations(
-    run: Run, node: Node, work: CheckedWork, key: dg.AssetKey, *, succeeded: bool
+    run: Run, node: Node, work: StepWork, key: dg.AssetKey, *, succeeded: bool
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """A step that failed reports only the checks that made it fail: of the others nothing is known."""
     expectations = _expectations(node.step)

@@ -25,8 +25,8 @@ def project_definitions(root: Path) -> dg.Definitions:
     jobs, mistakes, assets, checks = {}, {}, [], []
     for name in project.names():
         try:
-            job = build_job(project, name, secrets)
             plan = Plan(project.pipeline(name), project.pipeline)
+            job = build_job(project, plan, secrets)
             own_assets, own_checks = asset_specs(project, plan, job, secrets), check_definitions(plan, job, secrets)
         except (UsageError, dg.DagsterError) as error:
             mistakes[name] = secrets.mask_text(str(error))

@@ -13,7 +13,7 @@ import dagster as dg
 from wf_defs.engine.conductor import Action, Conductor
 from wf_defs.engine.plan import Node
 from wf_defs.engine.step import StepWork
-from wf_resources.errors import WfError
+from wf_resources.errors import cause_of
 from wf_resources.journal.records import StepRecord
 
 _POLL_S = 0.05
@@ -98,7 +98,7 @@ class Driver:
                     if not (event.is_step_failure and self._run.forgives(node)):
                         self._messages.put(event)
         except Exception as error:
-            ended.crash = str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}"
+            ended.crash = cause_of(error)
             self._run.ledger.reach(node, "running")
         finally:
             self._messages.put(ended)

@@ -42,7 +42,7 @@ from wf_defs.compiler.selection import lenders
 from wf_defs.compiler.session import Session
 from wf_defs.engine.plan import Node
 from wf_defs.engine.run import Run
-from wf_resources.errors import UsageError, WfError
+from wf_resources.errors import UsageError, WfError, cause_of
 from wf_resources.masked_output import masked_output
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
                         yield event
             except Exception as error:
                 # Steps that still run must not spend on behalf of a run that is over.
-                conductor.abort(str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}")
+                conductor.abort(cause_of(error))
                 conductor.run.canceled.set()
             finally:
                 status = conductor.finish()
@@ -204,10 +204,7 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
 
 def _causes(run: Run) -> str:
     """For a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
-    failed = (
-        node for node in run.plan.nodes.values() if run.ledger.status(node) == "failed" and not run.forgives(node)
-    )
-    causes = [f'Step "{node.step_name}" failed: {run.ledger.record(node).error}' for node in failed]
+    causes = [f'Step "{node.step_name}" failed: {run.ledger.record(node).error}' for node in run.failures()]
     return "\n".join(filter(None, [run.record.error, *causes])) or "The run timed out."
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import dagster as dg
 
 from wf_defs.compiler import tags
-from wf_defs.compiler.checks import CheckedWork
 from wf_defs.compiler.executor import PlainFailure, wf_executor
 from wf_defs.compiler.materializations import asset_events, output_metadata
 from wf_defs.compiler.reaper import project_id
@@ -16,6 +15,7 @@ from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.run_config import config_schema
 from wf_defs.compiler.session import Host
 from wf_defs.engine.plan import Block, Node, Plan
+from wf_defs.engine.step import StepWork
 from wf_defs.spec.project import Project
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
@@ -27,10 +27,8 @@ _RESERVED = {
 }
 
 
-def build_job(project: Project, name: str, secrets: Secrets, host: Host | None = None) -> dg.JobDefinition:
-    """Raises UsageError if the pipeline has mistakes."""
-    pipeline = project.pipeline(name)
-    plan = Plan(pipeline, project.pipeline)
+def build_job(project: Project, plan: Plan, secrets: Secrets, host: Host | None = None) -> dg.JobDefinition:
+    pipeline = plan.pipeline
 
     def onto_resources(config: Mapping[str, Json]) -> dict[str, Json]:
         mapped: dict[str, Json] = {"resources": {SESSION: {"config": config}}}
@@ -142,7 +140,7 @@ def _op(node: Node, name: str) -> dg.OpDefinition:
     )
     def step(context: dg.OpExecutionContext) -> Iterator[Any]:
         run = getattr(context.resources, SESSION).run
-        work = CheckedWork(run, node, context.log)
+        work = StepWork(run, node, context.log)
         artifact = work.perform()
         if artifact is None:
             yield from asset_events(run, node, work, None)

@@ -62,7 +62,7 @@ def _execute(
     run_id = earlier.id if earlier else dagster_run_id
     with open_instance(project.root) as instance:
         execute_here(
-            build_job(project, plan.pipeline.name, secrets, host),
+            build_job(project, plan, secrets, host),
             instance,
             project.root,
             run_id=dagster_run_id,

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 import dagster as dg
 
 from wf_defs.compiler.assets import asset_key
-from wf_defs.compiler.checks import CheckedWork, check_evaluations
+from wf_defs.compiler.checks import check_evaluations
 from wf_defs.compiler.previews import preview, shortened
 from wf_defs.engine.plan import Node
 from wf_defs.engine.run import Run
+from wf_defs.engine.step import StepWork
 from wf_defs.spec.steps import PromptStep
 from wf_resources.artifacts import Artifact
 from wf_resources.values import Json
 
 
 def asset_events(
-    run: Run, node: Node, work: CheckedWork, artifact: Artifact | None
+    run: Run, node: Node, work: StepWork, artifact: Artifact | None
 ) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
     """With no artifact, the step failed. Each event costs a write to Dagster's log, so a plain step has just one."""
     if not (node.name and node.step.save_output) or run.options.is_rehearsal or run.progress[node.key].replayed:

@@ -51,4 +51,4 @@ def _can_lend(run: Run, record: StepRecord, leg: int) -> bool:
 
 def _may_be_unused(node: Node) -> bool:
     """Whether it lies in a round after the first, which a whole run need not have reached."""
-    return any(frame.last for frame in (node.frame, *(block.start.frame for block in node.enclosing())))
+    return any(each.frame.last for each in node.with_blocks())

@@ -27,6 +27,7 @@ from wf_resources.errors import (
     StepError,
     TemplateError,
     WfError,
+    cause_of,
 )
 from wf_resources.journal.records import AttemptRecord
 from wf_resources.values import Json, encode, is_within
@@ -147,7 +148,7 @@ class Attempts:
             raise
         except Exception as error:
             _log.debug("Step %s met an unforeseen error", self._node.key, exc_info=True)
-            raise ItemError(f"{type(error).__name__}: {error}") from error
+            raise ItemError(cause_of(error)) from error
 
     def _parsed(self, output: Json) -> Json:
         """Applies `parse` to the text of a step whose runner has no reply to read."""

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from typing import Literal
 
 from wf_defs.engine.control import frame_output
@@ -15,6 +14,7 @@ from wf_defs.spec.steps import ApproveStep
 from wf_defs.spec.templates import evaluate, render_text
 from wf_resources.errors import StorageError, WfError
 from wf_resources.journal.records import ArtifactRef, RunStatus, StepRecord
+from wf_resources.times import timestamp
 from wf_resources.values import Json, digest_large
 
 Listener = Callable[[Run, Json], None]
@@ -158,10 +158,7 @@ class Conductor:
             return "waiting"
         if self._timed_out:
             return "timed_out"
-        if self.run.record.error or any(
-            self._ledger.status(node) == "failed" and not self.run.forgives(node)
-            for node in self.run.plan.nodes.values()
-        ):
+        if self.run.record.error or self.run.failures():
             return "failed"
         return "succeeded"
 
@@ -248,7 +245,7 @@ class Conductor:
             event.update(step=name, name=node.step.name or name, index=run.plan.index[name])
             if node.frame.round:
                 details["round"] = node.frame.round
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        now = timestamp(time.time())
         masked = run.services.secrets.mask({**event, "total_steps": len(run.plan.steps), "time": now, **details})
         self._record(*records, event=masked)
         self._hooks.send(masked)

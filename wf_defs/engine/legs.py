@@ -105,7 +105,7 @@ def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
             continue
         is_rejected = _is_rejected(record)
         if is_rejected or record.failure or record.status == "failed":
-            frames = [node.frame, *(block.start.frame for block in node.enclosing())]
+            frames = [each.frame for each in node.with_blocks()]
             is_judged = any(frame.until and run.ledger.record(frame.until).artifact for frame in frames)
             if not (run.forgives(node) and (is_rejected or is_answer or is_judged)):
                 record.failure, record.snapshots = None, {}

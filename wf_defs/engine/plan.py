@@ -79,6 +79,10 @@ class Node:
         frame = self.block.start.frame if self.block else self.frame
         return frame.name + self.step.id
 
+    def with_blocks(self) -> list[Node]:
+        """This node, and the start of each block that it lies in."""
+        return [self, *(block.start for block in self.enclosing())]
+
     def enclosing(self) -> Iterator[Block]:
         """The blocks around it, from the innermost outward."""
         block = self.frame.block

@@ -46,18 +46,14 @@ def check_machine(project: Project, plan: Plan, secrets: Secrets) -> None:
         lack = _lack(project, node, secrets)
         if not lack:
             has_paid |= isinstance(node.step, PromptStep)
-        elif not any(each.step.continue_on_error for each in _with_blocks(node)):
+        elif not any(each.step.continue_on_error for each in node.with_blocks()):
             if has_paid:
                 raise UsageError(secrets.mask_text(f'Step "{node.step_name}" could not start, because {lack}.'))
             return
 
 
-def _with_blocks(node: Node) -> list[Node]:
-    return [node, *(block.start for block in node.enclosing())]
-
-
 def _is_sure_to_run(node: Node) -> bool:
-    return all(each.step.condition is None for each in _with_blocks(node))
+    return all(each.step.condition is None for each in node.with_blocks())
 
 
 def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 from wf_defs.engine.storage import Storage
 from wf_resources.errors import UsageError
 from wf_resources.journal.records import ArtifactRef, RunRecord, StepRecord, Usage
+from wf_resources.times import timestamp
 from wf_resources.values import Json, encode, encode_in_pieces
 
 _ENDINGS = {
@@ -162,10 +162,6 @@ def no_such_step(name: str, steps: Iterable[str]) -> UsageError:
     from wf_defs.spec.templating.data import choices
 
     return UsageError(f'There is no step "{name}".{choices(name, steps, "The steps are")}')
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def _usage(usage: Usage) -> dict[str, Json]:

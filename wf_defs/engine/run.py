@@ -59,8 +59,12 @@ class Run:
     @property
     def failed(self) -> bool:
         """Whether the run can no longer succeed."""
+        return self.out_of_time or bool(self.failures())
+
+    def failures(self) -> list[Node]:
+        """The nodes that failed in this leg, and are not forgiven."""
         nodes = self.plan.nodes.values()
-        return self.out_of_time or any(self.ledger.status(n) == "failed" and not self.forgives(n) for n in nodes)
+        return [node for node in nodes if self.ledger.status(node) == "failed" and not self.forgives(node)]
 
     def goes_on_after(self, node: Node) -> bool:
         """Whether the steps beside this node still start if it fails."""
@@ -73,7 +77,7 @@ class Run:
     def time_limit(self, node: Node) -> tuple[float, str] | None:
         """When the node must stop, and whose timeout that is."""
         # A step that tidies up after a timeout gets that much time again.
-        tidies = [other for other in (node, *(block.start for block in node.enclosing())) if other.step.always]
+        tidies = [other for other in node.with_blocks() if other.step.always]
         began = min((self.ledger.record(other).started or 0 for other in tidies), default=0)
         limits = [
             (began + timeout if began >= deadline else deadline, f"{whose} timed out after {timeout:g} s.")

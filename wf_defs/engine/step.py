@@ -9,7 +9,7 @@ from typing import Any
 from wf_defs.engine.attempts import StepObserver
 from wf_defs.engine.control import ControlRunner, steers
 from wf_defs.engine.gathering import gather_files, gather_output, judge_failures
-from wf_defs.engine.items import Items
+from wf_defs.engine.items import INPUT_MISFIT, Items
 from wf_defs.engine.plan import Node
 from wf_defs.engine.progress import Progress
 from wf_defs.engine.replay import Replay
@@ -29,7 +29,7 @@ from wf_resources.state import FOLDER
 from wf_resources.values import Json, digest_large
 
 _LOG_EVERY_S = 10
-_PARTIAL = "so the estimate is partial"
+_PARTIAL = "the estimate is partial"
 
 
 class StepWork:
@@ -41,6 +41,7 @@ class StepWork:
         self._step = self._effective_step()
         self._shape = Shape(self._step.json_schema) if self._step.json_schema else None
         self._fingerprint: str | None = None
+        self._items: Items | None = None
 
     def perform(self) -> Artifact | None:
         """The output, yet to be stored unless an earlier leg made it. None: it failed, and its record says why."""
@@ -48,7 +49,7 @@ class StepWork:
             return self._produce()
         except WfError as error:
             if self._is_unknowable(error):
-                self.progress.warn(f"It cannot be worked out from simulated values, {_PARTIAL}: {error}")
+                self.progress.warn(f"It cannot be worked out from simulated values, so {_PARTIAL}: {error}")
                 self._names.simulated = True
                 return self._artifact(Placeholder())
             message = self._run.services.secrets.mask_text(str(error))
@@ -74,7 +75,13 @@ class StepWork:
 
     def items(self) -> tuple[StepRunner[Any], Items]:
         runner = self._runner()
-        return runner, Items(self._run, self._node, runner, self._names)
+        self._items = Items(self._run, self._node, runner, self._names)
+        return runner, self._items
+
+    def input_errors(self) -> list[str]:
+        """An item whose input is refused makes no attempt, so the journal does not know of it."""
+        errors = [*self._items.failures.values()] if self._items else []
+        return [error for error in errors or [self.record.error or ""] if error.startswith(INPUT_MISFIT)]
 
     def wait_for(self, work: Coroutine[Any, Any, None]) -> None:
         """Hands work to the run's loop, and keeps the log up to date until it is done."""
@@ -144,7 +151,7 @@ class StepWork:
             self._names.simulated = True
             self.record.files = dict.fromkeys(self._step.files, Placeholder())
             if isinstance(items.outputs.get(remaining[0]), Placeholder):
-                self.progress.warn(f"Its output has no shape, so later steps get a placeholder, and {_PARTIAL[3:]}.")
+                self.progress.warn(f"Its output has no shape, so later steps get a placeholder, and {_PARTIAL}.")
 
     def _is_unknowable(self, error: WfError) -> bool:
         """Whether a preview fails only because something was simulated, such as the step that makes a file."""

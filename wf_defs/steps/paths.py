@@ -1,13 +1,12 @@
 """Where `read` and `write` may go. A path that was made from data could have been chosen by a model."""
 
-import os
 from pathlib import Path
 
 from wf_defs.steps.base import StepContext
 from wf_resources.errors import ItemError
 from wf_resources.sources.folders import is_private
 from wf_resources.state import FOLDER
-from wf_resources.workspace.paths import real
+from wf_resources.workspace.paths import from_project, real, writable_roots
 
 
 def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
@@ -16,13 +15,12 @@ def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
         raise ItemError(f"{name!r} is not a path: it holds a null character.")
     project = real(context.services.project)
     state = real(project / FOLDER)
-    written = _from(project, name)
+    written = from_project(project, name)
     path = real(written)
 
     shared = context.services.config.workspaces.values()
-    writable = {real(_from(project, each.path)) for each in shared if each.access == "write"}
-    # No confined command is given the project or a folder above it to write.
-    workspace = _workspace_holding(written, state, writable - {project, *project.parents})
+    writable = writable_roots(project, (each.path for each in shared if each.access == "write"))
+    workspace = _workspace_holding(written, state, writable)
     if workspace and not path.is_relative_to(workspace):
         raise ItemError(f"{name} leads out of its workspace, through a link or `..`. Name the file itself.")
     if context.paths_are_trusted:
@@ -47,11 +45,7 @@ def locate(context: StepContext, name: str, *, writing: bool = False) -> Path:
     )
 
 
-def _from(project: Path, name: str) -> Path:
-    return project / os.path.expanduser(name)  # noqa: PTH111  pathlib's raises for an unknown user.
-
-
-def _workspace_holding(path: Path, state: Path, shared: set[Path]) -> Path | None:
+def _workspace_holding(path: Path, state: Path, shared: list[Path]) -> Path | None:
     """An agent can leave links in its workspace, so no path through one is trusted, whoever wrote it."""
     for folder in map(real, reversed(path.parents)):
         is_of_run = folder.name == "workspace" and folder.parent.parent == state / "runs"

@@ -16,6 +16,7 @@ from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.options import PathOptions
 from wf_resources.sources.parquet import parquet_problems
 from wf_resources.values import Json
+from wf_resources.workspace.paths import from_project
 
 _FOR_ONE_FILE = ("format", "delimiter", "header", "pad_rows", "sheet")
 
@@ -112,7 +113,7 @@ class PathSource(Source[PathOptions]):
     def columns(cls, options: Written, project: Path) -> list[str] | None:
         if holds_template(dict(options)):
             return None
-        reading = Reading(project, lambda name: project / os.path.expanduser(name), _ignore)  # noqa: PTH111
+        reading = Reading(project, lambda name: from_project(project, name), _ignore)
         with contextlib.suppress(ValidationError, ItemError):
             source = cls(PathOptions.model_validate(options), reading)
             match source._find(reading):

@@ -12,7 +12,7 @@ from wf_resources.secrets import Secrets
 from wf_resources.state import FOLDER, state_folder
 from wf_resources.values import encode
 from wf_resources.workspace.files import mask_text_files
-from wf_resources.workspace.paths import links_on_the_way, real
+from wf_resources.workspace.paths import from_project, links_on_the_way, real, writable_roots
 
 LOG_VERSION = 1
 _FILES_NAMED = 5
@@ -153,15 +153,13 @@ class Guard:
         return path
 
     def _written(self, name: str) -> Path:
-        return self._project / os.path.expanduser(self._workspaces[name][0])  # noqa: PTH111 (Path's can raise)
+        return from_project(self._project, self._workspaces[name][0])
 
     def _is_writable(self, name: str) -> bool:
         return self._workspaces[name][1] == "write"
 
     def _writable_roots(self) -> list[Path]:
-        """The shared folders that a confined command can be given to write."""
-        roots = [real(self._written(name)) for name in self._workspaces if self._is_writable(name)]
-        return [root for root in roots if not real(self._project).is_relative_to(root)]
+        return writable_roots(self._project, (path for path, access in self._workspaces.values() if access == "write"))
 
     def _private(self) -> tuple[Path, ...]:
         return real(self._project / FOLDER), real(self._project / ".env")

@@ -19,6 +19,17 @@ def real(path: Path) -> Path:
     return path if "\0" in str(path) else Path(os.path.realpath(path))
 
 
+def from_project(project: Path, name: str) -> Path:
+    """A path as a user wrote it."""
+    return project / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def writable_roots(project: Path, names: Iterable[str]) -> list[Path]:
+    """Of these folders, those that a confined command can be given to write: not the project, nor one above it."""
+    roots = [real(from_project(project, name)) for name in names]
+    return [root for root in roots if not real(project).is_relative_to(root)]
+
+
 def is_under(path: Path, roots: Iterable[Path]) -> bool:
     return any(path.is_relative_to(root) for root in roots)
 

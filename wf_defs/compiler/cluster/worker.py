@@ -29,7 +29,7 @@ from wf_defs.engine.plan import Plan
 from wf_defs.engine.step import StepWork
 from wf_defs.spec.project import load_project
 from wf_resources.broker import LEASE_S, Broker
-from wf_resources.errors import StepError, StorageError, UsageError, WfError
+from wf_resources.errors import StepError, StorageError, UsageError, cause_of
 from wf_resources.masked_output import masked_output
 from wf_resources.values import Json
 
@@ -108,8 +108,7 @@ class Worker:
             except StepError as error:
                 last.error = self._secrets.mask_text(str(error))
             except Exception as error:
-                cause = str(error) if isinstance(error, WfError) else f"{type(error).__name__}: {error}"
-                last.error = self._secrets.mask_text(f"Worker {self.name} cannot do the step: {cause}")
+                last.error = self._secrets.mask_text(f"Worker {self.name} cannot do the step: {cause_of(error)}")
                 _log.warning("%s", last.error)
 
     def _do(self, order: Order, shift: Shift, last: Report) -> None:
@@ -121,7 +120,7 @@ class Worker:
             run.spread = sharding.do
             if order.shard is None:
                 secrets = session.services.secrets
-                job = build_job(session.project, order.pipeline, secrets, Host(secrets, session=session))
+                job = build_job(session.project, session.plan, secrets, Host(secrets, session=session))
                 last.events = execute_in_worker(self._execute_plan, job, self._instance, order.dagster_run, order.op)
                 if not shift.is_orphaned:
                     run.ledger.save(run.ledger.record(node))

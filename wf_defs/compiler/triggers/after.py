@@ -12,7 +12,6 @@ from dagster import (
     DagsterEventType,
     DagsterInstance,
     DagsterRun,
-    DefaultSensorStatus,
     EventLogRecord,
     JobDefinition,
     RunRequest,
@@ -26,7 +25,7 @@ from dagster import (
 from wf_defs.compiler import tags
 from wf_defs.compiler.job import dagster_name
 from wf_defs.compiler.run_config import with_integers
-from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, trigger_name
+from wf_defs.compiler.triggers.common import TRIGGER_TAG, cursor_of, polling_sensor, read_cursor, trigger_name
 from wf_defs.spec.pipeline import AfterTrigger, job_name
 
 _ENDS_A_TICK = 100
@@ -57,13 +56,8 @@ def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
         idle = None if requests else f"No further run of {trigger.after} has {trigger.status}."
         return SensorResult(requests, skip_reason=idle, cursor=cursor_of(event=event, time=since))
 
-    return SensorDefinition(
-        name=name,
-        description=f"Starts {job.name} when a whole run of {trigger.after} has {trigger.status}.",
-        job=job,
-        evaluation_fn=tick,
-        minimum_interval_seconds=POLL_S,
-        default_status=DefaultSensorStatus.RUNNING,
+    return polling_sensor(
+        name, f"Starts {job.name} when a whole run of {trigger.after} has {trigger.status}.", job, tick
     )
 
 

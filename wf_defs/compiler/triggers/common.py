@@ -2,8 +2,19 @@
 
 import json
 import time
+from collections.abc import Callable
 
-from dagster import DagsterInstance, DagsterRunStatus, JobDefinition, RunRecord, RunsFilter, SensorEvaluationContext
+from dagster import (
+    DagsterInstance,
+    DagsterRunStatus,
+    DefaultSensorStatus,
+    JobDefinition,
+    RunRecord,
+    RunsFilter,
+    SensorDefinition,
+    SensorEvaluationContext,
+    SensorResult,
+)
 
 from wf_defs.compiler.tags import RUN
 from wf_defs.spec.pipeline import Trigger
@@ -11,8 +22,8 @@ from wf_resources.errors import StorageError
 from wf_resources.values import Json, digest
 
 TRIGGER_TAG = "wf/trigger"
-POLL_S = 5
 
+_POLL_S = 5
 _CURSOR_VERSION = 1
 _LONGEST_START_S = 15 * 60
 # Not NOT_STARTED: a run that could not be submitted stays so for ever.
@@ -22,6 +33,19 @@ _GOING_ON = (DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatu
 def trigger_name(job: JobDefinition, kind: str, trigger: Trigger) -> str:
     """Dagster keeps a trigger's state under its name, so that comes from what it says and not from its position."""
     return f"{job.name}__{kind}_{digest(json.dumps(trigger.model_dump(exclude_defaults=True), sort_keys=True))[:6]}"
+
+
+def polling_sensor(
+    name: str, description: str, job: JobDefinition, tick: Callable[[SensorEvaluationContext], SensorResult]
+) -> SensorDefinition:
+    return SensorDefinition(
+        name=name,
+        description=description,
+        job=job,
+        evaluation_fn=tick,
+        minimum_interval_seconds=_POLL_S,
+        default_status=DefaultSensorStatus.RUNNING,
+    )
 
 
 def runs_going_on(instance: DagsterInstance, job: JobDefinition, tags: dict[str, str]) -> int:

@@ -15,7 +15,6 @@ from pathlib import Path
 from dagster import (
     DagsterInstance,
     DagsterRunStatus,
-    DefaultSensorStatus,
     JobDefinition,
     RunRequest,
     RunsFilter,
@@ -25,7 +24,7 @@ from dagster import (
 )
 
 from wf_defs.compiler.run_config import with_integers
-from wf_defs.compiler.triggers.common import POLL_S, TRIGGER_TAG, cursor_of, read_cursor, runs_going_on
+from wf_defs.compiler.triggers.common import TRIGGER_TAG, cursor_of, polling_sensor, read_cursor, runs_going_on
 from wf_defs.compiler.triggers.inbox import Arrival, arrivals, is_being_written
 from wf_defs.compiler.triggers.started import StartedFiles
 from wf_defs.spec.pipeline import FilesTrigger
@@ -66,14 +65,7 @@ def files_sensor(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Pat
         idle = None if requests else _why_idle(len(waiting), room, patterns)
         return SensorResult(requests, skip_reason=idle, cursor=cursor_of(seen=seen))
 
-    return SensorDefinition(
-        name=name,
-        description=f"Starts {job.name} for each new or changed file in {patterns}.",
-        job=job,
-        evaluation_fn=tick,
-        minimum_interval_seconds=POLL_S,
-        default_status=DefaultSensorStatus.RUNNING,
-    )
+    return polling_sensor(name, f"Starts {job.name} for each new or changed file in {patterns}.", job, tick)
 
 
 def _wanted(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Path, warn: Warn) -> _Wanted:

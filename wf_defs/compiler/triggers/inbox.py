@@ -12,6 +12,7 @@ from typing import NamedTuple
 from wf_resources.sources.base import Reading, Warn
 from wf_resources.sources.folders import Folder, split_glob
 from wf_resources.sources.options import Selection
+from wf_resources.workspace.paths import from_project
 
 _PASSED_OVER = re.compile(
     r"""(^|/)(\.|~\$|\#[^/]*\#$|__MACOSX/|thumbs\.db$|desktop\.ini$)
@@ -33,7 +34,7 @@ def arrivals(root: Path, pattern: str, warn: Warn) -> Iterator[Arrival]:
     """What `read` would find for the pattern, less hidden and temporary files that it does not ask for by name."""
 
     def locate(name: str) -> Path:
-        return Path(os.path.realpath(root / os.path.expanduser(name)))  # noqa: PTH111  pathlib's can raise.
+        return Path(os.path.realpath(from_project(root, name)))
 
     base, glob = split_glob(pattern, lambda name: locate(name).is_dir())
     if locate(pattern).is_file():

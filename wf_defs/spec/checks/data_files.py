@@ -17,6 +17,7 @@ from wf_defs.spec.templates import is_template, render
 from wf_defs.spec.templating.data import suggestion
 from wf_resources.errors import TemplateError, WfError
 from wf_resources.values import Json
+from wf_resources.workspace.paths import from_project
 
 _MAKE_NO_FILES = {"template", "read", "match", "store", "repeat"}
 
@@ -49,7 +50,7 @@ class DataFiles:
         name, path = source_name(options), options.get("path")
         if name is None or (name == "path" and (not isinstance(path, str) or self._may_be_made(step, path))):
             return None
-        if name == "path" and not os.path.exists(self._project.root / os.path.expanduser(str(path))):  # noqa: PTH110, PTH111
+        if name == "path" and not os.path.exists(from_project(self._project.root, str(path))):  # noqa: PTH110
             self._report_missing(step, str(path))
         try:
             columns = SOURCES[name].columns(options, self._project.root)

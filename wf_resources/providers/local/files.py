@@ -7,13 +7,14 @@ from pathlib import Path
 
 from wf_resources.errors import ProviderUnusable
 from wf_resources.values import Json, digest
+from wf_resources.workspace.paths import from_project
 
 FORMAT = 1
 """Of converted files. Each version has a folder of its own, so that no version of wf reads another's."""
 
 
 def on_disk(model: str, project: Path) -> Path | None:
-    path = project / os.path.expanduser(model)  # noqa: PTH111 (Path's method raises on an unknown user)
+    path = from_project(project, model)
     return path if path.exists() else None
 
 
