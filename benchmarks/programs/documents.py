@@ -18,7 +18,7 @@ def timed():
 
     given, cache = [Path.cwd(), lambda name: Path(name).resolve(), sys.exit], contextlib.nullcontext()
     if reader != "earlier":
-        from wf_resources.sources.cache import Cache
+        from wf_resources.sources.documents.cache import Cache
 
         cache = Cache(Path.cwd(), lambda parsed: True)
         given.append(cache.parse)

@@ -10,7 +10,7 @@ from reportlab.lib.utils import ImageReader
 from tests.support.documents import pdf
 from wf_resources.errors import ItemError
 from wf_resources.sources import SOURCES, parsers
-from wf_resources.sources.pages import render_page
+from wf_resources.sources.documents.pages import render_page
 
 USUAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 

@@ -15,7 +15,7 @@ from wf_defs.steps.data.write import WriteRunner
 from wf_resources.errors import ItemError, StepError
 from wf_resources.journal.records import Position
 from wf_resources.secrets import Secrets
-from wf_resources.sources import cache
+from wf_resources.sources.documents import cache
 
 WORKSPACE = ".wf/runs/this/workspace"
 

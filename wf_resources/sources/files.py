@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from wf_resources.errors import ItemError
 from wf_resources.sources.base import Reading, Source, Warn, Written, holds_template
+from wf_resources.sources.documents.document import Document
 from wf_resources.sources.folders import COLUMNS, Folder, split_glob
 from wf_resources.sources.formats import File
 from wf_resources.sources.limits import Unreadable
@@ -54,8 +55,8 @@ class PathSource(Source[PathOptions]):
         history = self.reading.history
         if history and not history.is_new(path):
             return []
-        file = File(path, self.options.path, self.options, self.reading.warn, self.reading.cached)
-        value = file.rows() if self.options.pages else file.value()
+        file = (path, self.options.path, self.options, self.reading.warn, self.reading.cached)
+        value = Document(*file).rows() if self.options.pages else File(*file).value()
         if history:
             history.add(path)
         return value

@@ -12,8 +12,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from wf_resources.sources.base import Reading
+from wf_resources.sources.documents.document import Document, Picture
 from wf_resources.sources.encoding import Binary
-from wf_resources.sources.formats import File, Picture
 from wf_resources.sources.limits import Unreadable, check_size
 from wf_resources.sources.options import PathOptions, Selection
 from wf_resources.sources.parsers import CORES
@@ -139,7 +139,7 @@ class Folder:
 
         def read(name: str, path: Path) -> _Read:
             warnings: list[str] = []
-            return File(path, name, options, warnings.append, self._cached).rows(), warnings
+            return Document(path, name, options, warnings.append, self._cached).rows(), warnings
 
         # One more than the cores, so that no parser waits while a file is looked at.
         pool = ThreadPoolExecutor(CORES + 1, "wf-read")

@@ -1,25 +1,20 @@
-"""One file: what it really is, and its value, its text or its columns."""
+"""One file: what it really is, and its value or its columns."""
 
 import codecs
 import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
 from wf_resources.sources.base import Parse, Warn
 from wf_resources.sources.delimited import delimited_table
-from wf_resources.sources.documents import parse
-from wf_resources.sources.encoding import Binary, TextFile
-from wf_resources.sources.excel import OLD_OFFICE, sheet_lines
+from wf_resources.sources.documents.document import Document
+from wf_resources.sources.encoding import TextFile
+from wf_resources.sources.excel import sheet_lines
 from wf_resources.sources.json_files import read_json, read_json_lines
 from wf_resources.sources.limits import Unreadable, check_size, translating
-from wf_resources.sources.office import Package
 from wf_resources.sources.options import Format, PathOptions
 from wf_resources.sources.parquet import parquet_columns, parquet_rows
 from wf_resources.sources.parsers import isolated
-from wf_resources.sources.pdf import is_pdf
-from wf_resources.sources.pictures import is_image
 from wf_resources.sources.tables import Table, records
 from wf_resources.values import Json
 
@@ -46,11 +41,6 @@ _JSON_ROWS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _SMALL = 2**20
 
 
-class Picture(Binary):
-    def __init__(self) -> None:
-        super().__init__("it is an image. To show it to a model, use `pages: true` and `attach`.")
-
-
 class File:
     """Its methods raise Unreadable, whichever library failed. `name` is the path as the user knows it."""
 
@@ -59,7 +49,7 @@ class File:
         self._name = name
         self._options = options
         self._warn: Warn = lambda message: warn(f"{name}: {message}")
-        self._cached = cached
+        self._document = Document(path, name, options, warn, cached)
         self._claimed = options.format or EXTENSIONS.get(Path(name).suffix.lower(), "text")
 
     def value(self) -> Json:
@@ -81,22 +71,12 @@ class File:
                 case "yaml":
                     value = self._yaml()
                 case _:
-                    value = self.text()
+                    value = self._document.text()
         if isinstance(value, Iterator):
             return self._guarded(value)
         if not value and found in ("text", "yaml", "docx"):
             self._warn("it is empty.")
         return value
-
-    def text(self) -> str:
-        return self._pages(paged=False)[0]
-
-    def rows(self) -> list[Json]:
-        """As one of many files: a row for it, or for each of its pages."""
-        if not self._options.pages:
-            return [{"path": self._name, "text": self.text()}]
-        pages = enumerate(self._pages(paged=True), 1)
-        return [{"path": self._name, "page": number, "text": text} for number, text in pages]
 
     def columns(self) -> list[str] | None:
         with translating():
@@ -120,45 +100,8 @@ class File:
                 return
         self._warn("it is empty, so there are no rows.")
 
-    def _pages(self, *, paged: bool) -> list[str]:
-        with translating():
-            check_size(self._path.stat().st_size)
-            if (kind := self._signature()) is None:
-                if paged and self._claimed in ("pdf", "docx"):
-                    self._format()  # A download that failed must not pass for a page.
-                text = self._text_file().read()
-                if paged and not text.strip():  # A page with no text is one to attach, which this is not.
-                    self._warn("it is empty, so it has no pages.")
-                    return []
-                return [text]
-            if kind == "image" and not paged:
-                raise Picture
-            path = self._path
-            pages, warnings = self._cached(path, kind, paged) if self._cached else isolated(parse, path, kind, paged)
-        for warning in warnings:
-            self._warn(warning)
-        return pages
-
-    def _signature(self) -> Format | Literal["image"] | None:
-        """The binary format that the content has, whatever the name says."""
-        start = self._start()
-        if is_pdf(start, named_so=self._claimed == "pdf"):
-            return "pdf"
-        if start.startswith(b"PAR1\x15"):
-            return "parquet"
-        if start.startswith(OLD_OFFICE):
-            return "xlsx"
-        if is_image(start):
-            return "image"
-        if not start.startswith(b"PK\x03\x04"):
-            return None
-        with zipfile.ZipFile(self._path) as archive:
-            if kind := Package(archive).kind:
-                return kind
-        raise Binary
-
-    def _format(self) -> Format | Literal["image"]:
-        if signature := self._signature():
+    def _format(self) -> str:
+        if signature := self._document.signature():
             return signature
         claimed, start = self._claimed, self._start()
         if claimed in ("pdf", "docx", "parquet") or (claimed == "xlsx" and not start):
@@ -193,6 +136,6 @@ class File:
         from wf_resources.sources.yaml_reader import YamlError, read_yaml
 
         try:
-            return read_yaml(self.text())
+            return read_yaml(self._document.text())
         except YamlError as error:
             raise Unreadable(error.message, error.line) from error

@@ -60,7 +60,7 @@ def _content(name: str, path: Path, page: int | None, size: int) -> tuple[str, b
         if size > _LARGEST_MB << 20:
             raise ItemError(f"{name} has more than {_LARGEST_MB} MB. Attach single pages: read it with `pages: true`.")
         return kind, path.read_bytes()
-    from wf_resources.sources.pages import render_page
+    from wf_resources.sources.documents.pages import render_page
 
     try:
         return render_page(path, page or 1)

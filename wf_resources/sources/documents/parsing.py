@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from wf_resources.sources.documents.pdf import listed, pdf_pages
+from wf_resources.sources.documents.pictures import count_pages
+from wf_resources.sources.documents.word import word_pages
 from wf_resources.sources.excel import excel_pages
 from wf_resources.sources.limits import check_size
-from wf_resources.sources.pdf import listed, pdf_pages
-from wf_resources.sources.pictures import count_pages
-from wf_resources.sources.word import word_pages
 from wf_resources.values import encode
 
 VERSION = 1

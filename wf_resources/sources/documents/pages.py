@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from wf_resources.errors import ItemError
+from wf_resources.sources.documents.pictures import page_picture
 from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.parsers import isolated
-from wf_resources.sources.pictures import page_picture
 
 
 def render_page(path: Path, page: int) -> tuple[str, bytes]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wf_resources.sources.documents.pdf import is_pdf, opened_pdf
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.pdf import is_pdf, opened_pdf
 
 # Vendors take no longer side in a request with many images, and at most 5 MB of base64.
 _LONGEST_SIDE = 2000

@@ -5,9 +5,9 @@ import zipfile
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from wf_resources.sources.documents.word_lists import Lists
 from wf_resources.sources.limits import check_archive
 from wf_resources.sources.office import Package, setting
-from wf_resources.sources.word_lists import Lists
 
 # XML cannot hold a form feed, so none comes from the text itself.
 _NEW_PAGE = "\f"

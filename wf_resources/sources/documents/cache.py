@@ -10,7 +10,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from wf_resources.errors import StorageError
-from wf_resources.sources.documents import VERSION, Parsed, parse
+from wf_resources.sources.documents.parsing import VERSION, Parsed, parse
 from wf_resources.sources.fingerprints import content_of, stamp_of
 from wf_resources.sources.parsers import isolated
 from wf_resources.storage.database import Database
