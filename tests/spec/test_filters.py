@@ -17,12 +17,16 @@ from wf_resources.values import estimate_tokens
         ("explode('t')", [{"id": 1, "t": ["a", "b"]}, {"id": 2, "t": []}], [{"id": 1, "t": "a"}, {"id": 1, "t": "b"}]),
         ("explode('t')", [{"id": 1, "t": [{"n": 2}]}, None, {"_error": "cut"}], [{"id": 1, "n": 2}]),
         (
-            "join_on([{'id': 7, 'a': 0, 'b': 1}, {'id': 7, 'b': 2}, {'id': none, 'b': 3}], 'id')",
+            "join_on([{'id': 7, 'a': 5, 'b': 1}, {'id': 7, 'b': 2}, {'id': none, 'b': 3}], 'id')",
             [{"id": "7", "a": 5}, {"id": None}],
             [{"id": "7", "a": 5, "b": 1}, {"id": "7", "a": 5, "b": 2}, {"id": None, "a": None, "b": None}],
         ),
         ("join_on([{'code': 1}], 'id', 'code')", [{"id": 1}], [{"id": 1, "code": 1}]),
-        ("unique", [{"a": 1, "b": 2}, {"b": 2, "a": 1}, "A", "a", 1, True, "1"], [{"a": 1, "b": 2}, "A", 1, True, "1"]),
+        (
+            "unique",
+            [{"a": 1, "b": 2}, {"b": 2, "a": 1}, "A", "a", 1, True, "1"],
+            [{"a": 1, "b": 2}, "A", "a", 1, True, "1"],
+        ),
         ("unique(attribute='a.b')", [{"a": {"b": 1}, "n": 1}, {"a": {"b": 1}}], [{"a": {"b": 1}, "n": 1}]),
         ("groupby('k')", [{"k": None}, {"k": "b"}], [["b", [{"k": "b"}]], [None, [{"k": None}]]]),
         ("groupby('k') | map(attribute='grouper')", [{"k": "B"}, {"k": "a"}, {"k": "b"}], ["a", "B"]),

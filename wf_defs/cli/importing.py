@@ -1,22 +1,17 @@
 """The records of a file, for `wf store --import`."""
 
 import contextlib
-import re
-import unicodedata
 from pathlib import Path
 
 from wf_defs.spec.templating.data import as_text, in_other_case
 from wf_resources.errors import ItemError
+from wf_resources.numerals import Ambiguous, as_json_number, decimal_marks, is_code, number_in
 from wf_resources.sinks.spreadsheets import unguarded
 from wf_resources.sources.formats import EXTENSIONS
 from wf_resources.stores import Definition
 from wf_resources.values import Json, decode, map_text
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NUMBER_BY_MARK = {
-    ".": re.compile(r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII),
-    ",": re.compile(r"[-+]?(?=,?\d)(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?([eE][-+]?\d{1,2})?", re.ASCII),
-}
 
 
 def records_in(data: Json, source: Path, store: Definition, schema: Json) -> list[Json]:
@@ -53,9 +48,8 @@ class _Sheet:
         numeric = [
             each for each, types in self._types.items() if types & {"integer", "number"} and "string" not in types
         ]
-        readings = (_readings(cell) for row in rows for column in numeric if isinstance(cell := row.get(column), str))
-        # A cell such as 0,5 shows how the same file means 1.200.
-        self._decimal_marks = {mark for found in readings if len(found) == 1 for mark in found}
+        cells = (cell for row in rows for column in numeric if isinstance(cell := row.get(column), str))
+        self._decimal_marks = decimal_marks(cells)
 
     def record(self, row: dict[str, Json]) -> dict[str, Json]:
         record = {}
@@ -74,8 +68,9 @@ class _Sheet:
     def _typed(self, cell: Json, types: set[str]) -> Json:
         if "string" in types:
             return cell if types & {"integer", "number"} else as_text(cell)
-        if types & {"integer", "number"} and isinstance(cell, str) and (readings := _readings(cell)):
-            return self._number(cell, readings, is_whole="number" not in types)
+        is_numeric = types & {"integer", "number"} and isinstance(cell, str)
+        if is_numeric and (number := self._number(cell, is_whole="number" not in types)) is not None:
+            return number
         if "boolean" in types and (word := as_text(cell).strip().lower()) in _BOOLEANS:
             return _BOOLEANS[word]
         if isinstance(cell, str):
@@ -83,28 +78,20 @@ class _Sheet:
                 return decode(cell)
         return cell
 
-    def _number(self, cell: str, readings: dict[str, float], *, is_whole: bool) -> float:
-        # With nothing to go by, a point is JSON's. But 45.000 is hardly a way to write a count of 45.
-        marks = self._decimal_marks or ({"."} if "." in cell and not is_whole else readings.keys())
-        meant = {readings[mark] for mark in marks if mark in readings} or set(readings.values())
-        if len(meant) > 1:
+    def _number(self, cell: str, *, is_whole: bool) -> float | None:
+        try:
+            # 45.000 is hardly a way to write a count of 45.
+            number = number_in(cell, self._decimal_marks or (".," if is_whole else ""))
+        except Ambiguous as error:
             raise ItemError(
-                f'"{cell}" may be {min(meant)} or {max(meant)}. '
-                "Write it with no separator between thousands, or save the sheet as xlsx. Nothing was written."
-            )
-        (number,) = meant
-        return int(number) if is_whole and number % 1 == 0 else number
-
-
-def _readings(cell: str) -> dict[str, float]:
-    """The number that the text is, under each decimal mark that fits it."""
-    text = unicodedata.normalize("NFKC", cell).strip()
-    readings = {}
-    for mark, pattern in _NUMBER_BY_MARK.items():
-        if len(text) < 100 and pattern.fullmatch(text):
-            bare = re.sub(rf"(?!\{mark})[., ']", "", text).replace(mark, ".")
-            readings[mark] = int(bare) if bare.lstrip("+-").isdecimal() else float(bare)
-    return readings
+                f"{error}. Write it with no separator between thousands, or save the sheet as xlsx. "
+                "Nothing was written."
+            ) from None
+        if number is None:
+            return None
+        if is_code(cell):
+            raise ItemError(f'"{cell}" would change as a number. Make its field a string. Nothing was written.')
+        return int(number) if is_whole and number == int(number) else as_json_number(number)
 
 
 def _types(declared: Json) -> set[str]:

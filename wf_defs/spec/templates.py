@@ -8,7 +8,7 @@ import jinja2
 from jinja2 import nodes
 
 from wf_defs.spec.templating.data import joined, plain
-from wf_defs.spec.templating.rewriting import Rewriter
+from wf_defs.spec.templating.rewriting import Rewriter, as_condition
 from wf_defs.spec.templating.sandbox import GLOBALS, SANDBOX, Rendering
 from wf_defs.spec.templating.syntax import (
     TemplateSyntax,
@@ -25,6 +25,7 @@ __all__ = [
     "GLOBALS",
     "TemplateSyntax",
     "evaluate",
+    "holds",
     "is_template",
     "parse_expression",
     "parse_template",
@@ -68,6 +69,11 @@ def evaluate(expression: Json, scope: Mapping[str, Json]) -> Json:
     return _run(_compile_expression, expression, scope) if isinstance(expression, str) else expression
 
 
+def holds(condition: Json, scope: Mapping[str, Json]) -> bool:
+    """For `if`, `where`, `until` and `expect`. A text such as "FALSE" is an error."""
+    return bool(_run(_compile_condition, condition, scope) if isinstance(condition, str) else condition)
+
+
 def _run(compile_: Callable[[str], _Compiled], source: str, scope: Any) -> Json:
     compiled = compile_(source)
     try:
@@ -99,6 +105,11 @@ def _compile_text(source: str) -> _Compiled:
 @functools.lru_cache(_CACHED)
 def _compile_expression(source: str) -> _Compiled:
     return _evaluator(parse_expression(source))
+
+
+@functools.lru_cache(_CACHED)
+def _compile_condition(source: str) -> _Compiled:
+    return _evaluator(as_condition(parse_expression(source)))
 
 
 def _evaluator(expression: nodes.Expr) -> _Compiled:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Undefined
 from jinja2 import filters as builtin
 
-from wf_defs.spec.templating import operations
+from wf_defs.spec.templating import cells, operations
 from wf_defs.spec.templating.chunks import chunks
-from wf_defs.spec.templating.data import Missing, as_json, as_text, joined, kind_of, plain, require, warner
+from wf_defs.spec.templating.data import Missing, as_json, as_text, joined, kind_of, plain, require
 from wf_defs.spec.templating.limits import check_digits
 from wf_resources.errors import TemplateError
-from wf_resources.values import Json, decode
+from wf_resources.numerals import decimal_marks
+from wf_resources.values import Json, decode, shortened
 
 if TYPE_CHECKING:
     from wf_defs.spec.templating.sandbox import Rendering
@@ -33,8 +34,8 @@ def flatten(rendering: Rendering, values: Any, levels: int | None = None) -> lis
     return list(elements(_list("flatten", values), 0))
 
 
-def explode(rendering: Rendering, rows: Any, field: str) -> list[Json]:
-    """An element that is a mapping is laid over its parent's other fields; any other takes the list's place."""
+def explode(rendering: Rendering, rows: Any, field: str, suffix: str | None = None) -> list[Json]:
+    """An element that is a mapping adds its fields to its parent's; any other takes the list's place."""
     exploded: list[Json] = []
     for row in _rows("explode", [rows] if isinstance(rows, Mapping) else rows):
         if "_error" in row and field not in row:
@@ -44,7 +45,10 @@ def explode(rendering: Rendering, rows: Any, field: str) -> list[Json]:
             elements = [] if elements is None else [elements]
         rendering.read(elements)
         parent = {name: value for name, value in row.items() if name != field}
-        exploded += ({**parent, **each} if isinstance(each, dict) else {**row, field: each} for each in elements)
+        exploded += (
+            _combined("explode", parent, each, suffix) if isinstance(each, dict) else {**row, field: each}
+            for each in elements
+        )
     return exploded
 
 
@@ -55,33 +59,41 @@ def join_on(
     partners: dict[str, list[Json]] = defaultdict(list)
     blank: dict[str, None] = {}
     rendering.read(others)
+    shared_key = key if other_key in (None, key) else None
     for other in _rows("join_on", others):
-        blank.update(dict.fromkeys(other))
-        if (value := _field(rendering, other, other_key or key)) is not None:
-            partners[as_text(value)].append(other)
+        fields = {name: part for name, part in other.items() if name != shared_key}
+        blank.update(dict.fromkeys(fields))
+        if value := _as_key(_field(rendering, other, other_key or key)):
+            partners[value].append(fields)
     result: list[Json] = []
-    lost: dict[str, None] = {}
     for row in _rows("join_on", rows):
-        value = _field(rendering, row, key)
-        found = [blank] if value is None else partners.get(as_text(value), [blank])
+        found = partners.get(_as_key(_field(rendering, row, key)), [blank])
         rendering.read(found)
-        for other in found:
-            shared = [name for name in other if name in row and not name == key == (other_key or key)]
-            if suffix:
-                other = {name + suffix * (name in shared): part for name, part in other.items()}
-            elif other is not blank:
-                lost.update(dict.fromkeys(name for name in shared if other[name] != row[name]))
-            # The row comes twice: its fields are the first in order, and its values win.
-            result.append({**row, **other, **row})
-    for name in lost:
-        warner.get()(
-            f'Both sides of `join_on` have a field "{name}", and the second one\'s values are dropped. '
-            "To keep both, add `suffix='_2'`."
-        )
+        result += (_combined("join_on", row, other, suffix) for other in found)
     return result
 
 
-def unique(rendering: Rendering, values: Any, case_sensitive: bool = False, attribute: Any = None) -> list[Json]:
+def _as_key(value: Any) -> str:
+    """Empty for null. A data frame's 7 is 7.0 once its column has a gap."""
+    return "" if value is None else as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _combined(name: str, row: Mapping[str, Any], other: Mapping[str, Any], suffix: str | None) -> dict[str, Any]:
+    """The fields of both, with no value lost."""
+    combined = dict(row)
+    for field, value in other.items():
+        if suffix and field in row:
+            field += suffix
+        if not (own := _as_key(combined.get(field))):
+            combined[field] = combined.get(field) if value is None else value
+        elif _as_key(value) not in ("", own):
+            values = " and ".join(shortened(each, 40, quoted=True) for each in (combined[field], value))
+            advice = "Choose another `suffix`" if suffix else "To keep both, add `suffix='_2'`"
+            raise TemplateError(f'`{name}` has two values for the field "{field}": {values}. {advice}.')
+    return combined
+
+
+def unique(rendering: Rendering, values: Any, case_sensitive: bool = True, attribute: Any = None) -> list[Json]:
     """Jinja's own cannot compare rows."""
     first: dict[Hashable, Json] = {}
     for value in values:
@@ -99,6 +111,9 @@ def map_(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
         # Jinja takes `default=none` for no default.
         found = builtin.sync_do_map(rendering, values, attribute=options["attribute"])
         return [None if isinstance(each, Undefined) else each for each in found]
+    if args[:1] in (("float",), ("int",)) and isinstance(values, list):
+        marks = decimal_marks(value for value in values if isinstance(value, str))
+        options = {"decimal": marks.pop(), **options} if len(marks) == 1 else options
     results = list(builtin.sync_do_map(rendering, values, *args, **options))
     for result in results:
         if isinstance(result, Missing):
@@ -117,21 +132,45 @@ def groupby(
         value = plain(getter(row))
         identity = value.lower() if isinstance(value, str) and not case_sensitive else value
         groups.setdefault(identity, [value, []])[1].append(row)
-    return [groups[identity] for identity in sorted(groups, key=_null_last)]
+    return _in_order(list(groups.values()), cells.sort_keys(list(groups), case_sensitive=True))
 
 
 def sort(
     rendering: Rendering, values: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
 ) -> list[Json]:
-    getter = builtin.make_multi_attrgetter(
-        rendering.environment, attribute, postprocess=None if case_sensitive else builtin.ignore_case
-    )
-    return sorted(values, key=lambda value: [_null_last(part) for part in getter(value)], reverse=reverse)
+    getter = builtin.make_multi_attrgetter(rendering.environment, attribute)
+    columns = zip(*map(getter, values), strict=True)
+    keys = zip(*(cells.sort_keys(column, case_sensitive) for column in columns), strict=True)
+    return _in_order(list(values), list(keys), reverse)
 
 
-def _null_last(value: Any) -> tuple[bool, Any]:
-    require(value)
-    return value is None, value
+def _in_order(values: list[Any], keys: list[Any], reverse: bool = False) -> list[Any]:
+    return [values[place] for place in sorted(range(len(values)), key=keys.__getitem__, reverse=reverse)]
+
+
+def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """`min` or `max`. As in SQL, they pass over what has no value."""
+
+    def extreme(rendering: Rendering, values: Any, case_sensitive: bool = False, attribute: Any = None) -> Any:
+        if not (values := list(values)):
+            return rendering.environment.undefined(f"`{choose.__name__}` got an empty list.")
+        getter = builtin.make_attrgetter(rendering.environment, attribute)
+        keys = cells.sort_keys(list(map(getter, values)), case_sensitive)
+        places = (place for place, (is_blank, _) in enumerate(keys) if not is_blank)
+        return values[choose(places, key=keys.__getitem__, default=0)]
+
+    return extreme
+
+
+def _selecting(name: str) -> Callable[..., Any]:
+    """With no test, `select` and its kin take each value for a condition."""
+
+    def select(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
+        if len(args) == name.endswith("attr"):
+            args = (*args, "_holds")
+        return getattr(builtin, f"sync_do_{name}")(rendering, values, *args, **options)
+
+    return select
 
 
 def join(rendering: Rendering, values: Any, d: Any = "", attribute: Any = None) -> str:
@@ -208,6 +247,8 @@ def round_(_: Rendering, value: float, precision: int = 0, method: Any = "common
 def sum_(rendering: Rendering, values: Any, attribute: Any = None, start: Any = 0) -> Any:
     if attribute is not None:
         values = [_field(rendering, value, attribute) for value in values]
+    if text := next((value for value in values if isinstance(value, str) and cells.is_number(value)), None):
+        raise TemplateError(f"`sum` got the text {as_json(text)}. Convert the values first, with `| map('float')`.")
     # Python adds lists in quadratic time.
     return start + flatten(rendering, values, 1) if isinstance(start, list) else sum(values, start)
 
@@ -242,6 +283,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "dictsort": lambda _, value, *args, **options: [list(p) for p in builtin.do_dictsort(value, *args, **options)],
     "explode": explode,
     "flatten": flatten,
+    "float": cells.float_,
     "format": lambda rendering, text, *args, **named: operations.percent_format(
         rendering, as_text(text), named or args
     ),
@@ -249,10 +291,13 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "groupby": groupby,
     "hash": hash_,
     "indent": indent,
+    "int": cells.int_,
     "items": lambda _, value: [list(pair) for pair in builtin.do_items(value)],
     "join": join,
     "join_on": join_on,
     "map": map_,
+    "max": _extreme(max),
+    "min": _extreme(min),
     "replace": lambda _, value, *args, **options: operations.replace(as_text(value), *args, **options),
     "round": round_,
     "slice": slice_,
@@ -262,4 +307,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "tojson": tojson,
     "unique": unique,
     "wordwrap": wordwrap,
+    **{name: _selecting(name) for name in ("select", "reject", "selectattr", "rejectattr")},
 }

@@ -10,7 +10,8 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedFormatter
 from jinja2.utils import Cycler
 
-from wf_defs.spec.templating.data import as_text, choices, joined, kind_of, plain
+from wf_defs.spec.templating.cells import is_number
+from wf_defs.spec.templating.data import as_json, as_text, choices, joined, kind_of, plain
 from wf_defs.spec.templating.limits import MAX_RANGE, Meter, check_digits, check_size
 from wf_resources.errors import TemplateError
 
@@ -107,8 +108,17 @@ class _Formatter(SandboxedFormatter):
         return text
 
 
+def _refuse_numbers_as_text(operator: str, left: Any, right: Any) -> None:
+    if (isinstance(left, str) or isinstance(right, str)) and is_number(left) and is_number(right):
+        raise TemplateError(
+            f"{as_json(left)} {operator} {as_json(right)} would treat a number as text. "
+            "Convert with `| float`, or join with `~`."
+        )
+
+
 def _add(meter: Meter, left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
+        _refuse_numbers_as_text("+", left, right)
         meter.read(left)
         return joined((left, right))
     if isinstance(left, list) and isinstance(right, list):
@@ -120,6 +130,7 @@ def _add(meter: Meter, left: Any, right: Any) -> Any:
 
 
 def _multiply(meter: Meter, left: Any, right: Any) -> Any:
+    _refuse_numbers_as_text("*", left, right)
     if isinstance(left, int) and isinstance(right, int):
         check_digits((left.bit_length() + right.bit_length()) * _DIGITS_IN_A_BIT)
     for repeated, times in ((left, right), (right, left)):

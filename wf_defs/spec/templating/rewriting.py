@@ -12,10 +12,24 @@ def _through(name: str, value: nodes.Node, *args: nodes.Node) -> nodes.Filter:
     return nodes.Filter(value, name, list(args), [], None, None, lineno=value.lineno)
 
 
+def as_condition(node: nodes.Expr) -> nodes.Expr:
+    """Refuses a text such as "FALSE" wherever its truth decides this one's."""
+    if isinstance(node, nodes.And | nodes.Or):
+        node.left, node.right = as_condition(node.left), as_condition(node.right)
+        return node
+    return node if isinstance(node, nodes.Test | nodes.Not | nodes.Compare) else _through("_condition", node)
+
+
 class Rewriter(NodeTransformer):
     def visit(self, node: nodes.Node) -> nodes.Node:
         node = self.generic_visit(node)
+        if isinstance(node, nodes.If | nodes.CondExpr | nodes.For) and isinstance(node.test, nodes.Expr):
+            node.test = as_condition(node.test)
         match node:
+            case nodes.Not():
+                node.node = as_condition(node.node)
+            case nodes.And():
+                node.left = as_condition(node.left)
             case nodes.For():
                 names = len(node.target.items) if isinstance(node.target, nodes.Tuple) else 1
                 node.iter = _through("_looped", node.iter, nodes.Const(names))

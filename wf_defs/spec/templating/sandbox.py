@@ -9,7 +9,7 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Cycler, Joiner, Namespace
 
-from wf_defs.spec.templating import operations
+from wf_defs.spec.templating import cells, operations
 from wf_defs.spec.templating.data import (
     Missing,
     as_text,
@@ -90,7 +90,8 @@ class Sandbox(SandboxedEnvironment):
         jinjas = {name: _with_rendering(name, each) for name, each in self.filters.items() if name not in _LEFT_OUT}
         self.filters = {name: _filter(name, each) for name, each in {**jinjas, **FILTERS}.items()} | INTERNAL_FILTERS
         tests: dict[str, Any] = self.tests
-        self.tests = {name: _test(name, _with_rendering("", each)) for name, each in tests.items()}
+        tests = {name: _with_rendering("", each) for name, each in tests.items()} | cells.TESTS
+        self.tests = {name: _test(name, each) for name, each in tests.items()} | {"_holds": cells.truth}
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if type(obj) is dict or isinstance(obj, Mapping):
@@ -282,8 +283,13 @@ def _method(rendering: Rendering, owner: Any, name: str, /, *args: Any, **option
     return operations.call_method(rendering, rendering.environment, held(owner), name, *args, **options)
 
 
+def _condition(value: Any) -> Any:
+    cells.truth(value)
+    return value
+
+
 INTERNAL_FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (_looped, _built, _concatenated, _sliced, _method)
+    function.__name__: function for function in (_looped, _built, _concatenated, _sliced, _method, _condition)
 }
 """What `rewriting` turns syntax into. A template cannot name them."""
 

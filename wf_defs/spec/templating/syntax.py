@@ -31,7 +31,7 @@ _NAMED_BY_ARGUMENT = {
 }
 _KNOWN = {
     "filter": SANDBOX.filters.keys() - INTERNAL_FILTERS.keys(),
-    "test": set(SANDBOX.tests),
+    "test": SANDBOX.tests.keys() - {"_holds"},
     "method": set(METHOD_NAMES),
 }
 
