@@ -108,19 +108,23 @@ def resume_run(
 
 
 def _as_json(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """A path becomes text, and a tuple a list."""
+    """A path becomes text, a tuple a list, and a data frame rows."""
     if not isinstance(inputs, Mapping):
         raise UsageError("`inputs` must map the names of inputs to their values.")
     converted = {}
     for name, value in inputs.items():
         try:
-            converted[str(name)] = json.loads(json.dumps(value, allow_nan=False, default=_as_text))
+            converted[str(name)] = json.loads(json.dumps(value, allow_nan=False, default=_as_data))
         except (TypeError, ValueError) as error:
-            raise UsageError(f'Input "{name}" must be JSON data or a path: {error}.') from error
+            raise UsageError(f'Input "{name}" must be JSON data, a data frame or a path: {error}.') from error
     return converted
 
 
-def _as_text(value: object) -> str:
+def _as_data(value: object) -> object:
+    from wf_resources.frames import frame_rows, is_frame
+
+    if is_frame(value):
+        return frame_rows(value)
     if not isinstance(value, PathLike):
         raise TypeError(f"it holds a {type(value).__name__}")
     return os.fsdecode(value)

@@ -220,6 +220,8 @@ class Reading:
                     row = row.element
                 return Rows(None if isinstance(row, Pair) else row)
             case "explode" if isinstance(row, Record) and isinstance(attribute, nodes.Const):
+                if "suffix" in named or len(arguments) > 1:
+                    return None
                 if isinstance(element := element_of(field), Text):
                     return Rows(replace(row, fields={**row.fields, attribute.value: element}))
                 parent = {name: each for name, each in row.fields.items() if name != attribute.value}
