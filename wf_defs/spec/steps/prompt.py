@@ -1,6 +1,7 @@
 """The step that asks a model or an agent."""
 
 import re
+from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -33,6 +34,7 @@ class PromptStep(Step):
     examples: list[Example] = Field(default_factory=list)
     retries: NonNegativeInt = 2
     attach: Json = Field(None, description="Images and PDFs: a path, a row with `path` (and `page`), or a list.")
+    access: Literal["read", "write"] = Field("write", description="With `read`, an agent cannot change its workspace.")
     tools: list[str | ToolSource] = Field(
         default_factory=list, description="What the model may call: module:function, {mcp: NAME} or {store: NAME}."
     )
