@@ -55,7 +55,10 @@ def test_a_failure_is_a_result_and_can_be_resumed(wf):
         ({"inputs": {"who": 1}}, 'no input "who"'),
         ({"limit": 0}, "`limit` must be 1 or more"),
         ({"limit": "3"}, "`limit` must be 1 or more"),
-        ({"inputs": {"who": [date(2026, 1, 1)]}}, 'Input "who" must be JSON data or a path: it holds a date'),
+        (
+            {"inputs": {"who": [date(2026, 1, 1)]}},
+            'Input "who" must be JSON data, a data frame or a path: it holds a date',
+        ),
         ({"inputs": {"who": math.nan}}, 'Input "who" must be JSON data'),
         ({"inputs": "who"}, "`inputs` must map"),
         ({"project": "nowhere"}, "is not a folder"),

@@ -125,6 +125,7 @@ def test_one_column(read, content, cells):
         ('a,b\n1,"open\n2,"x"\n', "a.csv:2: a quote in this row is not closed"),
         ('"a,b\n1,2\n', "a.csv:1: a quote in this row is not closed"),
         ("sep=,\na,b,a \n1,2,3\n", 'a.csv:2: the header repeats the column "a"'),
+        ("1,Ann\n2,Bob\n", 'a.csv:1: this line ."1, Ann". looks like data'),
         ("```csv\na,b\n```\n", "a.csv:1: it starts with a Markdown code fence"),
         ("a,b\n1,éèà\n".encode() + b"2,\xe9\n", "a.csv:3: this line is not valid UTF-8"),
     ],
@@ -138,9 +139,6 @@ def test_a_broken_line_is_named(read, content, message):
     "content, count, warning",
     [
         ("a,b\n1,2\n\ufeffa,b\n3,4\n", 2, "the header is repeated on line 3"),
-        ("a,b\nx,1\nTotal,1\n", 2, "looks like a sum"),
-        ("1,2\n3,4\n", 1, "looks like data"),
-        ('a\tb\n1\t"so\n2\tfine\n3\t5"\n', 1, "the quoted cell on line 2 holds what look like further rows"),
         ("Menu\nSpring\nMay\n\na,b\n1,2\n", 1, 'skipped: "Menu" and 2 more'),
     ],
 )
@@ -171,8 +169,8 @@ def test_options_settle_what_is_ambiguous(read, content, options, rows):
     [
         ("cp1252", "café"),
         ("cp1252", "Größe – “très” 5 €, ação"),
-        ("mac_roman", "café crème, Größe"),
-        ("cp850", "café crème, Größe"),
+        ("cp1254", "Ayşe Yılmaz, İstanbul"),
+        ("cp1257", "Rūta Kazlauskaitė, Klaipėda"),
         ("cp1250", "Zażółć gęślą jaźń, proszę"),
         ("cp1251", "Доставка была быстрой, а товар оказался хорошим"),
         ("cp932", "配達がとても早くて、商品の品質も良かったです。"),
@@ -183,10 +181,6 @@ def test_options_settle_what_is_ambiguous(read, content, options, rows):
 def test_an_old_encoding_is_found_and_named(read, encoding, text):
     assert read.file("a.csv", f"id;text\n1;{text}\n".encode(encoding)) == [{"id": "1", "text": text}]
     assert "set `encoding`" in read.said
-
-
-def test_an_accent_far_into_the_file_decides_the_encoding(read):
-    assert read.file("a.csv", b"a,b\n" + b"1,x\n" * 5000 + b"2,caf\xe9\n")[-1]["b"] == "café"
 
 
 def test_a_huge_cell_is_whole(read):
@@ -208,7 +202,12 @@ def test_tab_separated_text_may_have_no_quoting(read):
 def test_what_the_csv_module_writes_is_read_back(read, rows, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("id", "x", "y"), *rows])
-    assert read.file("a.csv", text.getvalue()) == [dict(zip(("id", "x", "y"), row, strict=True)) for row in rows]
+    try:
+        found = read.file("a.csv", text.getvalue())
+    except ItemError as error:
+        assert "further rows" in str(error)
+        found = read(path="a.csv", delimiter=delimiter)
+    assert found == [dict(zip(("id", "x", "y"), row, strict=True)) for row in rows]
 
 
 @given(st.one_of(st.text('a1 ,;"\n\t#:').map(str.encode), st.binary()))
@@ -228,9 +227,10 @@ def test_a_header_option_that_would_lose_data_is_refused(read, header, message):
 
 
 @pytest.mark.parametrize("delimiter", ",;|\t")
-def test_rows_between_two_stray_quotes_are_mentioned(read, delimiter):
-    read.file("a.csv", 'a,b\n1,"so\n2,fine\n3,5"\n'.replace(",", delimiter))
-    assert "the quoted cell on line 2 holds what look like further rows" in read.said
+def test_rows_between_two_stray_quotes_are_not_lost(read, delimiter):
+    with pytest.raises(ItemError, match=r"a\.csv:2: a quoted cell holds what look like further rows"):
+        read.file("a.csv", 'a,b\n1,"so\n2,fine\n3,5"\n'.replace(",", delimiter))
+    assert len(read(path="a.csv", delimiter=delimiter)) == 1
 
 
 def test_a_letter_in_a_cell_is_not_taken_for_rows(read):

@@ -2,6 +2,7 @@ import datetime as dt
 import io
 import re
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -60,21 +61,56 @@ def test_a_wrong_size_record_loses_no_row(read):
     assert read.file("a.xlsx", content) == [{"a": 1, "b": 2}, {"a": 3, "b": 4}]
 
 
-def test_a_formula_gives_its_result_or_a_warning(read):
+def test_a_formula_gives_its_result_or_an_error(read):
     content = workbook(s=[["a", "b"], [1, "=A2+1"]])
     assert read.file("a.xlsx", with_xml_changed(content, rb"<v ?/>|<v></v>", b"<v>2</v>")) == [{"a": 1, "b": 2}]
     assert not read.warnings
-    assert read.file("a.xlsx", content) == [{"a": 1, "b": None}]
-    assert "B2" in read.said
+    for unsaved in (content, with_xml_changed(content, rb"<v ?/>|<v></v>", b"<v>0</v>")):
+        with pytest.raises(ItemError, match="the formula in B2 was saved without its result"):
+            read.file("a.xlsx", unsaved)
 
 
-def test_the_first_sheet_with_a_table_is_read_and_the_others_are_named(read):
-    read.put("a.xlsx", workbook(Empty=[], Cover=[["Stock"]], May=[["a", "b"], [1, 2]], June=[["a", "b"], [3, 4]]))
-    assert read(path="a.xlsx") == [{"a": 1, "b": 2}]
-    assert 'only the sheet "May" is read, not "Cover", "June"' in read.said
+def test_several_sheets_with_tables_are_named(read):
+    sheets = {
+        "Empty": [],
+        "Cover": [["Stock"], ["By:", "Ann"]],
+        "May": [["a", "b"], [1, 2]],
+        "June": [["a", "b"], [3, 4]],
+    }
+    with pytest.raises(ItemError, match=r'several sheets with tables: "May", "June". Set `sheet`'):
+        read.file("a.xlsx", workbook(**sheets))
     assert read(path="a.xlsx", sheet="june") == read(path="a.xlsx", sheet=4) == [{"a": 3, "b": 4}]
     with pytest.raises(ItemError, match=r'no sheet "July".*"May", "June"'):
         read(path="a.xlsx", sheet="July")
+    hidden = workbook(lambda book: setattr(book["May"], "sheet_state", "hidden"), **sheets)
+    assert read.file("a.xlsx", hidden) == [{"a": 3, "b": 4}]
+
+
+def test_a_merged_cell_holds_for_all_its_cells(read):
+    def merge(book):
+        for cells in ("A1:A2", "B1:C1", "A3:A4", "B5:C5"):
+            book["s"].merge_cells(cells)
+
+    rows = [["shop", "Sold"], [None, "may", "june"], ["Acme", 1, 2], [None, 3, 4], [None, 9]]
+    found = read.file("a.xlsx", workbook(merge, s=rows))
+    assert list(found[0]) == ["shop", "may", "june"]
+    assert [list(row.values()) for row in found] == [["Acme", 1, 2], ["Acme", 3, 4], [None, 9, 9]]
+
+
+def test_tables_side_by_side_are_refused(read):
+    rows = [["item", "price", None, "city", "staff"], ["a", 1, None, "Oslo", 7], ["b", 2, None, "Rome", 8], ["c", 3]]
+    with pytest.raises(ItemError, match='second table beside the first, from the column "city"'):
+        read.file("a.xlsx", workbook(s=rows))
+    assert len(read.file("a.xlsx", workbook(s=rows[:3]))) == 2
+
+
+@pytest.mark.parametrize("kind", ["xls", "xlsb", "ods"])
+def test_other_workbooks_keep_errors_zeros_and_merged_cells(read, kind):
+    rows = read.file(f"a.{kind}", (Path(__file__).parent / "workbooks" / f"orders.{kind}").read_bytes())
+    assert [(row["customer"], str(row["zip"]), row["rate"]) for row in rows] == [
+        ("Acme", "00501", 1.5),
+        ("Acme", "10115", "#N/A"),
+    ]
 
 
 def test_a_workbook_under_another_name_is_still_a_workbook(read):
@@ -147,7 +183,7 @@ def test_the_columns_of_a_long_sheet_come_from_its_start(read):
 
 CELLS = st.sampled_from(
     [
-        *[(7, "General", 7), (7, "000", "007"), (7.5, "000", 7.5), (None, "000", None), ("=1+1", "000", None)],
+        *[(7, "General", 7), (7, "000", "007"), (7.5, "000", 7.5), (None, "000", None), (123, r"00\-000", "00-123")],
         *[("#N/A", "General", "#N/A"), ('<c t="e">', "000", '<c t="e">'), ('s="1"', "General", 's="1"')],
         *[(46024, "d/m/y h:mm", "2026-01-02T00:00:00"), (46024.5, "d/m/y h:mm", "2026-01-02T12:00:00")],
         (46024, "d/m/y", "2026-01-02"),

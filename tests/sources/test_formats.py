@@ -116,7 +116,7 @@ def test_parquet_values_take_their_json_forms(read):
 
 
 def test_a_file_past_the_size_limit_is_refused_unread(read):
-    os.truncate(read.put("a.json", "[\n" + "1,\n" * 5000), limits.MAX_BYTES + 1)
+    os.truncate(read.put("a.json", "[\n" + "1,\n" * 50_000), limits.MAX_BYTES + 1)
     with pytest.raises(ItemError, match="more than 1024 MB"):
         read(path="a.json")
 

@@ -10,8 +10,8 @@ from wf_resources.sources import delimited, encoding
 
 @pytest.fixture
 def small_start(monkeypatch):
-    for module in (encoding, delimited):
-        monkeypatch.setattr(module, "SNIFFED", 1000)
+    monkeypatch.setattr(delimited, "SNIFFED", 1000)
+    monkeypatch.setattr(encoding, "_SAMPLE", 1000)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl", "a.parquet"])
@@ -35,8 +35,8 @@ def test_the_start_of_a_file_past_the_size_limit_is_read_without_the_rest(read, 
 
 
 def test_an_accent_past_the_sniffed_part_still_decides_the_encoding(read, small_start):
-    rows = read.file("a.csv", b"a,b\n" + b"1,x\n" * 50_000 + b"2,caf\xe9\n")
-    assert (len(rows), rows[-1]["b"]) == (50_001, "café")
+    rows = read.file("a.csv", b"a,b\n" + b"1,x\n" * 50_000 + "2,crème brûlée\n".encode("cp1252"))
+    assert (len(rows), rows[-1]["b"]) == (50_001, "crème brûlée")
     assert "read as cp1252" in read.said
 
 

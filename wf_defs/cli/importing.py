@@ -6,10 +6,9 @@ from pathlib import Path
 from wf_defs.spec.templating.data import as_text, in_other_case
 from wf_resources.errors import ItemError
 from wf_resources.numerals import Ambiguous, as_json_number, decimal_marks, is_code, number_in
-from wf_resources.sinks.spreadsheets import unguarded
 from wf_resources.sources.formats import EXTENSIONS
 from wf_resources.stores import Definition
-from wf_resources.values import Json, decode, map_text
+from wf_resources.values import Json, decode
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -18,8 +17,6 @@ def records_in(data: Json, source: Path, store: Definition, schema: Json) -> lis
     """Raises ItemError for the first record that the store would refuse, or that would replace an earlier one."""
     records = data if isinstance(data, list) else [data]
     kind = EXTENSIONS.get(source.suffix.lower())
-    if kind in ("csv", "tsv"):
-        records = map_text(records, unguarded)
     sheet = None
     if kind in ("csv", "tsv", "xlsx") and all(isinstance(row, dict) for row in records):
         sheet = _Sheet(records, schema, store.key_field)

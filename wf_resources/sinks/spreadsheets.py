@@ -8,14 +8,14 @@ from typing import BinaryIO
 from wf_resources.errors import ItemError
 from wf_resources.sinks.columns import elements_of, fields_of, is_list
 from wf_resources.sinks.texts import as_text
+from wf_resources.sources.formulas import FORMULA, guarded
+from wf_resources.sources.formulas import unguarded as unguarded
 from wf_resources.values import Json
 
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384
 MAX_CELL = 32_767
 _EXACT_DIGITS = 15
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)*\.?|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 # What XML cannot hold, and text that Excel would take for the escape of such a character.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -29,15 +29,6 @@ def _lines(value: Json) -> Iterator[list[Json]]:
         yield columns
     for element in elements:
         yield list(map(fields_of(element).get, columns))
-
-
-def _is_formula(text: str) -> bool:
-    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
-
-
-def unguarded(text: str) -> str:
-    """A CSV cell without the `'` that keeps it from being a formula."""
-    return text[1:] if text.startswith("'") and _is_formula(text[1:]) else text
 
 
 def _warn_of_text(value: Json, warn: Callable[[str], None]) -> None:
@@ -68,8 +59,7 @@ def write_csv(file: BinaryIO, value: Json, warn: Callable[[str], None], delimite
 
 def _csv_cell(text: str) -> str:
     """Unlike the csv module, quotes a cell for any delimiter: where Excel splits at `;`, `a;=b` holds a formula."""
-    if _is_formula(text):
-        text = f"'{text}"
+    text = guarded(text)
     if "," in text or '"' in text or "\n" in text or "\r" in text or ";" in text or "\t" in text or text[:1] == " ":
         return '"' + text.replace('"', '""') + '"'
     return text
@@ -92,7 +82,7 @@ def write_xlsx(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
     def as_cell(content: Json) -> object:
         content = _xlsx_value(content)
         # openpyxl takes "=..." for a formula and "#N/A" for an error.
-        if not isinstance(content, str) or not (_FORMULA.match(content) or content.startswith("#")):
+        if not isinstance(content, str) or not (FORMULA.match(content) or content.startswith("#")):
             return content
         cell = WriteOnlyCell(sheet, content)
         cell.data_type = "s"

@@ -8,11 +8,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wf_resources.sources.base import Warn
-from wf_resources.sources.encoding import SNIFFED, TextFile
+from wf_resources.sources.encoding import TextFile
+from wf_resources.sources.formulas import unguarded
 from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.options import PathOptions
-from wf_resources.sources.tables import SAMPLE, Record, Table, count_titles, looks_like_header, records
+from wf_resources.sources.records import Record, looks_like_header, records
+from wf_resources.sources.tables import SAMPLE, Table, count_titles
 
+SNIFFED = 4 * 2**20
+"""How much of a file is looked at before its first row is given."""
 # In the order that settles a tie: the later ones are more at home inside a cell.
 _DELIMITERS = "\t;,|"
 _ONE_COLUMN = "\x1f"
@@ -33,6 +37,8 @@ class Dialect(NamedTuple):
     padded: bool = False
     """A space follows each delimiter."""
     quoted: bool = True
+    doubts_quotes: bool = False
+    """A quoted cell that holds what look like further rows is an error."""
 
 
 def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> Table:
@@ -47,12 +53,13 @@ def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> Table:
         # Many programs write tab-separated text with no quoting at all.
         warn(f"the quote on line {line} does not enclose a cell, so all quotes are read as text.")
         dialect = dialect._replace(quoted=False)
-    return Table(records(_cells(file, dialect, first_line, warn)), options, warn, empty="")
+    dialect = dialect._replace(doubts_quotes=not options.delimiter)
+    return Table(lambda: records(_cells(file, dialect, first_line, warn)), options, warn, empty="")
 
 
 def _cells(file: TextFile, dialect: Dialect, first_line: int, warn: Warn) -> Iterator[tuple[int, list[str]]]:
     try:
-        yield from _parse(itertools.islice(file.lines(), first_line - 1, None), dialect, first_line, warn)
+        yield from _parse(itertools.islice(file.lines(), first_line - 1, None), dialect, first_line)
     except _BrokenQuote as error:
         if dialect.delimiter != "\t" or not dialect.quoted or not error.line:
             raise
@@ -60,9 +67,7 @@ def _cells(file: TextFile, dialect: Dialect, first_line: int, warn: Warn) -> Ite
         yield from _cells(file, dialect._replace(quoted=False), error.line, warn)
 
 
-def _parse(
-    lines: Iterable[str], dialect: Dialect, first_line: int, warn: Warn | None = None
-) -> Iterator[tuple[int, list[str]]]:
+def _parse(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         lines,
         delimiter=dialect.delimiter,
@@ -73,12 +78,11 @@ def _parse(
     line = first_line
     try:
         for cells in reader:
-            yield line, cells
             start, line = line, first_line + reader.line_num
-            if line - start > 1 and warn and any(_holds_rows(cell, len(cells), dialect) for cell in cells):
-                advice = "If they are, remove its quotes."
-                warn(f"the quoted cell on line {start} holds what look like further rows. {advice}")
-                warn = None
+            if line - start > 1 and dialect.doubts_quotes and _holds_rows(cells, dialect):
+                advice = "If they are, remove its quotes. If they are its text, set `delimiter`."
+                raise Unreadable(f"a quoted cell holds what look like further rows. {advice}", start)
+            yield start, list(map(unguarded, cells)) if "'" in "".join(cells) else cells
     except csv.Error as error:
         if "field limit" in str(error):
             cause = f"a cell is longer than the limit of {_LONGEST_CELL >> 20} MB. Look for a quote that is not closed."
@@ -103,16 +107,20 @@ def _broken_quote(file: TextFile, dialect: Dialect) -> int | None:
     return None
 
 
-def _holds_rows(cell: str, width: int, dialect: Dialect) -> bool:
+def _holds_rows(cells: list[str], dialect: Dialect) -> bool:
     """Two stray quotes make one cell of all the lines between them."""
-    delimiter, lines = dialect.delimiter, cell.split("\n")
-    if delimiter not in cell or len(lines) == 1:
-        return False
-    is_prose = not re.search(rf"{re.escape(delimiter)}\S", cell)
-    if is_prose and delimiter != "\t" and not dialect.padded:
-        return False
-    counts = [line.count(delimiter) for line in lines]
-    return sum(counts) == (len(lines) - 1) * (width - 1) or set(counts[1:-1]) == {width - 1}
+    delimiter, last = dialect.delimiter, len(cells) - 1
+    for place, cell in enumerate(cells):
+        lines = cell.split("\n")
+        is_prose = delimiter != "\t" and not dialect.padded and not re.search(rf"{re.escape(delimiter)}\S", cell)
+        if len(lines) == 1 or is_prose or not last:
+            continue
+        counts = [line.count(delimiter) for line in lines]
+        # Two lines may well be an address, unless the second starts with an id as this row does.
+        has_ids = place > 0 and cells[0].isdigit() and lines[1].partition(delimiter)[0].isdigit()
+        if counts == [last - place, *[last] * (len(lines) - 2), place] and (len(lines) > 2 or has_ids):
+            return True
+    return False
 
 
 def _sample(start: list[str], dialect: Dialect, first_line: int) -> list[Record]:
@@ -141,7 +149,10 @@ def _detect(start: list[str], stated: str | None, options: PathOptions, first_li
         widths = range(len(header.filled), len(header.cells) + 2)
         fitting = sum(len(record.cells) in widths for record in sample[titles:])
         if stated or options.header or not titles or _is_table_below(sample, titles, padded):
-            ranked.append(((-fitting, header.line, padded, -len(header.cells), rank), Dialect(delimiter, padded)))
+            is_flawed = bool(titles) or fitting < len(sample) or len(sample) < 2
+            ranked.append(
+                ((is_flawed, -fitting, header.line, padded, -len(header.cells), rank), Dialect(delimiter, padded))
+            )
     if ranked or stated:
         return min(ranked)[1] if ranked else Dialect(str(stated))
     for record in _sample(start, Dialect(","), first_line):

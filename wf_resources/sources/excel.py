@@ -6,11 +6,13 @@ import itertools
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from wf_resources.sources.excel_cells import NO_RESULT, WHOLE_NUMBER, prepared
+from wf_resources.sources.excel_cells import NO_RESULT, WHOLE_NUMBER, padded, prepared
+from wf_resources.sources.excel_marks import Marks, marks_of
 from wf_resources.sources.limits import Unreadable, check_archive, check_size
 from wf_resources.sources.plain import plain
+from wf_resources.sources.records import Merge, records
 from wf_resources.values import Json
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"
@@ -20,12 +22,27 @@ _HEAD_ROWS = 1000
 Lines = list[tuple[int, list[Json]]]
 
 
-def sheet_lines(path: Path, wanted: str | int | None, head: bool) -> tuple[Lines, list[str]]:
-    """The numbered rows of one sheet, or with `head` its first ones, and warnings."""
+class Sheet(NamedTuple):
+    lines: Lines
+    merges: list[Merge]
+    warnings: list[str]
+
+
+def read_sheet(path: Path, wanted: str | int | None, first_line: int = 1, head: bool = False) -> Sheet:
+    """The numbered rows of one sheet, or with `head` its first ones."""
     warnings: list[str] = []
     with _opened(path, head=head) as book:
-        lines = _lines(book, _choose(path, _sheets(book), wanted, warnings), warnings)
-        return list(itertools.islice(lines, _HEAD_ROWS if head else None)), warnings
+        name = _choose(path, _sheets(book), wanted, warnings)
+        sheet, marks = book.get_sheet_by_name(name), marks_of(path, name)
+        lines = list(itertools.islice(_lines(sheet, marks, first_line), _HEAD_ROWS if head else None))
+        ranges = sheet.merged_cell_ranges or ()
+    merges = [Merge(top + 1, left, bottom + 1, right) for (top, left), (bottom, right) in ranges]
+    return Sheet(lines, merges or marks.merges, warnings)
+
+
+def sheet_lines(path: Path, wanted: str | int | None, head: bool) -> tuple[Lines, list[str]]:
+    sheet = read_sheet(path, wanted, head=head)
+    return sheet.lines, sheet.warnings
 
 
 def excel_pages(path: Path) -> tuple[list[str], list[str]]:
@@ -34,7 +51,7 @@ def excel_pages(path: Path) -> tuple[list[str], list[str]]:
     warnings: list[str] = []
     with _opened(path, head=False) as book:
         for sheet in _sheets(book):
-            rows = (cells for _, cells in _lines(book, sheet.name, warnings))
+            rows = (cells for _, cells in _lines(book.get_sheet_by_name(sheet.name), Marks(), _LAST_ROW))
             lines = ("\t".join("" if cell is None else str(cell) for cell in cells) for cells in rows)
             pages.append("\n".join([f"# {sheet.name}", *filter(str.strip, lines)]))
             check_size(sum(map(len, pages)))
@@ -83,12 +100,16 @@ def _choose(path: Path, sheets: list[Any], wanted: str | int | None, warnings: l
         raise Unreadable(f'it has no sheet "{wanted}". Its sheets are: {_quoted(names)}.')
     if len(names) == 1:
         return names[0]
+    shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     with _opened(path, head=True) as book:
-        widths = {name: _count_values(book, name) for name in names}
-    hidden = {sheet.name for sheet in sheets if sheet.visible != SheetVisibleEnum.Visible}
-    used = [name for name in names if widths[name]] or names[:1]
-    # A cover sheet, with a line or two of text, is not the data.
-    chosen = min(used, key=lambda name: (name in hidden, widths[name] < 2))
+        ranks = {name: _rank(book.get_sheet_by_name(name)) for name in names}
+    used = [name for name in names if ranks[name]] or names[:1]
+    candidates = [name for name in used if name in shown] or used
+    best = max(ranks[name] for name in candidates)
+    chosen, *rivals = (name for name in candidates if ranks[name] == best)
+    if rivals and best > 1:
+        advice = "Set `sheet` to one of them. For all, give the step a `for_each` over their names."
+        raise Unreadable(f"it has several sheets with tables: {_quoted([chosen, *rivals])}. {advice}")
     if others := [name for name in used if name != chosen]:
         warnings.append(f'only the sheet "{chosen}" is read, not {_quoted(others)}. Set `sheet` to choose.')
     return chosen
@@ -98,32 +119,46 @@ def _quoted(names: list[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
-def _count_values(book: Any, name: str) -> int:
-    """The most values in one of the first rows."""
-    rows = (cells for _, cells in _lines(book, name, []))
-    counts = (sum(cell is not None and bool(str(cell).strip()) for cell in cells) for cells in rows)
-    return max(itertools.islice(filter(None, counts), 20), default=0)
+def _rank(sheet: Any) -> int:
+    """3 for a table, 2 for lines of text, 1 for a lone line such as a title or a header, and 0 for nothing."""
+    rows = [record.filled for record in itertools.islice(records(_lines(sheet, Marks(), _LAST_ROW)), 30)]
+    # A cover sheet has sentences, or values after labels such as "Author:".
+    wide = sum(len(row) > 1 and not row[0].endswith(":") for row in rows)
+    short = sum(len(row) == 1 and len(row[0].split()) < 4 for row in rows)
+    if wide > 1 or (wide and len(rows[0]) > 1 and rows[1:]) or short > 3:
+        return 3
+    return min(len(rows), 2)
 
 
-def _lines(book: Any, name: str, warnings: list[str]) -> Iterator[tuple[int, list[Json]]]:
-    sheet = book.get_sheet_by_name(name)
+def _lines(sheet: Any, marks: Marks, first_line: int) -> Iterator[tuple[int, list[Json]]]:
+    """From `first_line` on, a formula must have its result."""
     if sheet.start is None:
         return
     if sheet.end[0] >= _LAST_ROW:
         raise Unreadable(f"it has a row past {_LAST_ROW:,}, Excel's limit. Save it as CSV.")
     # calamine gives the empty rows above the cells, but not the empty columns beside them.
-    margin, size, valueless = [None] * sheet.start[1], 0, ""
+    margin, size = [""] * sheet.start[1], 0
     for number, row in enumerate(sheet.iter_rows(), 1):
-        if row.count("") == len(row):
-            row = []
-        cells: list[Json] = margin.copy()
+        row = [] if row.count("") == len(row) else margin + row
+        for place, pattern in marks.patterns.get(number, {}).items():
+            if place < len(row) and type(row[place]) in (int, float) and row[place] % 1 == 0:
+                row[place] = padded(int(row[place]), pattern)
+        for place, text in marks.texts.get(number, {}).items():
+            row += [""] * (place + 1 - len(row))
+            row[place] = text
+        cells: list[Json] = []
         for cell in row:
             if type(cell) is str:
                 # A text is stored once however many cells show it, so the file's size says little.
                 size += len(cell)
                 if not cell.isascii():
                     if cell == NO_RESULT:
-                        valueless, cell = valueless or f"{_letters(len(cells))}{number}", ""
+                        if number >= first_line:
+                            raise Unreadable(
+                                f"the formula in {_letters(len(cells))}{number} was saved without its result. "
+                                "Open the file in a spreadsheet program and save it."
+                            )
+                        cell = ""
                     elif cell.startswith(WHOLE_NUMBER):
                         cells.append(int(cell[len(WHOLE_NUMBER) :]))
                         continue
@@ -139,11 +174,6 @@ def _lines(book: Any, name: str, warnings: list[str]) -> Iterator[tuple[int, lis
         size += 8 * len(cells)
         check_size(size)
         yield number, cells
-    if valueless:
-        warnings.append(
-            f"formulas such as that in {valueless} were saved without their results, so they are read as null. "
-            "Open the file in a spreadsheet program and save it."
-        )
 
 
 def _letters(column: int) -> str:

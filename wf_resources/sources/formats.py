@@ -9,13 +9,14 @@ from wf_resources.sources.base import Parse, Warn
 from wf_resources.sources.delimited import delimited_table
 from wf_resources.sources.documents.document import Document
 from wf_resources.sources.encoding import TextFile
-from wf_resources.sources.excel import sheet_lines
+from wf_resources.sources.excel import read_sheet
 from wf_resources.sources.json_files import read_json, read_json_lines
 from wf_resources.sources.limits import Unreadable, check_size, translating
 from wf_resources.sources.options import Format, PathOptions
 from wf_resources.sources.parquet import parquet_columns, parquet_rows
 from wf_resources.sources.parsers import isolated
-from wf_resources.sources.tables import Table, records
+from wf_resources.sources.records import records
+from wf_resources.sources.tables import Table
 from wf_resources.values import Json
 
 EXTENSIONS: dict[str, Format] = {
@@ -127,10 +128,12 @@ class File:
         if found != "xlsx":
             return delimited_table(self._text_file(), self._options, self._warn)
         check_size(self._path.stat().st_size)
-        lines, warnings = isolated(sheet_lines, self._path, self._options.sheet, head)
-        for warning in warnings:
+        options = self._options
+        first_line = options.header if type(options.header) is int else 1
+        sheet = isolated(read_sheet, self._path, options.sheet, first_line, head)
+        for warning in sheet.warnings:
             self._warn(warning)
-        return Table(records(lines), self._options, self._warn, empty=None)
+        return Table(lambda: records(sheet.lines), options, self._warn, empty=None, merges=sheet.merges)
 
     def _yaml(self) -> Json:
         from wf_resources.sources.yaml_reader import YamlError, read_yaml

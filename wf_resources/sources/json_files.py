@@ -1,6 +1,5 @@
 """JSON and JSON Lines."""
 
-import codecs
 import itertools
 import json
 import re
@@ -66,11 +65,7 @@ def _has_a_value_on_each_line(file: TextFile) -> bool:
 
 
 def _document(file: TextFile) -> Json:
-    # Bytes, because one emoji would make Python's text four times as large.
-    if (encoding := file.whole_encoding()) == "utf-8-sig":
-        data = file.path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    else:
-        data = file.path.read_text(encoding).encode()
+    data = file.utf8()
     if not data or data.isspace():
         raise Unreadable("it is empty, which is not JSON. Write [] for no rows.")
     return _parse(data)

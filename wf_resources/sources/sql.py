@@ -34,7 +34,6 @@ from wf_resources.values import Json, encode
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-_ROWS_A_TABLE = 100
 _TEMPLATE_IN_QUERY = (
     "`query` holds a template, which would paste a value into SQL. "
     'Write :name there, and give the value as `params: {name: "{{ ... }}"}`.'
@@ -85,7 +84,7 @@ class SqlSource(Source[SqlOptions]):
         try:
             with connect(product, lambda: self._engine(product)) as connection:
                 self._connection = connection.connection.dbapi_connection
-                yield from self._answer(connection, query) if query else self._sample_tables(connection)
+                yield from self._answer(connection, query) if query else self._all_tables(connection)
         except (sa.exc.SQLAlchemyError, sqlite3.Error, ValueError, OverflowError) as error:
             raise AttemptError(f"{product.title} refused the read: {cause(error)}.") from None
 
@@ -135,10 +134,10 @@ class SqlSource(Source[SqlOptions]):
         finally:
             _abandon(connection, result)
 
-    def _sample_tables(self, connection: sa.Connection) -> Iterator[Json]:
+    def _all_tables(self, connection: sa.Connection) -> Iterator[Json]:
         import sqlalchemy as sa
 
-        limit = self.options.max_rows or _ROWS_A_TABLE
+        limit = self.options.max_rows
         catalog = sa.inspect(connection)
         schemas: list[str | None] = [None]
         if connection.dialect.name == "postgresql":
@@ -155,16 +154,21 @@ class SqlSource(Source[SqlOptions]):
                 key = catalog.get_pk_constraint(table, schema)["constrained_columns"]
                 select = sa.select(sa.text("*")).select_from(sa.table(sa.quoted_name(table, True), schema=schema))
                 select = select.order_by(*(sa.column(sa.quoted_name(column, True)) for column in key))
-                result = connection.execute(select.limit(limit + 1), execution_options={"stream_results": True})
+                result = connection.execute(
+                    select.limit(limit and limit + 1), execution_options={"stream_results": True}
+                )
             except sa.exc.SQLAlchemyError as error:
                 if connection.invalidated:
                     raise
+                if not limit:
+                    advice = "Give a `query`, or set `max_rows` for a sample of the tables that can be read."
+                    raise ItemError(f"The table {name} cannot be read: {cause(error)}. {advice}") from None
                 connection.rollback()
                 self.reading.warn(f"Skipped the table {name}: {cause(error)}.")
                 continue
             try:
                 for count, row in enumerate(_rows(result)):
-                    if count < limit:
+                    if count != limit:
                         yield {"table": name, "row": row}
                     else:
                         cut.append(name)

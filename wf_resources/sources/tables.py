@@ -4,20 +4,18 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 from wf_resources.sources.base import Warn
 from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.options import PathOptions
+from wf_resources.sources.records import DATA, YEAR, Merge, Record, label_of, looks_like_header, unmerged
+from wf_resources.sources.table_body import Body, check_one_wide
 from wf_resources.values import Json
 
 SAMPLE = 100
 """How many records are looked at to find the header."""
 _MOST_TITLES = 20
-_BLANK = " \t\n\xa0\u200b\ufeff\x1a"
-_DATA = re.compile(r".{100,}|[-+$€£]?\d[\d\s.,:/%TZ+-]*|\S+@\S+\.\w+|https?://\S+", re.DOTALL)
-_TOTAL = re.compile(r"(grand )?total:?|sum:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+$€£]?\s?\.?\d[\d\s.,:/%eETZ+$€£-]*")
 _MEASURE = r"[kcmµunMGT]?(?:[gmlLsVANJB]|Hz|Wh?|Pa|mol|bar|cal)[23²³]?|[hdtK]|hrs?|min|sec|oz|lbs?|ft|in|mi|°[CF]?"
 _UNIT = re.compile(
@@ -27,41 +25,7 @@ _UNIT = re.compile(
 )
 _HELD = 10_000
 """The first rows wait, in case a column with no name turns out to have data."""
-_YEAR = re.compile(r"(19|20)\d\d")
-
-
-class Record(NamedTuple):
-    """A line of cells, not all empty."""
-
-    line: int
-    cells: list[Json]
-    after_gap: bool
-
-    @property
-    def filled(self) -> list[str]:
-        return [text for text in map(_label, self.cells) if text]
-
-
-def records(lines: Iterable[tuple[int, list[Json]]]) -> Iterator[Record]:
-    after_gap = False
-    for line, cells in lines:
-        for cell in cells:
-            if cell is not None and (type(cell) is not str or cell.strip(_BLANK)):
-                yield Record(line, cells, after_gap)
-                after_gap = False
-                break
-        else:
-            after_gap = True
-
-
-def _label(cell: Json) -> str:
-    return "" if cell is None else str(cell).strip(_BLANK)
-
-
-def looks_like_header(record: Record) -> bool:
-    """Whether it holds only words: no number, date or address."""
-    first, *others = record.filled
-    return not _DATA.fullmatch(first) and all(_YEAR.fullmatch(text) or not _DATA.fullmatch(text) for text in others)
+_ADDRESS = re.compile(r"\S+@\S+\.\w+|https?://\S+")
 
 
 def _is_note(record: Record) -> bool:
@@ -129,14 +93,14 @@ def _tops_header(upper: Record, below: Sequence[Record]) -> bool:
     if len(below) < 2 or not looks_like_header(below[0]) or any(map(looks_like_header, below[1:])):
         return False
     lower = below[0]
-    if len(upper.filled) < len(lower.filled) and not all(map(_label, upper.cells)):
+    if len(upper.filled) < len(lower.filled) and not all(map(label_of, upper.cells)):
         return not _heads(upper, lower)
     return _is_sentence(upper) and not _is_sentence(lower)
 
 
 def _heads(header: Record, row: Record) -> bool:
     """Whether this is a header whose first column has no name, as data frames are saved."""
-    return not _label(header.cells[0]) and len(header.filled) == len(row.filled) - 1 and looks_like_header(header)
+    return not label_of(header.cells[0]) and len(header.filled) == len(row.filled) - 1 and looks_like_header(header)
 
 
 def _is_sentence(record: Record) -> bool:
@@ -147,11 +111,11 @@ def _is_sentence(record: Record) -> bool:
 
 def _count_units(first: Record, below: Sequence[Record]) -> tuple[int, int]:
     """In a row with no data, how many words stand above a column of numbers, and how many of those are units."""
-    if not below or any(map(_DATA.fullmatch, first.filled)):
+    if not below or any(map(DATA.fullmatch, first.filled)):
         return 0, 0
     words = []
-    for place, word in enumerate(map(_label, first.cells)):
-        column = [text for row in below if place < len(row.cells) and (text := _label(row.cells[place]))]
+    for place, word in enumerate(map(label_of, first.cells)):
+        column = [text for row in below if place < len(row.cells) and (text := label_of(row.cells[place]))]
         if word and column and not _NUMBER.fullmatch(word) and all(map(_NUMBER.fullmatch, column)):
             words.append(word)
     if set(first.filled) == {"-"}:
@@ -159,10 +123,32 @@ def _count_units(first: Record, below: Sequence[Record]) -> tuple[int, int]:
     return len(words), sum(bool(_UNIT.fullmatch(word)) for word in words)
 
 
+def _is_a_row(record: Record) -> bool:
+    """Whether a line cannot be a header. Years can, and so can the numbers 0, 1, 2 of a data frame's columns."""
+    first, *others = texts = record.filled
+    if any(map(_ADDRESS.fullmatch, texts)):
+        return True
+    is_counting = bool(others) and texts == [str(place) for place in range(len(texts))]
+    return (
+        len(first) < 100 and bool(DATA.fullmatch(first) and record.at(0)) and not (YEAR.fullmatch(first) or is_counting)
+    )
+
+
 class Table:
     """The header is found at once; the rows are read when asked for. `empty` is what an empty cell holds."""
 
-    def __init__(self, found: Iterator[Record], options: PathOptions, warn: Warn, *, empty: str | None) -> None:
+    def __init__(
+        self,
+        read: Callable[[], Iterator[Record]],
+        options: PathOptions,
+        warn: Warn,
+        *,
+        empty: str | None,
+        merges: Sequence[Merge] = (),
+    ) -> None:
+        """`read` gives the records, each time from the start."""
+        self._read, self._merges, found = read, merges, read()
+        self._is_header_chosen = options.header is not None
         self._warn = warn
         self._empty = empty
         # A sheet does not store empty cells, so its rows may be of any length.
@@ -190,24 +176,49 @@ class Table:
                 raise Unreadable("`header` names this line, but no row starts here.", line)
         else:
             *titles, header = itertools.islice(self._body, count_titles(sample) + 1)
+            if self._has_second_line(header, sample):
+                titles, header = [*titles, header], next(self._body)
             if titles:
                 more = f" and {len(titles) - 1} more" if titles[1:] else ""
                 self._warn(
                     f"line {header.line} is taken as the header, and what is above it is skipped: "
                     f'"{titles[0].filled[0][:60]}"{more}. Set `header` to a line\'s number to choose yourself.'
                 )
-            if all(map(_DATA.fullmatch, header.filled)):
-                self._warn(
-                    f"line {header.line} is taken as the header, but looks like data. If so, set `header: false`."
+            if _is_a_row(header):
+                raise Unreadable(
+                    f'this line ("{", ".join(header.filled)[:60]}") looks like data, not like a header. '
+                    f"Set `header` to false or to a list of names, or to {header.line} if it is the header.",
+                    header.line,
                 )
         self._header = header.cells
         self._pass_units([record for record in sample if record.line > header.line], is_chosen=bool(line))
         # A name must be one that can be typed in a template.
-        labels = [unicodedata.normalize("NFC", " ".join(_label(cell).split())) for cell in header.cells]
+        labels = [unicodedata.normalize("NFC", " ".join(name.split())) for name in self._names(header, sample)]
         for label, count in Counter(labels).items():
             if label and count > 1:
                 raise Unreadable(f'the header repeats the column "{label}". Rename one of them.', header.line)
         return labels
+
+    def _has_second_line(self, header: Record, sample: list[Record]) -> bool:
+        """Whether this line names groups of columns, beside cells that span it and the next line."""
+        spans = {merge.last_line - merge.first_line for merge in self._merges if merge.first_line == header.line}
+        return spans == {0, 1} and any(record.line == header.line + 1 for record in sample)
+
+    def _names(self, header: Record, sample: list[Record]) -> list[str]:
+        """In a header of two lines, a column outside any group has its name in a cell that spans both."""
+        names = dict(enumerate(map(label_of, header.cells)))
+        above = {record.line: record for record in sample if record.line < header.line}
+        for merge in self._merges:
+            if merge.first_line in above and merge.last_line >= header.line:
+                names[merge.first_place] = above[merge.first_line].at(merge.first_place)
+        counts = Counter(names.values())
+        for merge in self._merges:
+            # Groups may repeat their columns' names, as in May and June under both Sold and Returned.
+            if merge.first_line in above and merge.last_line == header.line - 1:
+                for place, name in names.items():
+                    if name and counts[name] > 1 and merge.first_place <= place <= merge.last_place:
+                        names[place] = f"{above[merge.first_line].at(merge.first_place)} {name}"
+        return [names.get(place, "") for place in range(max(names) + 1)]
 
     def _pass_units(self, rows: list[Record], *, is_chosen: bool) -> None:
         words, units = _count_units(rows[0], rows[1:]) if rows else (0, 0)
@@ -241,37 +252,26 @@ class Table:
             self._warn(f"{late[0]} has no name, and no data in the first rows, which lack it. Give it a name.")
 
     def _rows(self) -> Iterator[dict[str, Json]]:
-        repeats: list[int] = []
-        named, count, row = len(self._used), 0, {}
-        for line, cells, _ in self._body:
-            if self._repeats_header(cells):
-                repeats += [line] * (len(repeats) <= 10)
-                continue
+        named = len(self._used)
+        body = Body(self._read, self._header, self._warn, may_end_early=self._is_header_chosen)
+        found = body.rows(self._body)
+        if self._is_sheet and self._header and not self._is_header_chosen:
+            check_one_wide(self._header, held := list(found))
+            found = iter(held)
+        if self._merges:
+            found = unmerged(found, self._merges, len(self.columns))
+        for line, cells, _ in found:
             if len(cells) == named == self._needed == len(self._used):
-                row = dict(zip(self.columns, cells, strict=False))
+                yield dict(zip(self.columns, cells, strict=False))
             else:
-                row = self._irregular_row(line, cells)
-            count += 1
-            yield row
-        if repeats:
-            lines = ", ".join(map(str, repeats[:10])) + (" and more" if repeats[10:] else "")
-            self._warn(f"the header is repeated on line {lines}, and is skipped there.")
-        if count > 1 and _TOTAL.fullmatch(last := _label(next(iter(row.values())))):
-            self._warn(f'the last row ("{last}") looks like a sum of the others. It is read like any other row.')
-
-    def _repeats_header(self, cells: list[Json]) -> bool:
-        header = self._header
-        # Files that were joined end to end each bring their byte order mark.
-        return (
-            header is not None and len(cells) > 1 and cells[1:] == header[1:] and _label(cells[0]) == _label(header[0])
-        )
+                yield self._irregular_row(line, cells)
 
     def _irregular_row(self, line: int, cells: list[Json]) -> dict[str, Json]:
         counts = f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {self._needed}."
         if len(cells) < self._needed and not self._pads:
             raise Unreadable(f"{counts} Mend the row, or set `pad_rows: true` to fill it with empty cells.", line)
         for place, cell in enumerate(cells):
-            if cell != self._empty and place not in self._used and _label(cell):
+            if cell != self._empty and place not in self._used and label_of(cell):
                 if place >= len(self.columns) and not self._is_sheet:
                     advice = "Put quotes around a cell that holds the delimiter, or set `delimiter` or `header`."
                     raise Unreadable(f"{counts} {advice}", line)

@@ -24,6 +24,8 @@ _MAKE_NO_FILES = {"template", "read", "match", "store", "repeat", "steps", "appr
 
 
 def secret_options(step: Step) -> list[Where]:
+    if getattr(step, "kind", None) == "checkout":
+        return [("git",)]
     if isinstance(step, WriteStep) and isinstance(step.write, dict):
         return [("sql",)]
     if not isinstance(step, ReadStep):
