@@ -97,6 +97,12 @@ class Caller(Protocol):
     async def use(self, name: str, request: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """A tool's result: what `work` gives, once for this task in this run. A key `error` in it is shown as one."""
 
+    async def note(self, kind: str, name: str, request: Json, reply: Json, began: float, used: Reply | None) -> None:
+        """Records a `model` or `tool` call that an agent has made by itself, and charges the budget for it."""
+
+    def check_budget(self) -> None:
+        """Raises BudgetSpent if work that is under way has no tokens or dollars left."""
+
     async def reject(self, replies: Sequence[Reply]) -> None:
         """Gives these replies up, so that their questions are asked anew. The engine does so for a failed item."""
 

@@ -1,7 +1,7 @@
 """What has been spent against each budget. It is counted in the journal, so it holds across crashes and machines."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from wf_resources.journal.records import Usage
 from wf_resources.journal.tables import budgets
@@ -41,12 +41,13 @@ class Spending:
         self.add(usd=(recorded.cost_usd or 0) - spent["usd"])
         self.write()
 
-    def reached(self) -> tuple[str, float] | None:
+    def reached(self, names: Collection[str] | None = None) -> tuple[str, float] | None:
         """The name of a limit that allows no further call, and what is spent of it."""
         if time.monotonic() - self._written_at > _SHARE_EVERY_S:
             self.write()
         for name, limit in self.limits.items():
-            if (spent := self._written[name] + self._unwritten[name] + self._held(name)) >= limit:
+            spent = self._written[name] + self._unwritten[name] + self._held(name)
+            if spent >= limit and (names is None or name in names):
                 return name, spent
         return None
 

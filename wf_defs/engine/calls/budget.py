@@ -1,6 +1,6 @@
 """Keeps a run, and each pipeline that it calls, within its `budget`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from wf_defs.engine.runs.plan import Plan
 from wf_resources.errors import BudgetSpent
@@ -25,10 +25,10 @@ class Budget:
                 Budget(self.limits[:position]).charge(calls=-1)
                 raise error(_spent(whose, spending, *reached))
 
-    def check(self) -> None:
-        """Raises BudgetSpent like `admit`, but counts nothing."""
+    def check(self, names: Collection[str] | None = None) -> None:
+        """Raises BudgetSpent like `admit`, but counts nothing. `names` are the only limits that matter."""
         for whose, spending, error in self.limits:
-            if reached := spending.reached():
+            if reached := spending.reached(names):
                 raise error(_spent(whose, spending, *reached))
 
     def reserve(self, batch: str, calls: int, tokens: int, usd: float) -> None:

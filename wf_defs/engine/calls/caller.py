@@ -23,6 +23,7 @@ from wf_resources.secrets import Secrets
 from wf_resources.values import Json, decode, digest, encode
 
 _LARGE_POOL = 16
+_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _REPLY_FIELDS = tuple(each.name for each in fields(Reply))
 
 current: ContextVar["Admission"] = ContextVar("admission")
@@ -201,6 +202,15 @@ class AttemptCaller:
             await self._record(began, detail, {"reply": result}, question=question, sample=sample)
         task.made[question, sample] = _Made(result, question)
         return result
+
+    async def note(self, kind: str, name: str, request: Json, reply: Json, began: float, used: Reply | None) -> None:
+        figures = {each: getattr(used, each) for each in _FIGURES} if used else {}
+        if used:
+            self._task.budget.charge(tokens=used.input_tokens + used.output_tokens, usd=used.cost_usd or 0)
+        await self._record(began, {"kind": kind, "name": name, "request": request}, {"reply": reply}, **figures)
+
+    def check_budget(self) -> None:
+        self._task.budget.check(("tokens", "usd"))
 
     async def reject(self, replies: Sequence[Reply]) -> None:
         step, task = self._step, self._task
