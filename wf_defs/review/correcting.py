@@ -8,8 +8,10 @@ from wf_defs.review.sheet import Sheet
 from wf_defs.spec.project import Project
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.shapes.from_data import needs_data, with_data
+from wf_defs.spec.shapes.quotes import QUOTE, has_quotes
 from wf_defs.spec.templating.data import choices, in_other_case
-from wf_resources.errors import BadReply, TemplateError, UsageError
+from wf_defs.steps.quoting import Quoting
+from wf_resources.errors import ItemError, TemplateError, UsageError
 from wf_resources.scoring import normal, spelling
 from wf_resources.sources.yaml_reader import read_yaml
 from wf_resources.values import Json, decode, encode
@@ -32,7 +34,7 @@ class Corrector:
             raise UsageError(f'"{run.pipeline}" no longer has a step "{sheet.step}", so no run would use a correction.')
         if node.role != "step" or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
             raise UsageError("Only a step with `for_each`, or one directly inside a block with it, can be corrected.")
-        self._schema = node.step.json_schema
+        self._schema, self._quoting = node.step.json_schema, node.step.quoting
 
     def answer(self, index: int, typed: Mapping[str, Json], base: Json) -> Json:
         """The whole output: `base` with these fields as typed. Raises UsageError."""
@@ -49,8 +51,11 @@ class Corrector:
         else:
             output = values.get(next(iter(fields)), base)
         try:
+            if has_quotes(schema):
+                quoting = Quoting(self._sheet.root, Project(self._sheet.root).secrets())
+                output = quoting.placed(output, schema, self._sheet.items[index], self._quoting)
             return Shape(schema).conform(output) if schema else output
-        except BadReply as error:
+        except ItemError as error:
             raise UsageError(str(error)) from None
 
     def allowed(self, index: int) -> dict[str, list[str]]:
@@ -115,6 +120,8 @@ def _allowed(schema: Json) -> list[Json]:
 def _parsed(typed: Json, schema: Json) -> Json:
     """What cannot be read as its type stays as typed, for the shape to refuse."""
     types, plain = _types(schema), normal(typed)
+    if QUOTE in schema and isinstance(typed, str) and not plain.startswith("{"):
+        return typed if plain else None
     for value in _allowed(schema):
         if normal(value) == plain:
             return value

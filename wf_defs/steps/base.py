@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast
 
+from wf_defs.spec.shapes.quotes import as_asked
 from wf_defs.spec.steps import Step
 from wf_resources.journal.records import Position
 from wf_resources.values import Json, held
@@ -192,6 +193,28 @@ class StepRunner(ABC, Generic[S]):
     @abstractmethod
     async def run(self, task: Json, attempt: Attempt) -> Json:
         """Does the task. The engine then holds the output to the step's shape and `expect`."""
+
+    def finish(self, output: Json, scope: Scope) -> Json:
+        """The output with its quotes placed in their source. It may be repeated. Raises BadReply or ItemError."""
+        shape, services = self.context.shape, self.services
+        if not (shape and shape.has_quotes):
+            return output
+        from wf_defs.steps.quoting import Quoting
+
+        quoting = services.keep("quoting", lambda: Quoting(services.project, services.secrets))
+        # Held to what was asked first, so that a model is told of its slips in the terms that it knows.
+        shape.asked.conform(as_asked(output := held(output), shape.schema))
+        return quoting.placed(output, shape.schema, self._quoted(scope), self.step.quoting)
+
+    def check_source(self, scope: Scope) -> None:
+        """Raises ItemError if quotes are wanted and the item has no text, so that nothing is paid for in vain."""
+        if self.context.shape and self.context.shape.has_quotes:
+            from wf_defs.steps.quoting import source_of
+
+            source_of(self._quoted(scope), self.step.quoting)
+
+    def _quoted(self, scope: Scope) -> Json:
+        return scope["item" if "item" in scope and "input" not in self.step.model_fields_set else "input"]
 
     def question(self, task: Json) -> Json:
         """The part of the task by which its answer is found again."""

@@ -40,6 +40,8 @@ class Reading:
     """Set under `only: new`."""
     load_asset: Callable[[str], Json] | None = None
     """Gives a Dagster asset's value, by its key."""
+    failed: Warn = lambda message: None
+    """Is told of each file that gave a row with an `_error` in place of its text."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Settings)

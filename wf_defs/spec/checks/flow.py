@@ -21,6 +21,7 @@ from wf_defs.spec.loading.document import Mistake, Where
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown
 from wf_defs.spec.merging import merged_fields, overwrites
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import (
     BlockStep,
     CallStep,
@@ -177,6 +178,9 @@ class Flow:
             known = [name.casefold() for name in item.fields]
             if step.row_key.casefold() not in known:
                 self._report(step, "key", f"for `key`, {unknown('field', step.row_key, item.fields)}")
+        quotes_item = has_quotes(step.json_schema) and "input" not in step.model_fields_set
+        if quotes_item and isinstance(item, Record) and item.is_closed and step.quoting not in item.fields:
+            self._report(step, "fields", f"for a quote, {unknown('field', step.quoting, item.fields)} Set `quoting`.")
         self._check_records(step, done, names, output)
         return output if step.for_each is None else Rows(output)
 

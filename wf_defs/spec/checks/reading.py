@@ -17,7 +17,7 @@ _Scope = ChainMap[str, Outline]
 
 _KEEP_ROWS = {"selectattr", "rejectattr", "select", "reject", "sort", "unique", "list", "reverse"}
 _PICK_A_ROW = {"first", "last", "min", "max"}
-_FIELD_COMES_FIRST = {"selectattr", "rejectattr", "groupby", "explode"}
+_FIELD_COMES_FIRST = {"selectattr", "rejectattr", "groupby", "explode", "explode_chunks"}
 _GUARDS = {"default", "d", "defined", "undefined"}
 _A_KEY = Text(" The loop goes over a mapping, which gives the names of its fields.")
 
@@ -226,6 +226,8 @@ class Reading:
                     return Rows(replace(row, fields={**row.fields, attribute.value: element}))
                 parent = {name: each for name, each in row.fields.items() if name != attribute.value}
                 return Rows(overlaid(replace(row, fields=parent), element))
+            case "explode_chunks" if isinstance(row, Record):
+                return Rows(replace(row, fields={**row.fields, "start": None}))
             case "join_on" if len(arguments) > 1:
                 other = element_of(arguments[0])
                 self._attribute(row, node.args[1], node)

@@ -13,6 +13,7 @@ from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.loading.document import Where
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import nearest, unknown
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import (
     BUILT_IN_KINDS,
     ApproveStep,
@@ -138,6 +139,10 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
         unfit["for_each"] = "does not go with `approve`. For a question about each item, put the step under `steps`"
     if step.parse == "text" and isinstance(outline_of_schema(step.json_schema, ""), Record | Rows):
         unfit["parse"] = "is `text`, which can never have the step's shape. Leave it out"
+    if step.fields is None or (step.json_schema and not has_quotes(step.json_schema)):
+        unfit["quoting"] = "needs a field of the type `quote` under `fields`"
+    elif is_template(step.quoting):
+        unfit["quoting"] = "is the name of one field, such as body"
     has_workspace = isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
     if isinstance(step, PromptStep):
         provider = provider_class(project.config, project.config.agent(step.agent).provider)

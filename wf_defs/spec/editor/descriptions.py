@@ -29,7 +29,7 @@ DESCRIPTIONS = {
     "examples": "Prompts and replies that go before the prompt.",
     "expect": "Expressions that must hold for `output`.",
     "fallback": "The provider that takes a call which this one cannot serve.",
-    "fields": 'The shape, such as {title: string, tags: "string[]", mood: [good, bad]}.',
+    "fields": 'The shape, such as {title: string, tags: "string[]", mood: [good, bad], why: quote}.',
     "files": "Files that the step must leave in its workspace, by name.",
     "FilesTrigger.files": "Start for each new or changed file that matches this glob.",
     "for_each": "Run for each item of this list or expression.",

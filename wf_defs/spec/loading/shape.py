@@ -1,9 +1,14 @@
 """Turns `fields`, an inline schema or a schema's file into the JSON Schema itself."""
 
+import re
+
 from wf_defs.spec.loading.document import Document, Where
 from wf_defs.spec.shapes import FieldsError, schema_of_fields, schema_problem
 from wf_defs.spec.shapes.from_data import needs_data
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_resources.values import Json
+
+_CUT_FIELD = re.compile(r"""explode_chunks\(\s*(?:field\s*=\s*)?[\\'"]+([^\\'"]+)""")
 
 
 def load_shape(fields: Json, schema: Json, document: Document, where: Where, subject: str) -> Json:
@@ -14,9 +19,11 @@ def load_shape(fields: Json, schema: Json, document: Document, where: Where, sub
         document.report((*where, "schema"), f"{subject} has both `fields` and `schema`. Keep one.")
         return None
     try:
-        schema = schema_of_fields(fields)
+        schema = schema_of_fields(fields, sorted(set(_CUT_FIELD.findall(document.text))))
         if where[0] == "stores" and needs_data(schema):
             raise FieldsError((), "a store's `fields` cannot hold a template. List the allowed values.")
+        if where[0] == "stores" and has_quotes(schema):
+            raise FieldsError((), "a store has no text to quote. Keep the quote's `text` and `page` as fields.")
         return schema
     except FieldsError as error:
         document.report((*where, "fields", *error.path), f"{subject}: {error.message}")

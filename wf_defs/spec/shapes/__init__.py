@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.shapes.fields import FieldsError, schema_of_fields
+from wf_defs.spec.shapes.quotes import asked_schema, has_quotes
 from wf_defs.spec.shapes.schemas import example_of, repaired
 from wf_defs.spec.templating.data import choices
 from wf_resources.errors import BadReply
@@ -43,6 +44,15 @@ class Shape:
         if errors:
             raise BadReply(f"It does not have the required shape: {'; '.join(map(_describe, errors))}.")
         return value
+
+    @functools.cached_property
+    def has_quotes(self) -> bool:
+        return has_quotes(self.schema)
+
+    @functools.cached_property
+    def asked(self) -> Shape:
+        """The shape that a model or a command is to give, in which a quote is a string."""
+        return Shape(asked_schema(self.schema)) if self.has_quotes else self
 
     def example(self) -> Json:
         """A value of this shape, for a preview. It may not meet a `pattern`."""

@@ -51,6 +51,7 @@ class Step(Settings):
     fields: Json = None
     json_schema: Json = Field(None, alias="schema")
     """Once loaded, the JSON Schema itself, whether it came from `fields`, a file, inline or `save_to`'s store."""
+    quoting: str = Field("text", description="The item's field in which each `quote` must occur.")
     input_schema: Json = None
     parse: Literal["text", "json", "envelope"] | None = None
     expect: Texts = Field(default_factory=list)

@@ -15,24 +15,34 @@ _SPACE = _BOUNDARIES[-1]
 
 def chunks(value: Json, tokens: int, overlap: int = 0) -> list[Json]:
     """A text gives texts, and a list gives lists of whole elements. Each part repeats the end of the one before."""
-    if type(tokens) is not int or type(overlap) is not int or not 0 <= overlap < tokens:
-        raise TemplateError(f"chunks({tokens}, {overlap}) needs whole numbers, and an overlap smaller than the size.")
+    _check_sizes(tokens, overlap)
     if isinstance(value, str):
-        check_size(len(value) * tokens // (tokens - overlap))
-        return [part for part in _text_parts(value, tokens, overlap) if not part.isspace()]
+        return [piece for _, piece in placed_chunks(value, tokens, overlap)]
     if isinstance(value, list):
         return list(_list_parts(value, tokens, overlap))
     raise TemplateError(f"chunks cuts a text or a list, and got {kind_of(value)}.")
 
 
-def _text_parts(text: str, tokens: int, overlap: int) -> Iterator[str]:
+def placed_chunks(text: str, tokens: int, overlap: int) -> list[tuple[int, str]]:
+    """Each piece, after its place in the text."""
+    _check_sizes(tokens, overlap)
+    check_size(len(text) * tokens // (tokens - overlap))
+    return [(start, piece) for start, piece in _text_parts(text, tokens, overlap) if not piece.isspace()]
+
+
+def _check_sizes(tokens: int, overlap: int) -> None:
+    if type(tokens) is not int or type(overlap) is not int or not 0 <= overlap < tokens:
+        raise TemplateError(f"chunks({tokens}, {overlap}) needs whole numbers, and an overlap smaller than the size.")
+
+
+def _text_parts(text: str, tokens: int, overlap: int) -> Iterator[tuple[int, str]]:
     start = done = 0
     while done < len(text):
         end = start + _fitting(text[start : start + 4 * tokens], tokens)
         if end < len(text):
             end = _last_boundary(text, (max(start, done) + end + 1) // 2, end)
         if end > done:
-            yield text[start:end]
+            yield start, text[start:end]
         repeated = _fitting(text[max(start + 1, end - 4 * overlap) : end][::-1], overlap)
         space = _SPACE.search(text, end - repeated - 1, end)
         start, done = space.end() if space else end - repeated, max(end, done)

@@ -11,7 +11,7 @@ from jinja2 import Undefined
 from jinja2 import filters as builtin
 
 from wf_defs.spec.templating import cells, operations
-from wf_defs.spec.templating.chunks import chunks
+from wf_defs.spec.templating.chunks import chunks, placed_chunks
 from wf_defs.spec.templating.data import Missing, as_json, as_text, joined, kind_of, plain, require
 from wf_defs.spec.templating.limits import check_digits
 from wf_resources.errors import TemplateError
@@ -49,6 +49,23 @@ def explode(rendering: Rendering, rows: Any, field: str, suffix: str | None = No
             _combined("explode", parent, each, suffix) if isinstance(each, dict) else {**row, field: each}
             for each in elements
         )
+    return exploded
+
+
+def explode_chunks(rendering: Rendering, rows: Any, field: str, tokens: int, overlap: int = 0) -> list[Json]:
+    """A row for each piece of a text. A row that failed or has no text stays, so that no document goes missing."""
+    exploded: list[Json] = []
+    for row in _rows("explode_chunks", [rows] if isinstance(rows, Mapping) else rows):
+        if row.get("_error"):
+            exploded.append(row)
+            continue
+        text = _field(rendering, row, field)
+        if not isinstance(text, str | None) or field not in row:
+            raise TemplateError(f'explode_chunks cuts a text in a field of the row, and "{field}" is {kind_of(text)}.')
+        if "start" in row:
+            raise TemplateError('explode_chunks would replace the rows\' own field "start". Give that another name.')
+        pieces = placed_chunks(text or "", tokens, overlap) or [(0, text or "")]
+        exploded += ({**row, field: piece, "start": start} for start, piece in pieces)
     return exploded
 
 
@@ -282,6 +299,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "chunks": lambda _, value, tokens, overlap=0: chunks(value, tokens, overlap),
     "dictsort": lambda _, value, *args, **options: [list(p) for p in builtin.do_dictsort(value, *args, **options)],
     "explode": explode,
+    "explode_chunks": explode_chunks,
     "flatten": flatten,
     "float": cells.float_,
     "format": lambda rendering, text, *args, **named: operations.percent_format(

@@ -7,7 +7,7 @@ from itertools import chain
 from wf_resources.storage.rows import LONGEST_HELD, ROW_WEIGHT
 from wf_resources.values import Json, LongList, encode, pieces
 
-ROW_BY_ROW = {"select", "reject", "selectattr", "rejectattr", "map", "explode", "flatten", "batch"}
+ROW_BY_ROW = {"select", "reject", "selectattr", "rejectattr", "map", "explode", "explode_chunks", "flatten", "batch"}
 PIECE = 1000
 
 

@@ -74,7 +74,7 @@ class AgentRunner(StepRunner[PromptStep]):
         if self._parse == "envelope":
             instructions.append(envelope_instruction(shape))
         elif self._parse == "json" and shape:
-            instructions.append(json_instruction(shape.schema))
+            instructions.append(json_instruction(shape.asked.schema))
         return instructions
 
     async def _work(self, name: str, assignment: Assignment, outcomes: list[Outcome]) -> Outcome:

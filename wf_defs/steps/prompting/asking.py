@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from wf_defs.spec.shapes import FieldsError, Shape, schema_of_fields, schema_problem
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.templating.data import choices
 from wf_defs.steps.base import Attempt, Rejection, StepContext
 from wf_defs.steps.prompting.model import Model
@@ -105,6 +106,9 @@ def _schema(fields: Json, schema: Json) -> Json:
     if schema is not None and (problem := schema_problem(schema)):
         raise UsageError(f"`ask` has a bad schema. {problem}")
     try:
-        return schema if fields is None else schema_of_fields(fields)
+        schema = schema if fields is None else schema_of_fields(fields)
     except FieldsError as error:
         raise UsageError(f"`ask`: {error.message}") from None
+    if has_quotes(schema):
+        raise UsageError("`ask` has no text to quote. Ask for a string, and give the step a field of the type quote.")
+    return schema

@@ -26,7 +26,7 @@ def envelope_instruction(shape: Shape | None) -> str:
     )
     if shape is None:
         return instruction
-    return f"{instruction} The object must fit this JSON Schema:\n{encode(shape.schema).decode()}"
+    return f"{instruction} The object must fit this JSON Schema:\n{encode(shape.asked.schema).decode()}"
 
 
 def read_envelope(text: str) -> dict[str, Json]:

@@ -44,7 +44,7 @@ class PromptRunner(StepRunner[PromptStep]):
         self._agent = self.services.config.agent(step.agent)
         self._provider = self.services.providers[self._agent.provider]
         self._parse = step.parse or ("json" if context.shape else "text")
-        self._schema = context.shape.schema if context.shape and self._parse == "json" else None
+        self._schema = context.shape.asked.schema if context.shape and self._parse == "json" else None
         attachments = None if step.attach is None else Attachments(context.artifacts)
         self._shared = SharedStart(is_repeated=step.for_each is not None) if self._provider.caches_when_told else None
         self._model = Model(self.services, self._agent, self._schema, step.timeout, (), attachments, self._shared)
@@ -80,6 +80,7 @@ class PromptRunner(StepRunner[PromptStep]):
         return [question, self._tools_version] if self.step.tools else question
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
+        self.check_source(attempt.scope)
         if self.step.tools:
             reply = await self._conversations.hold(task, attempt)
         else:

@@ -60,6 +60,7 @@ def find_text(reply: str) -> str:
 
 def find_json(text: str, shape: Shape | None) -> Json:
     """The JSON that the reply is, or holds. It is not checked against the shape, which only helps to find it."""
+    shape = shape and shape.asked
     with suppress(ValueError):
         return _unwrapped(_parse(text), shape)
     answer = without_thinking(text).removeprefix("\ufeff").strip()

@@ -35,6 +35,9 @@ class Document:
     def text(self) -> str:
         return self._pages(paged=False)[0]
 
+    def pages(self) -> list[str]:
+        return self._pages(paged=True)
+
     def rows(self) -> list[Json]:
         """As one of many files: a row for it, or for each of its pages."""
         if not self._options.pages:
