@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wf_resources.errors import ItemError
+from wf_resources.errors import ItemError, UsageError
 from wf_resources.sinks import problems, spreadsheets, write_file
+from wf_resources.sinks.exports import Export
 from wf_resources.sources.files import read_file
 from wf_resources.storage import rows as rows_on_disk
 
@@ -165,3 +166,65 @@ def test_no_rows_in_place_of_some_are_mentioned(tmp_path):
     for rows, count in (([], 0), ([], 0), ([{"a": 1}], 0), ([], 1)):
         write_file(tmp_path / "a.csv", rows, warnings.append)
         assert len(warnings) == count
+
+
+def test_a_workbook_keeps_its_sheets(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "Tickets"
+    book.save(path := tmp_path / "a.xlsx")
+    write_file(path, [{"a": 1}])
+    assert openpyxl.load_workbook(path).sheetnames == ["Tickets"]
+    book.create_sheet("Prices")
+    book.save(path)
+    with pytest.raises(ItemError, match="Tickets, Prices"):
+        write_file(path, [{"a": 1}])
+    assert openpyxl.load_workbook(path).sheetnames == ["Tickets", "Prices"]
+
+
+def test_only_declared_decimals_become_numbers_in_a_sheet(tmp_path):
+    rows = [{"price": price, "version": "1.10"} for price in ("12.50", None, "12345678901234567.89")]
+    write_file(tmp_path / "a.xlsx", rows, declared={"price": {"type": "decimal"}})
+    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
+    assert list(sheet.values)[1:] == [(12.5, "1.10"), (None, "1.10"), ("12345678901234567.89", "1.10")]
+    assert sheet["A2"].number_format == "0.00"
+
+
+def test_a_sheet_can_be_read_by_a_person(tmp_path):
+    quote = {"text": "word " * 30, "start": 0, "end": 150, "page": 3}
+    rows = [{"id": 1, "law": None, "fees": []}, {"id": 2, "law": quote, "fees": [quote, {**quote, "page": 4}]}]
+    write_file(tmp_path / "a.xlsx", rows)
+    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
+    assert list(sheet.values) == [
+        ("id", "law", "law_page", "fees", "fees_page"),
+        (1, None, None, None, None),
+        (2, quote["text"], 3, f"{quote['text']}\n\n{quote['text']}", "3; 4"),
+    ]
+    assert [sheet.column_dimensions[name].width for name in "AB"] == [10, 60]
+    assert (sheet.freeze_panes, sheet["A1"].font.b, sheet["B3"].alignment.wrap_text) == ("A2", True, True)
+
+
+def test_parquet_files_of_one_shape_agree_whatever_their_values(tmp_path):
+    from pyarrow import parquet
+
+    declared = {
+        "n": {"type": "number"},
+        "ok": {"type": "boolean"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+    }
+    days = [[{"n": 1.5, "ok": True, "tags": ["a"]}], [{"n": 1, "ok": None, "tags": []}], [dict.fromkeys(declared)], []]
+    for rows in days:
+        write_file(tmp_path / "a.parquet", rows, declared=declared)
+        types = parquet.read_schema(tmp_path / "a.parquet").types
+        assert list(map(str, types)) == ["double", "bool", "list<element: string>"]
+
+
+def test_an_export_replaces_only_a_file_that_nobody_has_edited(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a")
+    export = Export(tmp_path, path)
+    with pytest.raises(UsageError, match="may hold edits"):
+        export.check(or_unknown=True)
+    export.remember()
+    export.check(or_unknown=True)
+    path.write_text("b")
+    with pytest.raises(UsageError, match="was edited"):
+        export.check()

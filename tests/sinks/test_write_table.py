@@ -9,9 +9,12 @@ import pytest
 import sqlalchemy as sa
 
 from wf_resources.errors import ItemError
+from wf_resources.sinks import sql
+from wf_resources.sinks.keys import Repeats
 from wf_resources.sinks.options import TableOptions
-from wf_resources.sinks.receipts import Receipt
+from wf_resources.sinks.receipts import Leftovers, Receipt
 from wf_resources.sinks.sql import TableWrite
+from wf_resources.values import digest
 
 SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mysql")]
 
@@ -22,10 +25,12 @@ class Shop:
         driven = url.replace("mysql:", "mysql+pymysql:").replace("postgresql:", "postgresql+psycopg2:")
         self.engine = sa.create_engine(driven, poolclass=sa.NullPool)
 
-    def write(self, rows, table="t", run=None, **options):
+    def write(self, rows, table="t", run=None, declared=None, failed=(), after=(), **options):
         self.runs += 1
-        receipt = Receipt(run or str(self.runs), f"{hash(json.dumps(rows)):x}", self.folder)
-        write = TableWrite(TableOptions(sql=self.url, table=table, **options), rows, self.warnings.append)
+        run, leftovers = run or str(self.runs), Leftovers([self.folder / each for each in after])
+        receipt = Receipt(table, run, digest([run, rows]), self.folder / run, leftovers)
+        options = TableOptions(sql=self.url, table=table, **options)
+        write = TableWrite(options, rows, self.warnings.append, declared, failed)
         return write.write(self.folder.joinpath, receipt)
 
     def __call__(self, statement):
@@ -82,6 +87,12 @@ def test_a_row_that_does_not_fit_is_named_and_nothing_is_written(shop):
         ({"n": -(2**70)}, 'row 3001 .* column "n", which takes a number from'),
         ({"day": "01/02/2026"}, 'row 3001 .* column "day", which takes a date'),
         ({"price": 100}, 'row 3001 .* column "price", which takes at most 2 digits'),
+        ({"price": 1.005}, 'row 3001 .* column "price", which takes at most 2 digits after the point'),
+        ({"price": "1,250"}, 'row 3001 .* "1,250" may be 1.25 or 1250'),
+        ({"n": "01"}, "row 3001 .* would make 1 of it"),
+        ({"id": "007"}, "row 3001 .* would make 7 of it"),
+        ({"id": "+15550100"}, "row 3001 .* would make 15550100 of it"),
+        ({"id": "7.0"}, "rows 8 and 3001 differ, and have the same key"),
         ({"note": "long"}, 'row 3001 .* column "note", which takes at most 3 characters'),
         ({"note": None}, 'row 3001 has null for the column "note"'),
         ({"id": None}, 'row 3001 has no value for the key column "id"'),
@@ -110,22 +121,135 @@ def test_another_unique_column_does_not_act_as_the_key(shop):
         shop.write([{"id": 1, "mail": "a"}, {"id": 2, "mail": "a"}], key="id")
 
 
-def test_rows_that_are_left_out_or_replaced_are_mentioned(shop):
-    rows = [{"id": 1, "n": 1}, None, {"id": 2, "_error": "no reply"}, {"id": 1, "n": 2, "_error": None}]
+def test_rows_that_are_left_out_are_mentioned_and_equal_rows_are_one(shop):
+    rows = [{"id": 1, "n": 2}, None, {"id": 2, "_error": "no reply"}, {"n": 2, "id": 1, "_error": None}]
     shop.write(rows, key="id")
     assert shop("select * from t") == [(1, 2)]
     assert "2 of 4 rows are null or have an `_error`" in shop.warnings[0]
-    assert "1 and 4 have the same key" in shop.warnings[1]
+
+
+@pytest.mark.parametrize("count", [3, 100_001])
+def test_of_any_number_of_rows_two_that_differ_cannot_share_a_key(count):
+    repeats = Repeats()
+    for number in range(count):
+        repeats.add(number, -number, "same")
+    repeats.add(count, -1, "same")
+    repeats.check()
+    repeats.add(count + 1, -2, "other")
+    with pytest.raises(ItemError, match=f"rows 2 and {count + 1} differ"):
+        repeats.check()
+
+
+def test_a_field_that_a_row_lacks_keeps_its_value_and_null_clears_it(shop):
+    shop("create table t (id integer primary key, a varchar(3), b varchar(3) not null)")
+    shop.write([{"id": number, "a": "old", "b": "old"} for number in range(3)], key="id")
+    shop.write([{"id": 0}, {"id": 1, "a": None, "b": "new"}, {"id": 2, "a": "new"}], key="id")
+    assert shop("select a, b from t order by id") == [("old", "old"), (None, "new"), ("new", "old")]
 
 
 def test_a_resume_adds_only_the_rows_that_its_earlier_legs_did_not(shop):
-    for rows in ([1, 1], [1, 1], [1, 1, 1, 2], [1, 1]):
+    for rows in ([1, 1], [1, 1], [1, 1, 1, 2], [1, 1, 1, 2]):
         assert shop.write(rows, run="same") == len(rows)
+    for rows in ([1, 1, 1, 3], [1, 1], []):
+        with pytest.raises(ItemError, match="rows to it earlier that its input no longer has"):
+            shop.write(rows, run="same")
     assert shop("select value from t order by value") == [(1,), (1,), (1,), (2,)]
-    shop.write([1, 1, 1, 3], run="same")
-    assert "1 rows that this run added before" in shop.warnings[0]
     shop.write([1, 1], run="next")
-    assert shop("select count(*) from t") == [(7,)]
+    assert shop("select count(*) from t") == [(6,)]
+
+
+@pytest.mark.parametrize("loss", ["drop table t", "delete from t"])
+def test_receipts_go_with_the_rows(shop, loss):
+    for _ in range(2):
+        for item in ("a", "b"):
+            shop.write([item], run=item)
+        assert shop("select value from t order by value") == [("a",), ("b",)]
+        shop(loss)
+
+
+def test_rows_that_an_unfinished_run_added_from_the_same_files_are_not_added_again(shop):
+    shop.write([1, 2], run="killed")
+    shop.write([1, 2, 2, 3], after=["killed"])
+    assert shop("select value from t order by value") == [(1,), (2,), (2,), (3,)]
+
+
+LINES = [{"invoice": invoice, "line": line, "n": 1} for invoice in "abc" for line in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "prune, rows, failed, left",
+    [
+        (True, LINES[:1], [], "a1"),
+        (["invoice"], LINES[:1], [], "a1 b1 b2 c1 c2"),
+        ({"invoice": ["a", "b"]}, LINES[:1], [], "a1 c1 c2"),
+        ({"invoice": "b", "line": "2"}, [], [], "a1 a2 b1 c1 c2"),
+        (["invoice"], [], [], "a1 a2 b1 b2 c1 c2"),
+        (True, [LINES[0], {**LINES[2], "_error": "x"}], [{"invoice": "c", "_error": "x"}], "a1 b1 c1 c2"),
+    ],
+)
+def test_prune_removes_what_the_write_no_longer_has(shop, prune, rows, failed, left):
+    shop.write(LINES, key=["invoice", "line"])
+    shop.write(rows, key=["invoice", "line"], prune=prune, failed=failed)
+    assert " ".join(f"{a}{b}" for a, b in shop("select invoice, line from t order by 1, 2")) == left
+
+
+def test_prune_removes_nothing_on_a_guess(shop):
+    shop("create table t (invoice text, line integer, n integer)")
+    shop.write(LINES, key=["invoice", "line"], prune=True)
+    for prune, rows, message in [
+        (True, [], "would empty the table"),
+        (True, [{**LINES[0], "n": 2}, None], "cannot tell which rows to keep"),
+        (["day"], LINES[:1], '"day", which is no column'),
+        (["n"], [{**LINES[0], "n": None}], 'row 1 has no value for "n"'),
+    ]:
+        with pytest.raises(ItemError, match=message):
+            shop.write(rows, key=["invoice", "line"], prune=prune)
+        assert shop("select count(*), sum(n) from t") == [(6, 6)]
+
+
+def test_declared_types_outrank_one_days_values(shop):
+    declared = {"price": {"type": "decimal"}, "share": {"type": "number"}, "code": {"type": "decimal"}}
+    shop.write([{"price": p, "share": 1, "code": "1.10x"} for p in ("12.50", "7.25")], declared=declared)
+    shop.write([{"price": "0.125"}], declared=declared)
+    ((most, least, share, code),) = shop("select max(price), min(price), max(share), max(code) from t")
+    assert (most, least, type(share), code) == (12.5, 0.125, float, "1.10x")
+
+
+def test_keys_that_are_only_alike_stay_apart(shop):
+    shop.write([{"id": "acme", "n": 1}, {"id": "acme ", "n": 2}], key="id")
+    shop.write([{"id": "Acme", "n": 3}], key="id")
+    assert shop("select id from t order by n") == [("acme",), ("acme ",), ("Acme",)]
+    if "postgresql" in shop.url:
+        shop("create extension if not exists citext")
+    kind = {"sqlite": "text collate nocase", "postgresql": "citext", "mysql": "varchar(9)"}[shop.engine.name]
+    shop(f"create table own (id {kind} primary key, n integer)")
+    for _ in range(2):
+        shop.write({"id": "acme", "n": 1}, "own", key="id")
+    with pytest.raises(ItemError, match='row 1 has the key "Acme", which the table takes for another'):
+        shop.write({"id": "Acme", "n": 2}, "own", key="id", prune=True)
+    assert shop("select * from own") == [("acme", 1)]
+
+
+@pytest.mark.slow
+def test_postgresql_takes_names_that_it_cuts(postgres_url, tmp_path):
+    shop, long = Shop(postgres_url, tmp_path), "é" * 40
+    for number in (1, 2.5):
+        shop.write({long: "a", f"x{long}": number}, long, key=long, prune=True)
+    assert shop(f'select * from "{long}"') == [("a", 2.5)]
+    with pytest.raises(ItemError, match="both go to its column"):
+        shop.write({long: 1, f"{long}2": 2})
+
+
+@pytest.mark.slow
+def test_mysql_keeps_the_moment_in_any_zone(mysql_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(sql, "_STRICT", f"{sql._STRICT}, time_zone = '+02:00'")
+    shop = Shop(mysql_url, tmp_path)
+    shop("create table t (at timestamp null)")
+    for text in ("2026-01-01T12:00:00Z", "2026-01-01T14:00:00"):
+        shop.write({"at": text})
+    assert shop("select distinct unix_timestamp(at) from t") == [
+        (dt.datetime(2026, 1, 1, 12, tzinfo=dt.UTC).timestamp(),)
+    ]
 
 
 KILLED = """
@@ -139,7 +263,7 @@ url, folder, moment = sys.argv[1:]
 if moment == "midway":
     sa.event.listen(sa.Engine, "release_savepoint", kill)
 write = TableWrite(TableOptions(sql=url, table="t"), [{"n": n} for n in range(12_000)], print)
-write.write(pathlib.Path, Receipt("step", "task", pathlib.Path(folder)))
+write.write(pathlib.Path, Receipt("t", "step", "task", pathlib.Path(folder)))
 kill()
 """
 

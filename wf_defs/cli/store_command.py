@@ -38,6 +38,8 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
         raise click.UsageError("Name the store: wf store NAME --import FILE, or --export FILE.")
     if replace and not source:
         raise click.UsageError("--replace goes with --import.")
+    from wf_resources.sinks.exports import Export
+
     project = load_project(find_root())
     config, secrets = project.config, project.secrets()
     if name and name not in config.stores:
@@ -55,11 +57,14 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
             if replace and not records and source.suffix.lower() != ".json":
                 raise UsageError(f"{source} has no records. To empty the store, import a .json file that holds [].")
             total = len(stores.write(name, Change("replace" if replace else "upsert", records)))
+            Export(project.root, source).remember()
             _print({"imported": total} if as_json else f'Imported {count(total, "record")} into "{name}".')
         elif target:
             from wf_resources.sinks import write_file
 
-            write_file(target, [] if (data := stores.data(name)) is None else data, _warn)
+            (export := Export(project.root, target)).check()
+            write_file(target, [] if (data := stores.data(name)) is None else data, _warn, comes_back=True)
+            export.remember()
             total = stores.count(name)
             _print({"exported": total} if as_json else f"Exported {count(total, 'record')} to {target}.")
         elif as_json:

@@ -9,7 +9,7 @@ from wf_defs.spec.templating.data import in_other_case
 from wf_resources.errors import ItemError, UsageError
 from wf_resources.scoring import spelling
 from wf_resources.sinks import write_file
-from wf_resources.sinks.spreadsheets import unguarded
+from wf_resources.sinks.exports import Export
 from wf_resources.sources.files import read_file
 from wf_resources.values import Json, digest
 
@@ -23,6 +23,7 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
     """A row that has been corrected leaves with its correction. Returns how many there are."""
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"--export {path}: end the name in one of {', '.join(_FORMATS)}.")
+    (record := Export(sheet.root, path)).check(or_unknown=True)
     corrected, lines = sheet.corrections(), []
     for index, item, outcome in rows:
         answer = corrected.get(index, outcome.answer)
@@ -32,9 +33,10 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
         # The letter keeps a spreadsheet from taking it for a number.
         lines.append({**own, **fields, MARK: f"r{identity(item, sheet.key)}-{_print_of(fields)}", **error})
     try:
-        write_file(path.resolve(), lines, warn, name=str(path))
+        write_file(path.resolve(), lines, warn, name=str(path), comes_back=True)
     except ItemError as error:
         raise UsageError(str(error)) from None
+    record.remember()
     return len(lines)
 
 
@@ -52,7 +54,6 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
     problems = []
     for number, line in enumerate(lines, 1):
         typed = {name: line.get(column) for name, column in columns.items()}
-        typed = {name: unguarded(cell) if isinstance(cell, str) else cell for name, cell in typed.items()}
         row, _, exported = spelling(line.get(mark)).lower().removeprefix("r").partition("-")
         if _print_of(typed) in (exported, _print_of({})):
             continue

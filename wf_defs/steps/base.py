@@ -79,6 +79,8 @@ class StepContext:
     artifacts: Artifacts = field(default=cast("Artifacts", None), kw_only=True)
     agent: str | None = field(default=None, kw_only=True)
     """The pipeline's default."""
+    earlier: Sequence[Step] = field(default=(), kw_only=True)
+    """The steps that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
 
 
 class Caller(Protocol):

@@ -6,14 +6,15 @@ from typing import BinaryIO
 
 from wf_resources.errors import ItemError
 from wf_resources.sinks import parquet, spreadsheets, texts
-from wf_resources.sinks.columns import is_list
+from wf_resources.sinks.columns import Declared, is_list
+from wf_resources.sinks.target import Target
 from wf_resources.sources.parquet import parquet_problems
 from wf_resources.storage.state import replacing
 from wf_resources.values import Json
 
 __all__ = ["problems", "write_file"]
 
-_WRITERS: dict[str, Callable[[BinaryIO, Json, Callable[[str], None]], None]] = {
+_WRITERS: dict[str, Callable[[BinaryIO, Json, Target], None]] = {
     ".csv": spreadsheets.write_csv,
     ".tsv": spreadsheets.write_tsv,
     ".xlsx": spreadsheets.write_xlsx,
@@ -42,7 +43,13 @@ def problems(path: str | PurePath) -> list[str]:
 
 
 def write_file(
-    path: Path, value: Json, warn: Callable[[str], None] = lambda message: None, *, name: str | None = None
+    path: Path,
+    value: Json,
+    warn: Callable[[str], None] = lambda message: None,
+    *,
+    name: str | None = None,
+    declared: Declared | None = None,
+    comes_back: bool = False,
 ) -> None:
     """Replaces the file whole, or raises ItemError and leaves it alone. `name` is the path as the user knows it."""
     name = name or str(path)
@@ -54,8 +61,11 @@ def write_file(
             raise ItemError("it is a folder or a device. Name a file.")
         if is_list(value) and not value and path.exists() and path.stat().st_size > len(b"[]\r\n"):
             warn(f"{name}: the input is empty, so the file that was there is replaced by one with no rows.")
+        target = Target(lambda message: warn(f"{name}: {message}"), declared or {}, comes_back)
+        if write is spreadsheets.write_xlsx and (sheet := spreadsheets.only_sheet(path)):
+            target = target._replace(sheet=sheet)
         with replacing(path) as file:
-            write(file, value, lambda message: warn(f"{name}: {message}"))
+            write(file, value, target)
     except ItemError as error:
         raise ItemError(f"{name} is not written: {error}") from error
     except OSError as error:

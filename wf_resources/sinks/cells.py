@@ -11,10 +11,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from wf_resources.numerals import Ambiguous, is_code, number_in
+from wf_resources.sinks.columns import fits_float
 from wf_resources.sinks.texts import as_text
 from wf_resources.values import Json, encode
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False, "t": True, "f": False}
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 _TEXT_BYTES = {"TINYTEXT": 2**8, "TEXT": 2**16, "MEDIUMTEXT": 2**24}
@@ -67,9 +68,17 @@ def _array(value: Json, inner: Fit) -> str:
 
 
 def _decimal(value: Json, what: str) -> Decimal:
-    if not _NUMBER.fullmatch(text := str(value).strip()):
+    if type(value) in (int, float):
+        return Decimal(repr(value))
+    try:
+        number = number_in(value) if isinstance(value, str) else None
+    except Ambiguous as error:
+        raise ValueError(f"{what}, and {error}") from None
+    if number is None:
         raise ValueError(what)
-    return Decimal(text)
+    if is_code(value):
+        raise ValueError(f"{what}, and would make {number:f} of it")
+    return number
 
 
 def _integer(value: Json, kind: Any, dialect: str) -> int:
@@ -85,8 +94,10 @@ def _integer(value: Json, kind: Any, dialect: str) -> int:
 
 
 def _float(value: Json, kind: Any, dialect: str) -> float:
-    if not math.isfinite(number := float(_decimal(value, "a number"))):
+    if not math.isfinite(number := float(exact := _decimal(value, "a number"))):
         raise ValueError("a smaller number")
+    if not fits_float(exact) and Decimal(repr(number)) != exact:
+        raise ValueError("a number of at most 15 digits")
     return number
 
 
@@ -96,11 +107,16 @@ def _numeric(value: Json, kind: Any, dialect: str) -> object:
         digits = kind.precision - (scale := kind.scale or 0)
         if abs(number) >= Decimal(10) ** digits - Decimal(5).scaleb(-scale - 1):
             raise ValueError(f"at most {digits} digits before the point")
-        if not scale and number != int(number):
-            raise ValueError("a whole number")
+        # A float's last digits are noise: 0.1 + 0.2 is not quite 0.3.
+        meant = Decimal(f"{value:.14g}") if isinstance(value, float) else number
+        if len(f"{meant:f}".partition(".")[2].rstrip("0")) > scale:
+            raise ValueError(
+                f"at most {scale} digits after the point, as `| round({scale})` gives" if scale else "a whole number"
+            )
     if dialect != "sqlite":
         return number
-    return _integer(value, kind, dialect) if number == int(number) and abs(number) < 10**30 else float(number)
+    is_whole = number == int(number) and abs(number) < 10**30
+    return _integer(value, kind, dialect) if is_whole else _float(value, kind, dialect)
 
 
 def _boolean(value: Json, kind: Any, dialect: str) -> bool:
@@ -128,6 +144,13 @@ def _timestamp(value: Json, kind: Any, dialect: str) -> object:
         return value
     # A column with no zone would drop the offset and keep the hour.
     return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo and not kind.timezone else moment
+
+
+def has_zone(value: Json) -> bool:
+    try:
+        return _moment(value, "").tzinfo is not None
+    except ValueError:
+        return False
 
 
 def _uuid(value: Json, kind: Any, dialect: str) -> str:

@@ -1,36 +1,42 @@
 """Parquet."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from wf_resources.sinks.columns import batches, column_kinds, elements_of, fields_of
+from wf_resources.sinks.columns import batches, column_types, elements_of, fields_of
+from wf_resources.sinks.target import Target
 from wf_resources.sinks.texts import as_text
 from wf_resources.values import Json, encode
 
 _GROUP_ROWS = 20_000
 _GROUP_BYTES = 4 * 2**20
 _MOST_NESTED_FIELDS = 1000
+_SIMPLE = {"boolean": "bool", "integer": "int64", "number": "double", "string": "string"}
 
 
-def write_parquet(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+def write_parquet(file: BinaryIO, value: Json, target: Target) -> None:
     import pyarrow as pa  # type: ignore[import-untyped]
     import pyarrow.parquet  # type: ignore[import-untyped]
 
     elements = elements_of(value)
-    kinds = column_kinds(map(fields_of, elements)) or {"value": "empty"}
-    simple = {"boolean": pa.bool_(), "integer": pa.int64(), "number": pa.float64()}
-    types = {name: simple.get(kind, pa.string()) for name, kind in kinds.items()}
-    for name in (name for name, kind in kinds.items() if kind == "nested"):
-        if (nested := _nested_type(elements, name)) is None:
-            warn(f'the values of "{name}" have no one shape, so they are written as JSON text.')
-        else:
+    # With no rows, the declared columns are all that is known.
+    rows = map(fields_of, elements) if elements else [dict.fromkeys(target.declared)]
+    types = {}
+    for name, column in column_types(rows, target.declared).items():
+        if column.kind != "nested":
+            types[name] = _arrow_type({"type": column.kind if column.kind in _SIMPLE else "string"})
+        elif (nested := _nested_type(elements, name, _arrow_type(target.declared.get(name, {})))) is not None:
             types[name] = nested
+        else:
+            target.warn(f'the values of "{name}" have no one shape, so they are written as JSON text.')
+            types[name] = pa.string()
+    types = types or {"value": pa.string()}
     schema = pa.schema(types)
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for rows in _groups(elements):
+        for group in _groups(elements):
             columns = []
             for name, kind in types.items():
-                cells = [row.get(name) for row in rows]
+                cells = [row.get(name) for row in group]
                 if kind == pa.string():
                     cells = [None if cell is None else as_text(cell) for cell in cells]
                 columns.append(pa.array(cells, kind))
@@ -41,11 +47,21 @@ def _groups(elements: Sequence[Json]) -> Iterator[list[Json]]:
     return batches(map(fields_of, elements), _GROUP_ROWS, _GROUP_BYTES)
 
 
-def _nested_type(elements: Sequence[Json], name: str) -> Any:
+def _arrow_type(declared: Json) -> Any:
+    import pyarrow as pa
+
+    if "items" in declared:
+        return pa.list_(_arrow_type(declared["items"]))
+    if declared.get("properties"):
+        return pa.struct({name: _arrow_type(each) for name, each in declared["properties"].items()})
+    return pa.type_for_alias(_SIMPLE.get(declared.get("type"), "null"))
+
+
+def _nested_type(elements: Sequence[Json], name: str, declared: Any) -> Any:
     """The list or struct that holds every value of the column, if there is one."""
     import pyarrow as pa
 
-    schema = pa.schema({name: pa.null()})
+    schema = pa.schema({name: declared})
     try:
         for rows in _groups(elements):
             cells = [row.get(name) for row in rows]
@@ -57,9 +73,9 @@ def _nested_type(elements: Sequence[Json], name: str) -> Any:
             if str(schema.field(0).type).count(":") > _MOST_NESTED_FIELDS:
                 return None
     except (pa.ArrowException, OverflowError, UnicodeError):
-        return None
+        return None if declared == pa.null() else _nested_type(elements, name, pa.null())
     found = schema.field(0).type
-    return None if "struct<>" in str(found) else found
+    return None if "struct<>" in str(found) or found == pa.null() else found
 
 
 def _count_truths(cells: Json) -> int:

@@ -4,20 +4,22 @@ Only the database knows whether a commit came before a kill, so a receipt is com
 """
 
 import hashlib
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.table import Numbered
+from wf_resources.sinks.table import Numbered, Table
 from wf_resources.sources.databases import RECEIPTS
 from wf_resources.storage.state import replacing
-from wf_resources.values import encode
+from wf_resources.values import digest, encode
 
 _DIGEST_BYTES = 12
+_TABLE_DIGITS = 8
 _receipts = sa.Table(
     RECEIPTS,
     sa.MetaData(),
@@ -29,44 +31,86 @@ _receipts = sa.Table(
 
 
 @dataclass
+class Leftovers:
+    """The rows that other runs added from the same new files, before they failed or were killed."""
+
+    folders: list[Path] = field(default_factory=list)
+    _rows: dict[str, Counter[bytes]] = field(default_factory=dict)
+
+    def of(self, connection: sa.Connection, start: str) -> Counter[bytes]:
+        """Those of the table whose receipts start so. The items of a step share them, and each takes out its own."""
+        if start not in self._rows:
+            paths = (path for folder in self.folders for path in folder.glob(f"{start}*"))
+            tasks = sa.select(_receipts.c.task).where(_receipts.c.task.startswith(start))
+            committed = set(connection.scalars(tasks)) if self.folders else set()
+            self._rows[start] = Counter(each for path in paths if path.name in committed for each in _digests(path))
+        return self._rows[start]
+
+
 class Receipt:
-    step: str
-    """The same for each list that this step of this run is given, in any leg."""
-    task: str
-    """Names the list."""
-    folder: Path
-    """Where the digests of the rows are kept, by which a list that has changed is told from the earlier one."""
-    outdated: int = 0
-    """How many rows of earlier legs the list no longer has."""
+    """`step` is the same for each list that this step of this run is given, in any leg, and `task` names the list.
 
-    def prepare(self, connection: sa.Connection) -> None:
-        _receipts.create(connection, checkfirst=True)
+    The digests of the rows are kept in `folder`. They tell a list that has changed from the earlier one.
+    """
 
-    def unwritten(self, connection: sa.Connection, rows: Iterable[Numbered]) -> Iterator[Numbered]:
+    def __init__(self, table: str, step: str, task: str, folder: Path, leftovers: Leftovers | None = None) -> None:
+        self._start = digest(table)[:_TABLE_DIGITS]
+        self._step, self._task = step, self._start + task[_TABLE_DIGITS:]
+        self._folder, self._leftovers = folder, leftovers or Leftovers()
+
+    @property
+    def may_have_written(self) -> bool:
+        return any(self._folder.glob(f"{self._start}*"))
+
+    def unwritten(self, connection: sa.Connection, table: Table, rows: Iterable[Numbered]) -> Iterator[Numbered]:
         """The rows that no earlier leg has added. The receipt joins the transaction."""
-        tasks = list(connection.scalars(sa.select(_receipts.c.task).where(_receipts.c.step == self.step)))
-        if self.task in tasks:
+        _receipts.create(connection, checkfirst=True)
+        self._void_if_empty(connection, table)
+        tasks = list(connection.scalars(sa.select(_receipts.c.task).where(_receipts.c.step == self._step)))
+        if tasks == [self._task]:
             return iter(())
-        # If a killed process's commit is still on its way, this waits for it and fails.
-        connection.execute(_receipts.insert().values(step=self.step, task=self.task))
-        return self._without(Counter(digest for task in tasks for digest in self._digests(task)), rows)
+        if self._task not in tasks:
+            # If a killed process's commit is still on its way, this waits for it and fails.
+            connection.execute(_receipts.insert().values(step=self._step, task=self._task))
+        written = Counter(each for task in tasks for each in _digests(self._folder / task))
+        return self._without(written, self._leftovers.of(connection, self._start), rows, self._task not in tasks)
 
-    def _without(self, written: Counter[bytes], rows: Iterable[Numbered]) -> Iterator[Numbered]:
-        with replacing(self.folder / self.task) as file:
+    def _void_if_empty(self, connection: sa.Connection, table: Table) -> None:
+        """Receipts count only while the table has rows, and it may have been dropped or emptied since."""
+        if not table.is_empty():
+            return
+        is_its = _receipts.c.task.startswith(self._start) | (_receipts.c.step == self._step)
+        found = connection.execute(sa.select(_receipts.c.step, _receipts.c.task).where(is_its)).all()
+        # Another run may have committed its rows and receipt between the two looks.
+        for step, task in found if table.is_empty() else ():
+            connection.execute(_receipts.delete().filter_by(step=step, task=task))
+
+    def _without(
+        self, written: Counter[bytes], left: Counter[bytes], rows: Iterable[Numbered], is_new: bool
+    ) -> Iterator[Numbered]:
+        with replacing(self._folder / self._task) if is_new else io.BytesIO() as file:
             for number, row in rows:
-                digest = hashlib.sha256(encode(row)).digest()[:_DIGEST_BYTES]
-                if written.get(digest):
-                    written[digest] -= 1
+                mark = hashlib.sha256(encode(row)).digest()[:_DIGEST_BYTES]
+                if written.get(mark):
+                    written[mark] -= 1
+                elif left.get(mark):
+                    left[mark] -= 1
                 else:
-                    file.write(digest)
+                    file.write(mark)
                     yield number, row
-        self.outdated = written.total()
+            if outdated := written.total():
+                raise ItemError(
+                    f"this run added {outdated:,} rows to it earlier that its input no longer has, and with no `key` "
+                    "they cannot be taken back. Remove this run's rows from the table, and start a new run. "
+                    "With `key` and `prune`, wf does that itself."
+                )
 
-    def _digests(self, task: str) -> Iterator[bytes]:
-        try:
-            data = (self.folder / task).read_bytes()
-        except FileNotFoundError:
-            raise ItemError(
-                "this run has added other rows to it before, and this machine does not know which. Set `key`."
-            ) from None
-        return (data[start : start + _DIGEST_BYTES] for start in range(0, len(data), _DIGEST_BYTES))
+
+def _digests(path: Path) -> Iterator[bytes]:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise ItemError(
+            "this run has added other rows to it before, and this machine does not know which. Set `key`."
+        ) from None
+    return (data[start : start + _DIGEST_BYTES] for start in range(0, len(data), _DIGEST_BYTES))

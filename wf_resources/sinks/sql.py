@@ -1,22 +1,24 @@
 """`write: {sql: URL}`: puts rows into a table, all or none."""
 
-import array
 import contextlib
 import sqlite3
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from wf_resources.errors import AttemptError, ItemError
-from wf_resources.sinks.columns import Kind, column_kinds, elements_of, fields_of
+from wf_resources.sinks.columns import ColumnType, Declared, column_types, elements_of, fields_of
+from wf_resources.sinks.keys import Repeats, key_of
 from wf_resources.sinks.options import TableOptions
+from wf_resources.sinks.pruning import prune
 from wf_resources.sinks.receipts import Receipt
 from wf_resources.sinks.table import Numbered, Table
 from wf_resources.sources.databases import MYSQL, SQLITE, cause, connect, server_engine, sqlite_name, usable_product
-from wf_resources.values import Json, encode
+from wf_resources.values import Json
 
 _LOCK_WAIT_S = 60
 # Otherwise MySQL cuts and rounds what does not fit, and calls that success.
@@ -28,32 +30,51 @@ _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 class TableWrite:
     """Its methods block, and raise ItemError."""
 
-    def __init__(self, options: TableOptions, value: Json, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        options: TableOptions,
+        value: Json,
+        warn: Callable[[str], None],
+        declared: Declared | None = None,
+        failed_before: Iterable[Json] = (),
+    ) -> None:
+        """`failed_before`: rows that failed in earlier steps, and that `value` may have left out."""
         self._options, self._elements = options, elements_of(value)
+        self._declared, self._failed_before = declared or {}, failed_before
         self._warn: Callable[[str], None] = lambda message: warn(f'The table "{options.table}": {message}')
         self._cancelled = threading.Event()
-        self._kinds: dict[str, Kind] = {}
+        self._types: dict[str, ColumnType] = {}
         self._count = 0
 
     def cancel(self) -> None:
         self._cancelled.set()
 
-    def survey(self) -> int:
+    def rehearse(self) -> int:
         """Goes through the rows without the database, and gives their number."""
-        keys = array.array("q")
+        repeats = Repeats()
+        self._survey()
         with self._naming():
-            self._kinds = column_kinds(self._counted(keys))
+            for number, row in self._rows() if self._options.key else ():
+                repeats.add(number, key_of(number, row, self._options.key), sorted(row.items()))
+            repeats.check()
+        return self._count
+
+    def _survey(self) -> None:
+        with self._naming():
+            self._types = column_types(self._counted(), self._declared)
         if left_out := len(self._elements) - self._count:
             self._warn(f"{left_out} of {len(self._elements)} rows are null or have an `_error`, and are left out.")
-        if (repeated := _first_repeat(keys)) is not None:
-            first, second, *_ = (place for place, row in self._rows() if hash(self._key_of(place, row)) == repeated)
-            self._warn(f"rows such as {first} and {second} have the same key, so only the last of them is kept.")
-        return self._count
 
     def write(self, locate: Callable[[str], Path], receipt: Receipt) -> int:
         """With a key, a second write changes nothing, so the receipt is not used."""
         product = usable_product(url := self._options.sql)
-        if not self.survey():
+        self._survey()
+        if not self._count and self._options.prune is True:
+            raise ItemError(
+                f'There are no rows to write, so `prune: true` would empty the table "{self._options.table}". '
+                "If no rows are to be expected at times, give the step an `if`."
+            )
+        if not (self._count or isinstance(self._options.prune, dict) or receipt.may_have_written):
             return 0
 
         def engine() -> sa.Engine:
@@ -79,20 +100,20 @@ class TableWrite:
                     f'{product.title} did not confirm the write to "{self._options.table}": {cause(error)}. '
                     "A resume writes nothing twice."
                 ) from None
-        if receipt.outdated:
-            self._warn(f"{receipt.outdated} rows that this run added before its input changed stay. Set `key`.")
         return self._count
 
     def _put(self, connection: sa.Connection, table: Table, receipt: Receipt | None) -> None:
         if table.exists:
-            table.widen(self._kinds)
+            table.widen(self._types)
+        elif self._count:
+            table.create(self._types)
         else:
-            table.create(self._kinds)
-        rows = self._rows()
-        if receipt:
-            receipt.prepare(connection)
-            rows = receipt.unwritten(connection, rows)
-        table.put(rows, self._kinds)
+            return
+        table.expect(self._types, self._rows)
+        table.put(receipt.unwritten(connection, table, self._rows()) if receipt else self._rows())
+        if among := self._options.prune:
+            failed = (each for each in self._elements if each is None or fields_of(each).get("_error"))
+            prune(table, among, self._options.key, self._rows, chain(failed, self._failed_before))
         self._check_cancelled()
         connection.commit()
 
@@ -103,20 +124,12 @@ class TableWrite:
             if row and not row.get("_error"):
                 yield number, {name: row[name] for name in row if name != "_error"} if "_error" in row else row
 
-    def _counted(self, keys: "array.array[int]") -> Iterable[dict[str, Json]]:
+    def _counted(self) -> Iterable[dict[str, Json]]:
         self._count = 0
         for number, row in self._rows():
             self._count += 1
-            if self._options.key:
-                keys.append(hash(self._key_of(number, row)))
+            key_of(number, row, self._options.key)
             yield row
-
-    def _key_of(self, number: int, row: dict[str, Json]) -> bytes:
-        for field in self._options.key:
-            if row.get(field) in (None, ""):
-                others = "" if field in row else f" Its fields are: {', '.join(row)}."
-                raise ItemError(f'row {number} has no value for the key column "{field}".{others}')
-        return encode([row[field] for field in self._options.key])
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():
@@ -130,16 +143,6 @@ class TableWrite:
             raise
         except (ItemError, OSError, OverflowError) as error:
             raise ItemError(f'Nothing is written to the table "{self._options.table}": {error}') from None
-
-
-def _first_repeat(keys: "array.array[int]") -> int | None:
-    """A set of a million keys would take ten times the memory."""
-    if len(keys) < 100_000:
-        return next((key for key, count in Counter(keys).items() if count > 1), None)
-    import numpy as np
-
-    ordered = np.sort(np.asarray(keys))
-    return next(map(int, ordered[1:][ordered[1:] == ordered[:-1]]), None)
 
 
 def _sqlite(url: str, locate: Callable[[str], Path]) -> sa.Engine:

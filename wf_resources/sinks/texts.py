@@ -1,10 +1,10 @@
 """JSON, JSON Lines, YAML and plain text."""
 
 import re
-from collections.abc import Callable
 from typing import BinaryIO
 
 from wf_resources.sinks.columns import batches, is_list
+from wf_resources.sinks.target import Target
 from wf_resources.values import Json, LongList, decode, encode, well_formed
 
 
@@ -12,13 +12,15 @@ def as_text(value: Json) -> str:
     return well_formed(value) if isinstance(value, str) else encode(value).decode()
 
 
-def write_json_lines(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+def write_json_lines(file: BinaryIO, value: Json, target: Target) -> None:
     file.writelines(encode(row) + b"\n" for row in (value if is_list(value) else [value]))
 
 
-def write_json(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+def write_json(file: BinaryIO, value: Json, target: Target) -> None:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[", "```")):
-        warn("the input is text, so it is written as one JSON string. Give the step that makes it `parse: json`.")
+        target.warn(
+            "the input is text, so it is written as one JSON string. Give the step that makes it `parse: json`."
+        )
     if not value or not is_list(value):
         file.write(encode([] if is_list(value) else value, indent=2) + b"\n")
         return
@@ -28,9 +30,9 @@ def write_json(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
     file.write(b"\n]\n")
 
 
-def write_yaml(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+def write_yaml(file: BinaryIO, value: Json, target: Target) -> None:
     if isinstance(value, str):
-        write_text(file, value, warn)
+        write_text(file, value, target)
         return
     import yaml
 
@@ -45,11 +47,11 @@ def write_yaml(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None
         yaml.dump(decode(encode(part)), file, Dumper, encoding="utf-8", allow_unicode=True, sort_keys=False)
 
 
-def write_text(file: BinaryIO, value: Json, warn: Callable[[str], None]) -> None:
+def write_text(file: BinaryIO, value: Json, target: Target) -> None:
     """Text as it is, a list with an element on each line, and anything else as JSON."""
     if is_list(value):
         file.writelines(("" if part is None else as_text(part)).encode() + b"\n" for part in value)
     elif isinstance(value, dict):
-        write_json(file, value, warn)
+        write_json(file, value, target)
     elif value is not None:
         file.write(as_text(value).encode())

@@ -42,6 +42,8 @@ class Reading:
     """Gives a Dagster asset's value, by its key."""
     failed: Warn = lambda message: None
     """Is told of each file that gave a row with an `_error` in place of its text."""
+    declare: Callable[[Mapping[str, Json]], None] = lambda columns: None
+    """Tells a later `write` the types of columns, such as `{"price": {"type": "decimal"}}`."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Settings)

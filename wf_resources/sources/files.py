@@ -56,7 +56,7 @@ class PathSource(Source[PathOptions]):
         if history and not history.is_new(path):
             return []
         file = (path, self.options.path, self.options, self.reading.warn, self.reading.cached)
-        value = Document(*file).rows() if self.options.pages else File(*file).value()
+        value = Document(*file).rows() if self.options.pages else File(*file).value(self.reading.declare)
         if history:
             history.add(path)
         return value

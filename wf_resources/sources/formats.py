@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from wf_resources.sources.base import Parse, Warn
@@ -53,7 +53,7 @@ class File:
         self._document = Document(path, name, options, warn, cached)
         self._claimed = options.format or EXTENSIONS.get(Path(name).suffix.lower(), "text")
 
-    def value(self) -> Json:
+    def value(self, declare: Callable[[Json], None] = lambda columns: None) -> Json:
         """Rows come as an iterator, which reads the file as it goes."""
         value: Json
         with translating():
@@ -64,7 +64,7 @@ class File:
                 case "csv" | "tsv" | "xlsx":
                     value = self._table(found).rows()
                 case "parquet":
-                    value = parquet_rows(self._path)
+                    value = parquet_rows(self._path, declare)
                 case "jsonl":
                     value = read_json_lines(self._text_file(), self._warn)
                 case "json":

@@ -1,7 +1,7 @@
 """Parquet."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,13 @@ from wf_resources.values import Json
 
 _BATCH_ROWS = 256
 _BUFFER = 2**16
+_TYPES: dict[str | tuple[str, ...], str] = {
+    "decimal": "decimal",
+    "bool": "boolean",
+    ("int", "uint"): "integer",
+    ("float", "double"): "number",
+    ("string", "large_string"): "string",
+}
 
 
 def parquet_problems() -> list[str]:
@@ -23,14 +30,19 @@ def parquet_columns(path: Path) -> list[str]:
         return list(file.schema_arrow.names)
 
 
-def parquet_rows(path: Path) -> Iterator[Json]:
+def parquet_rows(path: Path, declare: Callable[[Json], None] = lambda columns: None) -> Iterator[Json]:
     with _opened(path) as file:
         names = file.schema_arrow.names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise Unreadable(f'it repeats the column "{repeated[0]}". Rename one of them.')
+        declare({field.name: _declared(str(field.type)) for field in file.schema_arrow})
         for batch in file.iter_batches(batch_size=_BATCH_ROWS, use_threads=False):
             check_size(batch.nbytes)
             yield from arrow_rows(batch)
+
+
+def _declared(arrow_type: str) -> Json:
+    return next(({"type": kind} for start, kind in _TYPES.items() if arrow_type.startswith(start)), {})
 
 
 def _opened(path: Path) -> Any:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,7 +127,7 @@ class SqlSource(Source[SqlOptions]):
         result = connection.execute(statement, execution_options={"stream_results": query.is_select})
         limit = self.options.max_rows
         try:
-            for count, row in enumerate(_rows(result)):
+            for count, row in enumerate(_rows(result, self.reading.declare)):
                 if count == limit:
                     self.reading.warn(f"Only the first {limit} rows of the answer are read, as `max_rows` says.")
                     break
@@ -200,12 +201,18 @@ def _open_sqlite(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _rows(result: sa.CursorResult[Any]) -> Iterator[Json]:
+def _rows(result: sa.CursorResult[Any], declare: Callable[[Json], None] = lambda columns: None) -> Iterator[Json]:
     names = list(result.keys())
     for name, count in Counter(names).items():
         if count > 1:
             raise ItemError(f'The answer has two columns named "{name}". Rename one with AS.')
+    untyped = set(range(len(names)))
     for cells in result:
+        # A driver tells a column's type in its own codes, but each gives a decimal as a Decimal.
+        if untyped and (seen := {place for place in untyped if cells[place] is not None}):
+            untyped -= seen
+            if decimals := [names[place] for place in seen if isinstance(cells[place], Decimal)]:
+                declare({name: {"type": "decimal"} for name in decimals})
         yield dict(zip(names, map(plain, cells), strict=True))
 
 

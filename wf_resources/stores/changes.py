@@ -101,6 +101,11 @@ class Change:
                 )
             if self.op in ("create", "replace") and written.get(key) is not None:
                 raise InvalidRecord(f'The key "{key}" is given twice for store "{store.name}". Nothing was written.')
+            if self.op == "upsert" and written.get(key, record) != record:
+                raise InvalidRecord(
+                    f'Two records that differ have the key "{key}", and store "{store.name}" would keep only one. '
+                    f"Nothing was written. Remove the repeats first, as with `| unique(attribute='{store.key_field}')`."
+                )
             written[key] = record
         return written
 

@@ -161,7 +161,21 @@ class StepSetup:
             collect=Collector(run, node, self.progress, gathers) if isinstance(step, ReadStep) else gathers,
             artifacts=run.storage.artifacts,
             agent=node.frame.pipeline.agent,
+            earlier=_earlier(node) if step.kind == "write" else (),
         )
+
+
+def _earlier(node: Node) -> list[Step]:
+    found: set[Node] = set()
+    pending = list(node.waits_for)
+    while pending:
+        if (other := pending.pop()) not in found:
+            found.add(other)
+            pending += other.waits_for
+    steps = _earlier(node.holder) if node.holder else []
+    for other in sorted(found, key=lambda each: each.position):
+        steps += [each.step for each in (*(other.inner.every_node() if other.inner else ()), other)]
+    return steps
 
 
 def _effective_step(node: Node) -> Step:

@@ -2,6 +2,7 @@
 
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
 from wf_defs.spec.checks.outlines import Record, outline_of_schema
+from wf_defs.spec.checks.write_rules import write_problems
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown, validate
 from wf_defs.spec.steps import (
@@ -29,6 +30,8 @@ _OPERATIONS_OF = {
 
 
 def data_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
+    if isinstance(step, WriteStep):
+        yield from write_problems(step, draft)
     match step:
         case ReadStep():
             yield from _read_problems(step, draft, project)

@@ -46,6 +46,15 @@ def confirm(services: Services, run_id: str) -> list[str]:
     ]
 
 
+def earlier_readers(context: StepContext) -> list[str]:
+    """The other runs that took one of this run's new files, and left it new."""
+    file = (_reads.c.pipeline, _reads.c.path, _reads.c.content)
+    others = sa.select(_reads.c.run_id, *file).where(_reads.c.run_id != context.run_id, ~_reads.c.confirmed)
+    with _opened(context.services) as database, database.reading() as connection:
+        own = set(map(tuple, connection.execute(sa.select(*file).where(_reads.c.run_id == context.run_id))))
+        return sorted({row[0] for row in connection.execute(others) if row[1:] in own})
+
+
 def read_again(step: str) -> str:
     """The warning of a run that confirms its files, though some of its work was allowed to fail."""
     return (

@@ -11,6 +11,7 @@ from typing import Any, cast
 from wf_defs.spec.steps import ReadStep
 from wf_defs.spec.templating.placeholder import TEXT, Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
+from wf_defs.steps.data.column_types import SourceTypes
 from wf_defs.steps.data.new_files import NewFiles
 from wf_defs.steps.data.options import masked, revealed, validated
 from wf_defs.steps.data.paths import locate
@@ -45,6 +46,7 @@ class ReadRunner(StepRunner[ReadStep]):
             functools.partial(locate, context),
             context.observer.warn,
             load_asset=self.services.kept.get("load_asset"),
+            declare=SourceTypes(context, step),
         )
 
     def prepare(self, scope: Scope) -> Json:

@@ -168,11 +168,7 @@ def _records(context: StepContext, data: Json) -> list[Json]:
 async def _write(context: StepContext, name: str, change: Change, token: str) -> list[Json]:
     if context.trial and not context.preview:
         context.observer.warn(f'A run with --limit writes to a copy of store "{name}". The store itself is unchanged.')
-    written = await asyncio.to_thread(context.services.stores.write, name, change, Receipt(context.run_id, token))
-    if change.op == "upsert" and len(written) < len(change.records) and not context.preview:
-        counts = f"{len(change.records)} records have only {len(written)} different keys."
-        context.observer.warn(f'{counts} Store "{name}" keeps the last of each.')
-    return written
+    return await asyncio.to_thread(context.services.stores.write, name, change, Receipt(context.run_id, token))
 
 
 def _warn_of(error: ItemError, context: StepContext, data: Json) -> None:

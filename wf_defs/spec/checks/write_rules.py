@@ -1,0 +1,45 @@
+"""Writes that would lose the rows of earlier runs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from wf_defs.spec.checks.catalog import Problems
+from wf_defs.spec.graphs import reachable
+from wf_defs.spec.links import links
+from wf_defs.spec.loading.pipeline import Draft
+from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps, inner_steps
+from wf_defs.spec.templates import is_template
+
+ONLY_NEW_ADVICE = (
+    "after `only: new` the rows of earlier runs would be replaced by those of the new files. "
+    "Write to a table with a `key`, or put {{ run.id }} in the path."
+)
+
+
+def takes_only_new(step: Step) -> bool:
+    return isinstance(step, ReadStep) and step.options.get("only") == "new"
+
+
+def reads_back(step: WriteStep, earlier: Iterable[Step]) -> bool:
+    """Whether the file was read first, so that its rows can be among those that are written."""
+    return any(isinstance(each, ReadStep) and each.options.get("path") == step.write for each in earlier)
+
+
+def write_problems(step: WriteStep, draft: Draft) -> Problems:
+    earlier = list(_before(step, draft.pipeline.steps))
+    is_after_only_new = any(map(takes_only_new, earlier))
+    if isinstance(step.write, str):
+        if is_after_only_new and not is_template(step.write) and not reads_back(step, earlier):
+            yield ("write",), f"each run writes {step.write} anew, so {ONLY_NEW_ADVICE}"
+    elif step.write.get("prune") is True and is_after_only_new:
+        advice = "Name the field that tells a row's file, as in `prune: [path]`."
+        yield ("write", "prune"), f"after `only: new`, `prune: true` would remove the rows of all older files. {advice}"
+
+
+def _before(step: Step, steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps that it waits for, however indirectly, also outside its block."""
+    graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
+    for holder in steps:
+        if any(each is step for each in all_steps([holder])):
+            above = reachable(holder.id, graph)
+            yield from all_steps([each for each in steps if each.id in above and each is not holder])
+            yield from () if holder is step else _before(step, inner_steps(holder))
