@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
+from wf_resources.numerals import as_json_number, is_code, readings
 from wf_resources.values import Json, encode
 
 _Z = 1.959963984540054
@@ -64,8 +65,19 @@ def fields_of(row: Json, names: Sequence[str]) -> list[Json]:
     return values
 
 
+def _beside(values: Sequence[Json], others: Sequence[Json]) -> list[Json]:
+    """A text such as $1,250.00 becomes the number that it is compared with, if it can be read as that."""
+
+    def read(value: Json, other: Json) -> Json:
+        is_typed = isinstance(value, str) and type(other) in (int, float) and not is_code(value)
+        return other if is_typed and other in map(as_json_number, readings(value).values()) else value
+
+    return [read(value, other) for value, other in zip(values, others, strict=True)]
+
+
 def verdict(got: Sequence[Json], want: Sequence[Json]) -> bool | None:
     """Whether each wanted value was got. None if none is wanted."""
+    got, want = _beside(got, want), _beside(want, got)
     pairs = [(normal(ours), wanted) for ours, theirs in zip(got, want, strict=True) if (wanted := normal(theirs))]
     return all(ours == wanted for ours, wanted in pairs) if pairs else None
 
@@ -103,6 +115,7 @@ class Tally:
         """`times`: how many rows like it this one stands for."""
         if (is_right := verdict(got, want)) is None:
             return
+        got, want = _beside(got, want), _beside(want, got)
         # A field of which nothing is wanted does not count.
         got = [ours if normal(theirs) else None for ours, theirs in zip(got, want, strict=True)]
         wanted, given = label(want), label(got)

@@ -133,11 +133,9 @@ def test_other_names_pass(name):
     "name, text, advice",
     [("a.csv", "a,b\n1,2", "`fields`"), ("a.xlsx", "a\nb", "`fields`"), ("a.json", "[1]", "`parse")],
 )
-def test_text_that_only_looks_like_data_gets_a_warning(tmp_path, name, text, advice):
-    warnings = []
-    write_file(tmp_path / name, text, warnings.append)
-    assert read_file(tmp_path / name) in (text, [{"value": text}])
-    assert advice in warnings[0]
+def test_text_that_only_looks_like_data_is_refused(tmp_path, name, text, advice):
+    with pytest.raises(ItemError, match=advice):
+        write_file(tmp_path / name, text)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "json", "yaml", "txt", "parquet"])

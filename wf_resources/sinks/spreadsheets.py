@@ -69,9 +69,12 @@ def _lines(elements: Callable[[], Iterator[Json]]) -> Iterator[list[Json]]:
         yield list(map(fields_of(element).get, columns))
 
 
-def _warn_of_text(value: Json, warn: Callable[[str], None]) -> None:
+def _refuse_text(value: Json) -> None:
     if isinstance(value, str) and "\n" in value.strip():
-        warn("the input is text, not rows, so all of it is in one cell. Give the step that makes it `fields`.")
+        raise ItemError(
+            "the input is text, not rows, so all of it would be in one cell. "
+            "Give the step that makes it `fields`, or write to a .txt file."
+        )
 
 
 def _is_too_long(text: str) -> bool:
@@ -81,7 +84,7 @@ def _is_too_long(text: str) -> bool:
 
 def write_csv(file: BinaryIO, value: Json, target: Target, delimiter: str = ",") -> None:
     warn = target.warn
-    _warn_of_text(value, warn)
+    _refuse_text(value)
     # Without the mark, Excel reads the file in the machine's own code page.
     file.write(codecs.BOM_UTF8)
     number = long_row = 0
@@ -131,7 +134,7 @@ def write_xlsx(file: BinaryIO, value: Json, target: Target) -> None:
 
     elements = _elements(value, target)
     _check_fit(value, elements)
-    _warn_of_text(value, target.warn)
+    _refuse_text(value)
     book = Workbook(write_only=True)
     sheet = book.create_sheet(target.sheet)
     sheet.freeze_panes = "A2"

@@ -3,9 +3,12 @@
 import re
 from typing import BinaryIO
 
+from wf_resources.errors import ItemError
 from wf_resources.sinks.columns import batches, is_list
 from wf_resources.sinks.target import Target
 from wf_resources.values import Json, LongList, decode, encode, well_formed
+
+_JSON_START = re.compile(r'\s*(\{\s*"|\[.*\]\s*\Z|```json)', re.DOTALL)
 
 
 def as_text(value: Json) -> str:
@@ -17,9 +20,9 @@ def write_json_lines(file: BinaryIO, value: Json, target: Target) -> None:
 
 
 def write_json(file: BinaryIO, value: Json, target: Target) -> None:
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[", "```")):
-        target.warn(
-            "the input is text, so it is written as one JSON string. Give the step that makes it `parse: json`."
+    if isinstance(value, str) and _JSON_START.match(value):
+        raise ItemError(
+            "the input is text, and would become one JSON string. Give the step that makes it `parse: json`."
         )
     if not value or not is_list(value):
         file.write(encode([] if is_list(value) else value, indent=2) + b"\n")

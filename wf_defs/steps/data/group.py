@@ -63,7 +63,7 @@ class GroupRunner(StepRunner[GroupStep]):
         if unseen and example is not None:
             raise ItemError(f'No row has a field "{unseen[0]}".{choices(unseen[0], example, "The fields are")}')
         if is_replaced:
-            self.context.observer.warn('The rows have a field "group" already, which is replaced.')
+            raise ItemError('The rows have a field "group" already, which would be lost. Rename it first.')
         return places
 
 
