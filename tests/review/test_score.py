@@ -42,6 +42,7 @@ def test_the_figures_equal_those_of_scikit_learn_and_scipy(seed):
     [
         *[(" Cat", "cAT\u00a0", True), (1, "1.0", True), (2.50, "2.5", True), (100.0, "100", True)],
         *[(True, "TRUE", True), ("é", "e\u0301", True), (False, "false", True), (0, "0", True)],
+        *[(1250, "$1,250.00", True), ("12,5", 12.5, True), ("$30", "€30", False), (125, "1,250", False)],
         *[(7, "007", False), (10, "1", False), (None, "cat", False), ("cat", " ", None), ("cat", None, None)],
     ],
 )

@@ -143,7 +143,7 @@ def test_other_schemas_are_sampled_and_closed_tables_are_named(read, postgres_ur
         f"create role {role} login password 'p@ss w'; grant usage on schema crm to {role}",
         f"grant select on crm.leads to {role}",
     )
-    assert read(sql=postgres_url.replace(f"wf:{PASSWORD}", f"{role}:p@ss w", max_rows=100)) == [
+    assert read(sql=postgres_url.replace(f"wf:{PASSWORD}", f"{role}:p@ss w"), max_rows=100) == [
         {"table": "crm.leads", "row": {"n": 1}}
     ]
     assert "Skipped the table closed: permission denied" in read.said

@@ -1,5 +1,8 @@
 import json
+import re
 import sqlite3
+from contextlib import closing
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
@@ -22,11 +25,13 @@ WORKSPACE = ".wf/runs/this/workspace"
 
 @pytest.fixture
 def runner(folder):
-    def make(*, read=None, write=None, trusted=True, preview=False, trial=False, run="this"):
+    def make(*, read=None, write=None, trusted=True, preview=False, trial=False, run="this", earlier=()):
         services = Services(folder.root, Config(secrets=["DB_KEY"]), Secrets(folder.root), {}, None, None)
         said = []
         observer = SimpleNamespace(warn=said.append, said=said)
-        context = StepContext(services, observer, run, "main", "a", None, preview, trial, folder.root, trusted)
+        context = StepContext(
+            services, observer, run, "main", "a", None, preview, trial, folder.root, trusted, earlier=earlier
+        )
         if write:
             return WriteRunner(WriteStep(id="a", write=write), context)
         return ReadRunner(ReadStep(id="a", read=read), context)
@@ -147,11 +152,80 @@ async def test_write_gives_its_path_and_a_preview_only_that(runner, folder, tria
     assert (folder.root / name).read_text() == "text"
 
 
-async def test_items_that_overwrite_each_other_get_a_warning(runner):
-    writer = runner(write="same.txt")
-    for key, warnings in (("first", 0), ("first", 0), ("second", 1)):
-        await writer.run(writer.prepare({"input": key}), Attempt({}, key))
-        assert len(writer.context.observer.said) == warnings
+TABLE = {"sql": "sqlite:///a.db", "table": "t", "key": "id"}
+
+
+@pytest.mark.parametrize(
+    "write, second, message",
+    [
+        ("{{ item }}.json", {"id": 2}, r"both be written to a\.json"),
+        (TABLE, {"id": "1", "day": 2}, "have the same key, 1"),
+        ({**TABLE, "prune": True}, {"id": 2}, "remove each other's rows"),
+        ({**TABLE, "prune": ["day"]}, {"id": 2, "day": 1}, "remove each other's rows"),
+    ],
+)
+def test_items_do_not_overwrite_each_other(runner, write, second, message):
+    writer = runner(write=write)
+    for _ in range(2):
+        writer.prepare({"item": "a", "input": {"id": 1, "day": 1}})
+    with pytest.raises(ItemError, match=message):
+        writer.prepare({"item": "a", "input": second})
+
+
+async def test_a_second_run_of_a_day_keeps_the_days_file_of_new_rows(runner, folder):
+    async def write(run, rows):
+        earlier = [ReadStep(id="new", read={"path": "in", "only": "new"})]
+        await perform(runner(write="{{ day }}.jsonl", run=run, earlier=earlier), day="monday", input=rows)
+
+    await write("first", [0])
+    await write("first", [1])
+    await write("second", [])
+    with pytest.raises(ItemError, match="only: new"):
+        await write("third", [2])
+    assert (folder.root / "monday.jsonl").read_text() == "1\n"
+
+
+@pytest.mark.slow
+def test_a_table_follows_its_source_and_keeps_the_lines_of_a_row_that_failed(folder):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    folder.pipeline("""
+        steps:
+          - {id: rows, read: a.parquet}
+          - id: split
+            for_each: steps.rows.output
+            template: {lines: "{{ item.text | fromjson }}"}
+            fields: {lines: [{line: integer, share: number}]}
+            merge: true
+            tolerate: 1
+          - id: save
+            input: "{{ steps.split.output | explode('lines') }}"
+            write: {sql: "sqlite:///a.db", table: t, key: [id, line], prune: true}
+    """)
+    one, two = (json.dumps([{"line": line, "share": 1} for line in range(count)]) for count in (1, 2))
+    for texts in ([two, two], [one, "damaged"]):
+        rows = {"id": [1, 2], "price": [Decimal("12.50"), Decimal("7.25")], "text": texts}
+        parquet.write_table(pa.table(rows), folder.root / "a.parquet")
+        folder.run()
+    with closing(sqlite3.connect(folder.root / "a.db")) as database:
+        found = database.execute("select id, line, price, typeof(share) from t order by 1, 2").fetchall()
+    assert found == [(1, 0, 12.5, "real"), (2, 0, 7.25, "real"), (2, 1, 7.25, "real")]
+
+
+@pytest.mark.slow
+def test_the_check_refuses_writes_that_would_lose_earlier_rows(folder):
+    folder.write("in/a.txt", "a")
+    folder.pipeline("""
+        steps:
+          - {id: new, read: {path: in, only: new}}
+          - {id: fixed, write: out.csv}
+          - {id: own, write: "{{ run.id }}.csv"}
+          - {id: all, input: [], write: {sql: "sqlite:///a.db", table: t, key: path, prune: true}}
+          - {id: keyless, write: {sql: "sqlite:///a.db", table: t, prune: [path]}}
+    """)
+    done = folder.wf("check", exits=2)
+    assert re.findall(r'step "(\w+)"', done.stdout + done.stderr) == ["fixed", "all", "keyless"]
 
 
 async def test_the_later_of_two_runs_that_took_the_same_new_files_is_warned(runner, folder):

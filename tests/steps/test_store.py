@@ -131,10 +131,16 @@ async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, serve
     assert [(call.body["model"], len(call.body["input"])) for call in server.calls] == [("vectors", 2), ("vectors", 1)]
 
 
-async def test_records_that_replace_each_other_get_a_warning(start):
-    run = start()
-    assert await run.step([A, B, {**A, "text": "buns"}], op="upsert") == [{**A, "text": "buns"}, B]
-    assert run.warnings == ['3 records have only 2 different keys. Store "notes" keeps the last of each.']
+async def test_records_that_differ_do_not_replace_each_other(start):
+    run, other = start(), {**A, "text": "buns"}
+    with pytest.raises(ItemError, match='Two records that differ have the key "a"'):
+        await run.step([A, B, other], op="upsert")
+    assert await run.step([A, B, A], op="upsert") == [A, B]
+    each = StoreRunner(StoreStep(id="s", for_each="input", store={"name": "notes", "op": "upsert"}), run.context)
+    for item in (A, B, A):
+        each.prepare({"item": item})
+    with pytest.raises(ItemError, match='Two records that differ have the key "a"'):
+        each.prepare({"item": other})
 
 
 def test_a_record_that_is_too_long_to_embed_is_found_by_its_start(wf, server):

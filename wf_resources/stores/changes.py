@@ -49,6 +49,12 @@ class Definition:
         except BadReply as error:
             raise InvalidRecord(f'Store "{self.name}" refuses {_shown(record)}. {error} Nothing was written.') from None
 
+    def clash(self, key: str) -> InvalidRecord:
+        return InvalidRecord(
+            f'Two records that differ have the key "{key}", and store "{self.name}" would keep only one. '
+            f"Remove the repeats first, as with `| unique(attribute='{self.key_field}')`."
+        )
+
     def in_order(self, by_key: Mapping[str, Json]) -> list[Json]:
         """Numbers by size, then texts."""
 
@@ -102,10 +108,7 @@ class Change:
             if self.op in ("create", "replace") and written.get(key) is not None:
                 raise InvalidRecord(f'The key "{key}" is given twice for store "{store.name}". Nothing was written.')
             if self.op == "upsert" and written.get(key, record) != record:
-                raise InvalidRecord(
-                    f'Two records that differ have the key "{key}", and store "{store.name}" would keep only one. '
-                    f"Nothing was written. Remove the repeats first, as with `| unique(attribute='{store.key_field}')`."
-                )
+                raise store.clash(key)
             written[key] = record
         return written
 

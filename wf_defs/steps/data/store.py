@@ -19,7 +19,7 @@ from wf_resources.providers.base import Provider
 from wf_resources.providers.local.settings import DEFAULT_EMBEDDING_MODEL, LocalSettings
 from wf_resources.secrets import Secrets
 from wf_resources.stores import Change, Definition, Embedder, InvalidRecord, Receipt, Selection, Stores
-from wf_resources.values import Json
+from wf_resources.values import Json, digest
 
 _SEARCH_LIMIT = 10
 
@@ -68,6 +68,8 @@ class StoreRunner(StepRunner[StoreStep]):
         self._stores = self.services.stores
         self._store = self._stores.definition(step.store.name)
         self._schema = self.services.config.stores[step.store.name].json_schema
+        self._claims: dict[str, str] = {}
+        """For each key that an item upserts, the record's digest."""
         _rehearse_if_asked(context)
 
     def prepare(self, scope: Scope) -> Json:
@@ -82,7 +84,18 @@ class StoreRunner(StepRunner[StoreStep]):
             selects = "key" in task or "where" in task or self._store.key_field is None
             if not (action.op == "delete" and selects):
                 task["data"] = self.input(scope)
+        if action.op == "upsert" and self.step.for_each is not None and not self.context.preview:
+            self._claim(task)
         return task
+
+    def _claim(self, task: Json) -> None:
+        """Each item has a transaction of its own, so only the runner sees one replace another's record."""
+        field = self._store.key_field
+        for record in task["data"] if isinstance(task["data"], list) else [task["data"]]:
+            if field and isinstance(record, dict) and not record.get("_error") and ("key" in task or field in record):
+                key, mark = self._store.key(task.get("key", record.get(field))), digest(sorted(record.items()))
+                if self._claims.setdefault(key, mark) != mark:
+                    raise self._store.clash(key)
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         try:
