@@ -10,7 +10,7 @@ from reportlab.lib.utils import ImageReader
 from tests.support.documents import pdf
 from wf_resources.errors import ItemError
 from wf_resources.sources import SOURCES, parsers
-from wf_resources.sources.documents.pages import render_page
+from wf_resources.sources.documents.pages import render_pages
 
 USUAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 
@@ -50,11 +50,9 @@ def test_each_page_of_each_file_is_a_row(read):
     assert [tuple(row.values()) for row in rows] == [
         *[("in/a.pdf", 1, "One"), ("in/a.pdf", 2, ""), ("in/b.TIF", 1, ""), ("in/b.TIF", 2, "")],
         *[("in/c.docx", 1, "First"), ("in/c.docx", 2, "Second"), ("in/d.txt", 1, "Plain")],
+        ("in/e.pdf", "in/e.pdf: it is no pdf file. Get it again, or set `format` to what it is."),
     ]
-    assert read.warnings == [
-        "Skipped in/e.pdf: it is no pdf file. Get it again, or set `format` to what it is.",
-        "in/.gitkeep: it is empty, so it has no pages.",
-    ]
+    assert read.warnings == ["in/.gitkeep: it is empty, so it has no pages."]
     assert read(path="in/a.pdf", pages=True) == rows[:2]
     assert SOURCES["path"].columns({"path": "in/a.pdf", "pages": True}, read.root) == list(rows[0])
 
@@ -70,7 +68,7 @@ def test_a_forms_values_stand_beside_their_labels(read):
         canvas.acroForm.textfield(name="unused", x=150, y=300)
         canvas.textAnnotation("Paid late", Rect=(50, 100, 70, 120))
 
-    lines = [line.strip() for line in read.file("a.pdf", pdf(form)).splitlines()]
+    lines = [" ".join(line.split()) for line in read.file("a.pdf", pdf(form)).splitlines() if line]
     assert lines == ["Amount: [f1: 4250]", "[f2: ☒] Urgent", "Land: [f3: Germany]", "[Note: Paid late]"]
 
 
@@ -79,13 +77,13 @@ def test_a_scan_with_a_printed_line_is_mentioned(read):
         canvas.drawImage(ImageReader(io.BytesIO(image("PNG", "grey"))), 0, 0, 590, 800)
         canvas.drawString(50, 20, "Scanned on Monday")
 
-    assert read.file("a.pdf", pdf(scan)) == "Scanned on Monday"
+    assert read.file("a.pdf", pdf(scan)) == "Scanned on Monday\n[Page 1 is mostly a picture, whose text is not read.]"
     assert "page 1 is mostly a picture" in read.said
 
 
 def picture(path, page=1):
-    kind, data = render_page(path, page)
-    assert (kind, data) == render_page(path, page)
+    [(kind, data)] = render_pages(path, page)
+    assert [(kind, data)] == render_pages(path, page)
     opened = Image.open(io.BytesIO(data))
     assert kind == opened.get_format_mimetype()
     return opened
@@ -97,9 +95,9 @@ def test_a_page_is_drawn_the_same_each_time(read):
     assert max(picture(path).size) == 2000
     assert picture(read.put("a.tif", image("TIFF", "red", "blue")), 2).getpixel((0, 0)) == (0, 0, 255)
     with pytest.raises(ItemError, match=r"a\.pdf: it has no page 3"):
-        render_page(path, 3)
+        render_pages(path, 3)
     with pytest.raises(ItemError, match="only a PDF or an image"):
-        render_page(read.put("a.docx", word("")), 1)
+        render_pages(read.put("a.docx", word("")), 1)
 
 
 def test_a_photo_is_upright_opaque_and_small_enough(read):

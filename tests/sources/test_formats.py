@@ -56,7 +56,7 @@ def test_odd_characters_in_json_lines_are_text(read):
         ("a.yaml", "k0: &k0 [x]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n},' * 9}]\n" for n in range(12)), "limit"),
         ("a.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "it is an image"),
         ("a.txt", b"\x7fELF\2\1\1\0\0\0", "binary"),
-        ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as xlsx"),
+        ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "it is damaged"),
         ("a.xls", "<html><table>", "it is HTML"),
         ("a.pdf", "<html>Sign in", "it is no pdf file"),
         ("a.pdf", "%PDF-1.7\nnothing", "damaged"),
@@ -80,15 +80,16 @@ def test_format_overrides_the_extension(read):
 
 
 def test_a_pdf_is_its_text_and_pages_with_none_are_named(read):
-    assert read.file("a.pdf", pdf("One", "", "Three")) == "One\n\nThree"
+    assert read.file("a.pdf", pdf("One", "", "Three")) == "One\n\n[Page 2 has no text that can be read.]\n\nThree"
     assert "no text on page 2" in read.said
 
 
 def test_documents_in_a_folder_are_text(read):
     read.put("d/a.PDF", pdf("One"))
     read.put("d/b.pdf", "%PDF-1.7\nnothing")
-    assert read(path="d") == [{"path": "d/a.PDF", "text": "One"}]
-    assert "Skipped d/b.pdf: it is damaged" in read.said
+    good, damaged = read(path="d")
+    assert good == {"path": "d/a.PDF", "text": "One"}
+    assert damaged.keys() == {"path", "_error"} and damaged["_error"].startswith("d/b.pdf: it is damaged")
 
 
 def test_parquet_values_take_their_json_forms(read):

@@ -48,6 +48,9 @@ class Attachments:
             raise StorageError(f"An attached file cannot be kept in {self._folder}: {error}.") from error
         return name
 
+    def has(self, sha256: str) -> bool:
+        return self._path(sha256).exists()
+
     def load(self, sha256: str) -> bytes:
         try:
             return self._path(sha256).read_bytes()

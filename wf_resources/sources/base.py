@@ -13,7 +13,7 @@ from wf_resources.values import Json, texts_in
 Warn: TypeAlias = Callable[[str], None]
 Written: TypeAlias = Mapping[str, Json]
 """Options as the pipeline has them: not validated, and with templates where a value is not known yet."""
-Parse: TypeAlias = Callable[[Path, str, bool], tuple[list[tuple[int, str]], list[str]]]
+Parse: TypeAlias = Callable[[Path, str, bool], tuple[list[str], list[str]]]
 """Stands in for `documents.parse`."""
 
 

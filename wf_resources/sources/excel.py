@@ -45,17 +45,11 @@ def sheet_lines(path: Path, wanted: str | int | None, head: bool) -> tuple[Lines
     return sheet.lines, sheet.warnings
 
 
-def excel_pages(path: Path) -> tuple[list[str], list[str]]:
-    """Each sheet under its name, with tabs between the cells, and warnings."""
-    pages: list[str] = []
-    warnings: list[str] = []
-    with _opened(path, head=False) as book:
-        for sheet in _sheets(book):
-            rows = (cells for _, cells in _lines(book.get_sheet_by_name(sheet.name), Marks(), _LAST_ROW))
-            lines = ("\t".join("" if cell is None else str(cell) for cell in cells) for cells in rows)
-            pages.append("\n".join([f"# {sheet.name}", *filter(str.strip, lines)]))
-            check_size(sum(map(len, pages)))
-    return pages, warnings
+def shown_sheets(path: Path) -> list[str]:
+    from python_calamine import SheetVisibleEnum
+
+    with _opened(path, head=True) as book:
+        return [sheet.name for sheet in _sheets(book) if sheet.visible == SheetVisibleEnum.Visible]
 
 
 @contextlib.contextmanager

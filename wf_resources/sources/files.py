@@ -62,7 +62,8 @@ class PathSource(Source[PathOptions]):
         return value
 
     def _warn_of_unused_options(self) -> None:
-        if unused := [option for option in _FOR_ONE_FILE if option in self.options.model_fields_set]:
+        given = self.options.model_fields_set - ({"format"} if self.options.format == "text" else set())
+        if unused := [option for option in _FOR_ONE_FILE if option in given]:
             self.reading.warn(
                 f"{self.options.path}: `{unused[0]}` is for one file, and is ignored: many files are read as text, "
                 'as pages are. For their rows, add a step with `for_each` and `read: "{{ item.path }}"`.'

@@ -6,12 +6,12 @@ import os
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from wf_resources.sources.base import Reading
+from wf_resources.sources.credentials import holds_private_key, is_credential, is_key_pattern
 from wf_resources.sources.documents.document import Document, Picture
 from wf_resources.sources.encoding import Binary
 from wf_resources.sources.limits import Unreadable, check_size
@@ -43,24 +43,25 @@ def split_glob(path: str, is_folder: Callable[[str], bool]) -> tuple[str, tuple[
     return path, ()
 
 
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """`**` stands for any number of folders. Letter case does not count, so that `*.pdf` finds `A.PDF`."""
-    reached = {0}
-    for step in pattern:
-        if not reached:
-            break
-        if step == "**":
-            reached = set(range(min(reached), len(parts) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(parts) and _fits(parts[at].lower(), step.lower())}
-    return len(parts) in reached
+def _matcher(patterns: Iterable[Sequence[str]]) -> Callable[[Sequence[str]], bool]:
+    """Letter case does not count, so that `*.pdf` finds `A.PDF`."""
+    spelt = [_CHOICE.sub(lambda choice: re.sub(r"\s*,\s*", ",", choice[0]), "/".join(each)) for each in patterns]
+    if spelt in ([], ["**"]):
+        return lambda parts: bool(spelt)
+    from wcmatch import glob
+
+    matcher = glob.compile(spelt, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.IGNORECASE | glob.FORCEUNIX)
+    return lambda parts: matcher.match("/".join(parts))
 
 
-def _fits(name: str, pattern: str) -> bool:
-    if "{" in pattern and (choice := _CHOICE.search(pattern)):
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(fnmatchcase(name, before + each.strip() + after) for each in choice[1].split(","))
-    return fnmatchcase(name, pattern)
+def _names_credentials(pattern: Sequence[str]) -> bool:
+    """As `.ssh/*`, `*.pem` and a file's own name do, and `*.json` does not."""
+    return any(map(is_key_pattern, pattern)) or any("." in last and not _MAGIC.search(last) for last in pattern[-1:])
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_WARNINGS} more" if names[_MOST_WARNINGS:] else ""
+    return ", ".join(names[:_MOST_WARNINGS]) + more
 
 
 class Folder:
@@ -74,21 +75,27 @@ class Folder:
         self._selection = selection
         self._glob = glob
         self._warn, self._cached, self._history = reading.warn, reading.cached, reading.history
+        self._failed = reading.failed
         self._dotenv = os.path.realpath(reading.project / ".env")
-        self._include = self._patterns(selection.include)
-        self._exclude = self._patterns(selection.exclude)
+        self._is_included = _matcher(self._patterns(selection.include) if selection.include else [["**"]])
+        self._is_excluded = _matcher(self._patterns(selection.exclude))
+        self._is_in_glob = _matcher([glob])
+        self._may_hold_matches = _matcher(glob[:end] for end in range(1, len(glob) + (glob[-1] == "**")))
+        naming = [each for each in selection.include if _names_credentials(PurePosixPath(each).parts)]
+        self._is_named = _matcher(self._patterns(naming) + [tuple(glob)] * _names_credentials(glob))
+        self._left_out: list[str] = []
 
     def _patterns(self, written: list[str]) -> list[tuple[str, ...]]:
         """As in .gitignore: a bare name counts at any depth, and a folder stands for all in it."""
         patterns = []
         for text in written:
             parts = PurePosixPath(text.strip("/")).parts
-            patterns.append((*parts, "**") if "/" in text.rstrip("/") else ("**", *parts, "**"))
+            patterns.append(parts if "/" in text.rstrip("/") else ("**", *parts))
             prefix = self._name.parts
             if prefix and parts[: len(prefix)] == prefix and parts != prefix:
                 # Written from the project, as the paths in the output are.
-                patterns.append((*parts[len(prefix) :], "**"))
-        return patterns
+                patterns.append(parts[len(prefix) :])
+        return patterns + [(*parts, "**") for parts in patterns]
 
     def has_files(self) -> bool:
         return any(self._walk())
@@ -104,9 +111,10 @@ class Folder:
         return found[:limit]
 
     def read(self, cancelled: threading.Event) -> Iterator[Json]:
+        self._left_out.clear()
         files = self.files()
         if not files and not (self._history and self.has_files()):
-            narrowed = " `include` and `exclude`" if self._include or self._exclude else ""
+            narrowed = " `include` and `exclude`" if self._selection.include or self._selection.exclude else ""
             self._warn(f"{self._name.joinpath(*self._glob)}: no file matches{narrowed}.")
         binaries: dict[str, Binary] = {}
         notes: list[str] = []
@@ -121,8 +129,13 @@ class Folder:
                     except Binary as error:
                         binaries[name] = error
                     except Unreadable as error:
-                        notes.append(f"Skipped {error.naming(name)}")
+                        self._failed(error.naming(name))
+                        yield {"path": name, "_error": error.naming(name)}
                     else:
+                        is_key = any(holds_private_key(row["text"]) for row in rows)
+                        if is_key and not self._is_named(path.relative_to(self._root).parts):
+                            self._left_out.append(name)
+                            continue
                         notes += warnings
                         size += sum(len(row["text"]) for row in rows)
                         check_size(size)
@@ -135,7 +148,9 @@ class Folder:
     def _in_parallel(self, files: list[tuple[str, Path]]) -> Generator[Future[_Read], None, None]:
         """In the files' order, and only a little ahead of whoever takes them."""
         shared = self._selection.model_dump(include={"encoding", "pages"})
-        options = PathOptions(path=str(self._name), **shared)
+        # In a repository, which has no `format`, HTML is a program's source.
+        is_raw = getattr(self._selection, "format", "text") == "text"
+        options = PathOptions(path=str(self._name), format="text" if is_raw else None, **shared)
 
         def read(name: str, path: Path) -> _Read:
             warnings: list[str] = []
@@ -153,12 +168,13 @@ class Folder:
             pool.shutdown(cancel_futures=True)
 
     def _report(self, binaries: dict[str, Binary], notes: list[str]) -> None:
-        if names := list(binaries):
-            more = f" and {len(names) - _MOST_WARNINGS} more" if names[_MOST_WARNINGS:] else ""
+        if self._left_out:
+            names = _listed(sorted(set(self._left_out)))
+            self._warn(f"Left out as credentials: {names}. To read one, name it in `include`.")
+        if binaries:
             has_images = any(isinstance(error, Picture) for error in binaries.values())
             advice = " For images, set `pages: true`." * has_images
-            self._warn(f"Skipped as binary: {', '.join(names[:_MOST_WARNINGS])}{more}.{advice}")
-        notes.sort(key=lambda note: not note.startswith("Skipped"))  # These matter most, if some must go unsaid.
+            self._warn(f"Skipped as binary: {_listed(list(binaries))}.{advice}")
         for note in notes[:_MOST_WARNINGS]:
             self._warn(note)
         if notes[_MOST_WARNINGS:]:
@@ -178,21 +194,17 @@ class Folder:
                 continue
             for entry in entries:
                 parts = (*above, entry.name)
-                if is_private(entry.name) or any(_matches(parts, pattern) for pattern in self._exclude):
+                if is_private(entry.name) or self._is_excluded(parts):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     if self._may_hold_matches(parts):
                         pending.append(parts)
-                elif self._is_wanted(parts) and self._is_own_file(entry, parts):
-                    yield parts
-
-    def _may_hold_matches(self, parts: tuple[str, ...]) -> bool:
-        ends = range(1, len(self._glob) + (self._glob[-1] == "**"))
-        return any(_matches(parts, self._glob[:end]) for end in ends)
-
-    def _is_wanted(self, parts: tuple[str, ...]) -> bool:
-        included = not self._include or any(_matches(parts, pattern) for pattern in self._include)
-        return included and _matches(parts, self._glob)
+                elif self._is_included(parts) and self._is_in_glob(parts) and self._is_own_file(entry, parts):
+                    real = Path(os.path.realpath(entry)).relative_to(self._root).parts if entry.is_symlink() else ()
+                    if any(map(is_credential, (*parts, *real))) and not self._is_named(parts):
+                        self._left_out.append(self._shown(parts))
+                    else:
+                        yield parts
 
     def _is_own_file(self, entry: os.DirEntry[str], parts: tuple[str, ...]) -> bool:
         if entry.is_symlink():

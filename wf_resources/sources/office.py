@@ -2,10 +2,11 @@
 
 import posixpath
 import zipfile
-from typing import Literal
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+_MEDIA_TYPES = {b"opendocument.spreadsheet": "xlsx", b"opendocument.text": "odt", b"epub+zip": "epub"}
 
 
 class Package:
@@ -22,21 +23,34 @@ class Package:
         return next((part for part in (*self.linked("", "officeDocument"), *usual) if part in self._members), "")
 
     @property
-    def kind(self) -> Literal["xlsx", "docx"] | None:
+    def kind(self) -> str | None:
         if "mimetype" in self._members:
-            return "xlsx" if b"opendocument.spreadsheet" in self._start("mimetype") else None
+            return next((kind for sign, kind in _MEDIA_TYPES.items() if sign in self._start("mimetype")), None)
         main = self.main
+        if main.startswith("ppt/"):
+            return "pptx"
         if main.startswith("xl/") or "workbook" in main:
             return "xlsx"
         return "docx" if main.startswith("word/") or (main and b"wordprocessingml" in self._start(main)) else None
 
     def linked(self, part: str, kind: str) -> list[str]:
         """The parts of this kind that `part` refers to."""
-        folder, name = posixpath.split(part)
-        links = self.xml(posixpath.join(folder, "_rels", f"{name}.rels"))
-        targets = (link.get("Target", "") for link in links if link.get("Type", "").endswith(f"/{kind}"))
-        found = (_plain(posixpath.join("/", folder, unquote(target))) for target in targets)
+        found = (_target(part, link) for link in self._links(part) if link.get("Type", "").endswith(f"/{kind}"))
         return [target for target in dict.fromkeys(found) if target in self._members]
+
+    def parts(self, part: str) -> dict[str, str]:
+        """The parts that `part` refers to, by the ids of its links."""
+        targets = {link.get("Id", ""): _target(part, link) for link in self._links(part)}
+        return {name: target for name, target in targets.items() if target in self._members}
+
+    def addresses(self, part: str) -> dict[str, str]:
+        """Where its links out of the file lead, by their ids."""
+        outward = (link for link in self._links(part) if link.get("TargetMode") == "External")
+        return {link.get("Id", ""): link.get("Target", "") for link in outward}
+
+    def _links(self, part: str) -> Element:
+        folder, name = posixpath.split(part)
+        return self.xml(posixpath.join(folder, "_rels", f"{name}.rels"))
 
     def xml(self, part: str) -> Element:
         """With no namespaces, in which the strict and the usual format differ. A missing part is empty."""
@@ -47,12 +61,18 @@ class Package:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
             if element.attrib:
-                element.attrib = {name.rpartition("}")[2]: value for name, value in element.items()}
+                # Where two share a name, as a slide's id and its link's do, the one with a namespace wins.
+                named = sorted(element.items(), key=lambda pair: "}" in pair[0])
+                element.attrib = {name.rpartition("}")[2]: value for name, value in named}
         return root
 
     def _start(self, part: str) -> bytes:
         with self._archive.open(self._members[part]) as file:
             return file.read(1024)
+
+
+def _target(part: str, link: Element) -> str:
+    return _plain(posixpath.join("/", posixpath.dirname(part), unquote(link.get("Target", ""))))
 
 
 def _plain(name: str) -> str:

@@ -10,7 +10,25 @@ Patterns = Annotated[
     list[str],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
 ]
-Format = Literal["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "yaml", "pdf", "docx", "html", "eml", "text"]
+Format = Literal[
+    "csv",
+    "tsv",
+    "xlsx",
+    "parquet",
+    "jsonl",
+    "json",
+    "yaml",
+    "pdf",
+    "docx",
+    "pptx",
+    "odt",
+    "epub",
+    "doc",
+    "rtf",
+    "html",
+    "eml",
+    "text",
+]
 
 
 class Selection(Settings):

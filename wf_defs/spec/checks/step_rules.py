@@ -131,6 +131,8 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
         unfit["key"] = "is the name of one field, such as id"
     if step.for_each is None:
         unfit |= dict.fromkeys(("concurrency", "merge", "tolerate", "where", "key", "output"), "needs a `for_each`")
+        if step.kind == "read":  # The files of a folder are its items.
+            del unfit["tolerate"]
         if isinstance(step, StepsStep):
             unfit["steps"] = "needs a `for_each`. Steps that run once stand in the pipeline's own list"
         if isinstance(step, StoreStep):

@@ -23,6 +23,8 @@ from wf_resources.sources.files import PathSource
 from wf_resources.sources.plain import plain
 from wf_resources.values import Json, encode
 
+_FAILURES_SHOWN = 10
+
 
 class ReadRunner(StepRunner[ReadStep]):
     """Reads from one of the sources."""
@@ -83,17 +85,34 @@ class ReadRunner(StepRunner[ReadStep]):
         context, history = self.context, None
         if self._takes_only_new(options):
             history = NewFiles(context, attempt.position.place or "")
+        failures: list[str] = []
         with Cache(self.services.project, lambda parsed: self.services.secrets.mask(parsed) is parsed) as cache:
-            source.reading = dataclasses.replace(source.reading, cached=cache.parse, history=history)
+            source.reading = dataclasses.replace(
+                source.reading, cached=cache.parse, history=history, failed=failures.append
+            )
             value = source.read()
             if isinstance(value, Iterator):
                 with contextlib.closing(self._rows(value, cancelled)) as rows:
                     value = context.collect(rows)
             elif not self._is_built_in:
                 value = plain(value)
+        if failures:
+            self._judge(failures, value)
+            attempt.failed_parts = len(failures)
         if history and not (context.trial or context.preview or cancelled.is_set()):
             history.save()
         return value
+
+    def _judge(self, failures: list[str], rows: Json) -> None:
+        """Raises ItemError if more files have failed than `tolerate` allows."""
+        count, allowed = len({row["path"] for row in rows}), self.step.tolerate
+        most = allowed if isinstance(allowed, int) else count * float(allowed.removesuffix("%")) / 100
+        summary = f"{len(failures)} of {count} files cannot be read"
+        lines = "".join(f"\n  {failure}" for failure in failures[:_FAILURES_SHOWN])
+        lines += f"\n  and {len(failures) - _FAILURES_SHOWN} more" * (len(failures) > _FAILURES_SHOWN)
+        if len(failures) > most:
+            raise ItemError(f"{summary}. To go on without them, set `tolerate` or `exclude`.{lines}")
+        self.context.observer.warn(f"{summary}, which `tolerate` allows:{lines}")
 
     def _rows(self, rows: Iterator[Json], cancelled: threading.Event) -> Generator[Json, None, None]:
         try:

@@ -1,5 +1,7 @@
 """Turns a step's `attach` into parts of a message."""
 
+import asyncio
+import os
 from pathlib import Path
 from stat import S_ISREG
 
@@ -33,49 +35,77 @@ def attached(value: Json, context: StepContext) -> list[File]:
             f"`attach` takes a path, or a row with a `path` and perhaps a `page` from 1, not {as_json(value)[:200]}."
         )
     try:
-        return [_part(name, locate(context, name), page, context)]
+        return _parts(name, locate(context, name), page, context)
     except OSError as error:
         raise ItemError(
             f"{name} cannot be attached: {error.strerror}. A relative path starts at the project."
         ) from None
 
 
-def _part(name: str, path: Path, page: int | None, context: StepContext) -> File:
+def _parts(name: str, path: Path, page: int | None, context: StepContext) -> list[File]:
     status = path.stat()
     if not S_ISREG(status.st_mode):
         raise ItemError(f"{name} cannot be attached: it is not a file.")
-    known: dict[object, tuple[str, str]] = context.services.keep("attached files", dict)
-    key = str(path), page, status.st_size, status.st_mtime_ns
-    if key not in known:
-        kind, content = _content(name, path, page, status.st_size)
-        known[key] = kind, name_of(content) if context.preview else Attachments(context.artifacts).keep(content)
-    return {"type": "file", "media_type": known[key][0], "sha256": known[key][1]}
+    files = context.services.keep("attached files", lambda: _Files(context))
+    parts = files.parts(name, path, page, status)
+    return [{"type": "file", "media_type": kind, "sha256": sha256} for kind, sha256 in parts]
 
 
-def _content(name: str, path: Path, page: int | None, size: int) -> tuple[str, bytes]:
-    with path.open("rb") as file:
-        kind = media_type(file.read(_HEAD))
-    is_pdf = kind == "application/pdf"
-    if kind and page is None and (is_pdf or (size <= _LARGEST_PLAIN_IMAGE and _needs_no_change(path))):
-        if size > _LARGEST_MB << 20:
-            raise ItemError(f"{name} has more than {_LARGEST_MB} MB. Attach single pages: read it with `pages: true`.")
-        return kind, path.read_bytes()
-    from wf_resources.sources.documents.pages import render_page
+class _Files:
+    """The files that one run attaches. A page that an earlier run has drawn is not drawn again."""
 
-    try:
-        return render_page(path, page or 1)
-    except ItemError as error:
-        advice = "" if kind or page else " Only images and PDFs can be; put other text into the prompt with `read`."
-        raise ItemError(f"{name} cannot be attached: {error}{advice}") from None
+    def __init__(self, context: StepContext) -> None:
+        from wf_resources.sources.documents.cache import Cache
+
+        self._attachments = Attachments(context.artifacts)
+        self._keep = name_of if context.preview else self._attachments.keep
+        self._cache = Cache(context.services.project, lambda _: not context.preview)
+        self._known: dict[object, list[tuple[str, str]]] = {}
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._cache.close)
+
+    def parts(self, name: str, path: Path, page: int | None, status: os.stat_result) -> list[tuple[str, str]]:
+        """The media type and the SHA-256 of each."""
+        key = str(path), page, status.st_size, status.st_mtime_ns
+        if key not in self._known:
+            self._known[key] = self._read(name, path, page, status.st_size)
+        return self._known[key]
+
+    def _read(self, name: str, path: Path, page: int | None, size: int) -> list[tuple[str, str]]:
+        with path.open("rb") as file:
+            kind = media_type(file.read(_HEAD))
+        is_pdf = kind == "application/pdf"
+        if kind and page is None and (is_pdf or (size <= _LARGEST_PLAIN_IMAGE and _needs_no_change(path))):
+            if size > _LARGEST_MB << 20:
+                advice = "Attach single pages: read it with `pages: true`."
+                raise ItemError(f"{name} has more than {_LARGEST_MB} MB. {advice}")
+            return [(kind, self._keep(path.read_bytes()))]
+
+        def draw() -> tuple[list[str], list[str]]:
+            from wf_resources.sources.documents.pages import render_pages
+
+            pictures = render_pages(path, page)
+            return [kind for kind, _ in pictures], [self._keep(content) for _, content in pictures]
+
+        try:
+            drawn = self._cache.recall(
+                path, f"picture {page}", draw, lambda old: all(map(self._attachments.has, old[1]))
+            )
+        except ItemError as error:
+            advice = "" if kind or page else " Only images and PDFs can be; put other text into the prompt with `read`."
+            raise ItemError(f"{name} cannot be attached: {error}{advice}") from None
+        return list(zip(*drawn, strict=True))
 
 
 def _needs_no_change(path: Path) -> bool:
-    """Vendors refuse an image of over 8,000 pixels a side, and some do not turn a photo upright."""
+    """Vendors refuse an image of over 8,000 pixels a side, and some neither turn it upright nor give it a ground."""
     from PIL import ExifTags, Image
 
     try:
         with Image.open(path) as image:
-            is_turned = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
-            return max(image.size) <= 8000 and not is_turned
-    except (OSError, ValueError, Image.DecompressionBombError):
+            if max(image.size) > 8000 or image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                return False
+            return not image.has_transparency_data or image.convert("RGBA").getchannel("A").getextrema() == (255, 255)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False

@@ -31,7 +31,7 @@ _parsed = sa.Table(
 
 
 class Cache:
-    """Serves one read, on any threads. What `may_keep` refuses, such as text with a secret, is parsed each time."""
+    """Serves any threads. What `may_keep` refuses, such as text with a secret, is parsed each time."""
 
     def __init__(self, project: Path, may_keep: Callable[[Json], bool]) -> None:
         self._project, self._may_keep = project, may_keep
@@ -42,23 +42,36 @@ class Cache:
         self._used: list[dict[str, str]] = []
         self._waiting: dict[str, bytes] = {}
         self._size = 0
+        self._contents: dict[tuple[Path, str], str] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._lock:
             self._save()
             if self._database:
                 self._database.close()
 
     def parse(self, path: Path, kind: str, paged: bool) -> Parsed:
+        return self.recall(path, f"{kind} {paged:d}", lambda: isolated(parse, path, kind, paged))
+
+    def recall(
+        self, path: Path, what: str, make: Callable[[], Parsed], holds: Callable[[Parsed], bool] = lambda _: True
+    ) -> Parsed:
+        """What `make` gave for a file with this content, if that still `holds`."""
         stamp = stamp_of(path)
-        name = f"{VERSION} {kind} {paged:d} {content_of(path)}"
+        if (path, stamp) not in self._contents:
+            self._contents[path, stamp] = content_of(path)
+        name = f"{VERSION} {what} {self._contents[path, stamp]}"
         with self._lock:
-            if found := self._find(name):
-                return found
-        parsed = isolated(parse, path, kind, paged)
+            found = self._find(name)
+        if found and holds(found):
+            return found
+        parsed = make()
         if stamp == stamp_of(path) and self._may_keep(parsed):
             with self._lock:
                 self._waiting[name] = encode(parsed)

@@ -13,7 +13,7 @@ from wf_resources.sources.limits import Unreadable, translating
 from wf_resources.sources.options import PathOptions
 from wf_resources.values import Json
 
-_HAVE_PAGES = ("pdf", "docx", "pptx", "odt", "odp", "xlsx")
+_HAVE_PAGES = ("pdf", "docx", "pptx", "odt", "xlsx")
 _FIRST_WORDS = 5
 
 

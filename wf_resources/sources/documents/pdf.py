@@ -2,17 +2,17 @@
 
 import contextlib
 import ctypes
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wf_resources.sources.limits import Unreadable, check_size
 
-_NO_CHARACTER = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+if TYPE_CHECKING:
+    from wf_resources.sources.documents.pdf_words import Box
+
 _FEW_CHARACTERS = 200
-_Box = tuple[float, float, float, float]
-"""Left, bottom, right and top."""
+_LINK = "[Link: "
 
 
 def is_pdf(start: bytes, *, named_so: bool) -> bool:
@@ -39,13 +39,21 @@ def pdf_pages(path: Path) -> tuple[list[str], list[str]]:
     """The text of each page, and warnings."""
     from pypdfium2 import raw
 
+    from wf_resources.sources.documents.pdf_words import page_text
+
     pages, scans, warnings, size = [], [], [], 0
     with opened_pdf(path) as document:
         for number, page in enumerate(document, 1):
             with contextlib.closing(page):
-                pages.append(text := _text(page, list(_filled_in(raw, document.formenv, page))))
-                if 0 < len(text) < _FEW_CHARACTERS and _is_mostly_picture(raw, page):
-                    scans.append(number)
+                additions, strokes = _on_top(raw, document, page)
+                # An address in the middle of its sentence would break each quote of that sentence.
+                links = dict.fromkeys(text for _, text in additions if text.startswith(_LINK))
+                text, is_picture = page_text(page, [each for each in additions if each[1] not in links], strokes)
+            if is_picture and 0 < len(text) < _FEW_CHARACTERS:
+                scans.append(number)
+                text += f"\n[Page {number} is mostly a picture, whose text is not read.]"
+            unsaid = [link for link in links if link[len(_LINK) : -1].split(":", 1)[-1].strip("/") not in text]
+            pages.append(text and "\n".join([text, *unsaid]))
             size += len(text)
             check_size(size)
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
@@ -61,63 +69,58 @@ def listed(numbers: list[int]) -> str:
     return ", ".join(map(str, numbers[:10])) + (" and more" if numbers[10:] else "")
 
 
-def _text(page: Any, additions: list[tuple[_Box, str]]) -> str:
-    letters = page.get_textpage()
-    text = letters.get_text_range(errors="replace")
-    if 2 * len(_NO_CHARACTER.findall(text)) > len(text) - text.count(" "):
-        return ""  # Its fonts do not say which letters they draw, so it is as good as a scan.
-    if additions:
-        text = _with_additions(letters, additions)
-    # PDFium joins the lines around a hyphen, and leaves a mark in its place.
-    return str(text.replace("\r\n", "\n").replace("\ufffe", "-").replace("\x02", "-").replace("\0", "").strip())
-
-
-def _with_additions(letters: Any, additions: list[tuple[_Box, str]]) -> str:
-    """Puts each beside the words on its line, since a field's own name often says nothing."""
-    count = letters.count_chars()
-    boxes = [letters.get_charbox(index) for index in range(count)]
-    placed = sorted((_place(box, boxes), -round(box[3]), box[0], text) for box, text in additions)
-    parts, start = [], 0
-    for place, _, _, text in placed:
-        if (end := min(place, count)) > start:
-            parts.append(letters.get_text_range(start, end - start, errors="replace"))
-        parts.append(f"\n{text}" if place > count else f" {text} ")
-        start = end
-    if start < count:
-        parts.append(letters.get_text_range(start, count - start, errors="replace"))
-    return "".join(parts)
-
-
-def _place(box: _Box, letters: list[_Box]) -> int:
-    """After the nearest letter to the left, else before the nearest to the right, else past the end."""
-    left, bottom, right, top = box
-    beside = [(index, each) for index, each in enumerate(letters) if each[1] < top and each[3] > max(bottom, each[1])]
-    if before := [(each[0], index + 1) for index, each in beside if each[0] < left]:
-        return max(before)[1]
-    return min(((each[0], index) for index, each in beside if each[2] > right), default=(0, len(letters) + 1))[1]
-
-
-def _filled_in(raw: Any, form: Any, page: Any) -> Iterator[tuple[_Box, str]]:
-    """What lies on top of the page: a form's values, typed text, stamps and comments."""
+def _on_top(raw: Any, document: Any, page: Any) -> tuple[list[tuple["Box", str]], list["Box"]]:
+    """A form's values, typed text, stamps, comments and links' addresses; and the boxes that are struck out."""
+    additions, strokes = [], []
+    left, bottom, right, top = page.get_bbox()
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         mark = raw.FPDFPage_GetAnnot(page, index)
         try:
             kind = raw.FPDFAnnot_GetSubtype(mark)
-            is_hidden = raw.FPDFAnnot_GetFlags(mark) & raw.FPDF_ANNOT_FLAG_HIDDEN
-            if is_hidden or kind in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
+            raw.FPDFAnnot_GetRect(mark, rect := raw.FS_RECTF())
+            box = _box([rect.left, rect.right], [rect.bottom, rect.top])
+            is_hidden = raw.FPDFAnnot_GetFlags(mark) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW)
+            if (
+                is_hidden
+                or kind == raw.FPDF_ANNOT_POPUP
+                or box[2] < left
+                or box[0] > right
+                or box[3] < bottom
+                or box[1] > top
+            ):
                 continue
-            if kind == raw.FPDF_ANNOT_WIDGET:
-                label, value = _field(raw, form, mark)
+            if kind == raw.FPDF_ANNOT_STRIKEOUT:
+                strokes += list(_marked_lines(raw, mark)) or [box]
+            if kind == raw.FPDF_ANNOT_LINK:
+                label, value = "Link", _address(raw, document, mark)
+            elif kind == raw.FPDF_ANNOT_WIDGET:
+                label, value = _field(raw, document.formenv, mark)
             else:
                 label, value = "Note", _string(raw.FPDFAnnot_GetStringValue, mark, b"Contents")
                 if kind == raw.FPDF_ANNOT_STAMP:
                     label, value = "Stamp", value or _string(raw.FPDFAnnot_GetStringValue, mark, b"Name") or "a picture"
             if value.strip():
-                raw.FPDFAnnot_GetRect(mark, box := raw.FS_RECTF())
-                bottom, top = sorted((box.bottom, box.top))
-                yield (box.left, bottom, box.right, top), f"[{label}: {value}]"
+                additions.append((box, f"[{label}: {value}]"))
         finally:
             raw.FPDFPage_CloseAnnot(mark)
+    return additions, strokes
+
+
+def _box(across: list[float], up: list[float]) -> "Box":
+    return min(across), min(up), max(across), max(up)
+
+
+def _marked_lines(raw: Any, mark: Any) -> Iterator["Box"]:
+    for index in range(raw.FPDFAnnot_CountAttachmentPoints(mark)):
+        raw.FPDFAnnot_GetAttachmentPoints(mark, index, points := raw.FS_QUADPOINTSF())
+        yield _box([points.x1, points.x2, points.x3, points.x4], [points.y1, points.y2, points.y3, points.y4])
+
+
+def _address(raw: Any, document: Any, mark: Any) -> str:
+    action = raw.FPDFLink_GetAction(raw.FPDFAnnot_GetLink(mark))
+    size = raw.FPDFAction_GetURIPath(document, action, None, 0)
+    raw.FPDFAction_GetURIPath(document, action, room := ctypes.create_string_buffer(size + 1), size)
+    return room.value.decode(errors="replace")
 
 
 def _field(raw: Any, form: Any, mark: Any) -> tuple[str, str]:
@@ -145,10 +148,3 @@ def _string(getter: Any, *arguments: Any) -> str:
     size = getter(*arguments, None, 0)
     getter(*arguments, room := (ctypes.c_ushort * (size // 2))(), size)
     return bytes(room)[:-2].decode("utf-16-le", "replace").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _is_mostly_picture(raw: Any, page: Any) -> bool:
-    """As a scan is, on which a scanner or a mail room has printed a line."""
-    width, height = page.get_size()
-    pictures = (each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    return bool(sum((right - left) * (top - bottom) for left, bottom, right, top in pictures) > width * height / 3)

@@ -13,6 +13,7 @@ from wf_resources.sources.limits import Unreadable
 # Vendors take no longer side in a request with many images, and at most 5 MB of base64.
 _LONGEST_SIDE = 2000
 _MOST_BYTES = 3_500_000
+_MOST_PAGES = 100
 _SMALL_PNG = 500_000
 _SIGNATURE = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0|....ftypavif", re.DOTALL
@@ -30,13 +31,16 @@ def count_pages(path: Path) -> int:
         return _pages_of(image)
 
 
-def page_picture(path: Path, page: int) -> tuple[str, bytes]:
+def page_pictures(path: Path, page: int | None) -> list[tuple[str, bytes]]:
     with path.open("rb") as file:
         start = file.read(1024)
     if is_image(start):
-        return _encoded(_frame(path, page))
+        numbers = range(1, count_pages(path) + 1) if page is None else [page]
+        if len(numbers) > _MOST_PAGES:
+            raise Unreadable(f"it has more than {_MOST_PAGES} pages. Attach single ones: read it with `pages: true`.")
+        return [_encoded(_frame(path, number)) for number in numbers]
     if is_pdf(start, named_so=True):
-        return _encoded(_drawn(path, page))
+        return [_encoded(_drawn(path, page or 1))]
     raise Unreadable("only a PDF or an image can be attached. Put its text in the prompt, or save it as PDF.")
 
 
@@ -73,25 +77,36 @@ def _drawn(path: Path, number: int) -> Any:
 
 
 def _frame(path: Path, page: int) -> Any:
-    from PIL import Image, ImageOps
+    from PIL import ExifTags, Image, ImageOps
 
     with _opened(path) as image:
         _check_page(page, _pages_of(image))
         image.seek(page - 1)
         across, down = map(float, image.info.get("dpi") or (1, 1))
-        if across > 0 and down > 0 and 1.2 < across / down < 5:
-            # A fax has half as many lines to the inch as dots.
-            image = image.convert("L").resize((image.width, round(image.height * across / down)))
+        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
         upright = ImageOps.exif_transpose(image)
+    if across > 0 and down > 0 and 1.2 < (stretch := across / down) < 5:
+        # A fax has half as many lines to the inch as dots.
+        wide, high = (stretch, 1.0) if is_on_its_side else (1.0, stretch)
+        upright = upright.convert("L").resize((round(upright.width * wide), round(upright.height * high)))
     if upright.mode.startswith("I;16"):
         upright = upright.convert("I").point(lambda level: level / 256).convert("L")
     if upright.has_transparency_data:
-        upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+        upright = _on_a_ground(upright.convert("RGBA"))
     upright = upright.convert("L" if upright.mode in ("1", "L") else "RGB")
     upright.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
     # Nothing but the pixels goes to the model: a photo also holds where it was taken.
     upright.info.clear()
     return upright
+
+
+def _on_a_ground(image: Any) -> Any:
+    """White, unless all that is drawn is itself nearly white."""
+    from PIL import Image
+
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    is_lost = on_white.convert("L").histogram()[:230] == [0] * 230 and image.getchannel("A").getbbox()
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image) if is_lost else on_white
 
 
 def _encoded(image: Any) -> tuple[str, bytes]:

@@ -39,7 +39,7 @@ class Lists:
         def number(found: re.Match[str]) -> str:
             above = self._level(name, place := int(found[1]) - 1)
             count = counts.setdefault(place, int(setting(above, "start", "0")))
-            return _spelt(count, "decimal" if level.find("isLgl") is not None else setting(above, "numFmt"))
+            return spelt_number(count, "decimal" if level.find("isLgl") is not None else setting(above, "numFmt"))
 
         text = re.sub(r"%(\d)", number, setting(level, "lvlText"))
         return text and f"{text} "
@@ -60,7 +60,7 @@ class Lists:
         return own if own is not None or kind is None else kind.find(f"lvl[@ilvl='{depth}']")
 
 
-def _spelt(count: int, style: str) -> str:
+def spelt_number(count: int, style: str) -> str:
     text = str(count)
     if style.endswith("Letter") and 0 < count < 1000:
         text = chr(ord("a") + (count - 1) % 26) * ((count + 25) // 26)

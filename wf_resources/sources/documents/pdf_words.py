@@ -1,0 +1,256 @@
+"""The words that a PDF's page shows, with their places, from PDFium.
+
+A page takes thousands of calls. They go through `map`, and past ctypes' checks, which would cost more than the parse.
+"""
+
+import bisect
+import collections
+import ctypes
+import functools
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pypdfium2 import raw  # type: ignore[import-untyped]
+
+from wf_resources.sources.documents.layout import CELL_GAP, laid_out
+from wf_resources.sources.documents.looks import Look, in_font, marked, spelt
+from wf_resources.sources.documents.pieces import Piece
+
+Box = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
+_Word = tuple[float, float, float, float, str, bool]
+"""Left, right, baseline, height, text, and whether a space comes before it."""
+
+# PDFium joins the lines around a hyphen, and leaves a mark in its place.
+_WORD = re.compile("[^\\s\x02\ufffe]+[\x02\ufffe]?|[\x02\ufffe]")
+_NO_CHARACTER = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_SYMBOL = re.compile("[\uf020-\uf0ff]")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
+_THIN = 3.0
+_WHITE = (255, 255, 255)
+
+
+@functools.cache
+def _bare(name: str, result: Any = ctypes.c_int) -> Callable[..., Any]:
+    function: Callable[..., Any] = ctypes.PYFUNCTYPE(result)(
+        ctypes.cast(getattr(raw, name), ctypes.c_void_p).value or 0
+    )
+    function.argtypes = None  # type: ignore[attr-defined]
+    return function
+
+
+def _handle(pointer: Any) -> Any:
+    return ctypes.byref(ctypes.c_char.from_address(ctypes.cast(pointer, ctypes.c_void_p).value or 0))
+
+
+class _Room:
+    """Memory for the answers of many calls, each of up to six numbers."""
+
+    def __init__(self) -> None:
+        self._numbers = (ctypes.c_float * 0)()
+        self._places: list[Any] = []
+
+    def ask(self, name: str, text: Any, indices: Sequence[int], *wanted: int) -> list[list[float]]:
+        if (count := len(indices)) > len(self._places):
+            self._numbers = (ctypes.c_float * (12 * count))()
+            self._places = [ctypes.byref(self._numbers, 24 * index) for index in range(2 * count)]
+        collections.deque(map(_bare(name), itertools.repeat(text), indices, self._places), 0)
+        numbers: Any = memoryview(self._numbers).cast("B").cast("f")
+        return [numbers[each : 6 * count : 6].tolist() for each in wanted]
+
+
+_room = _Room()
+
+
+def page_text(page: Any, additions: list[tuple[Box, str]], strokes: list[Box]) -> tuple[str, bool]:
+    """The text with each addition in its place, and whether the page is mostly a picture."""
+    rules, is_picture = _survey(page)
+    letters = page.get_textpage()
+    handle = _handle(letters.raw)
+    text = _characters(letters)
+    if 2 * len(_NO_CHARACTER.findall(text)) > len(text) - text.count(" "):
+        return "", is_picture  # Its fonts do not say which letters they draw, so it is as good as a scan.
+    spans = [found.span() for found in _WORD.finditer(text)]
+    ways = _words(handle, text, _unmixed(handle, spans), page.get_bbox())
+    if 0 in ways and (struck := _struck(ways[0], rules, strokes)):
+        ways = _words(handle, text, [(n, n + 1) for start, end in spans for n in range(start, end)], page.get_bbox())
+        ways[0] = [_with_stroke(word, struck) for word in ways[0]]
+    is_mirrored = not text.isascii() and 3 * len(_RIGHT_TO_LEFT.findall(text)) > len(text)
+    pieces = {way: _pieces(words, is_mirrored) for way, words in ways.items()}
+    main = max(ways, key=lambda way: len(ways[way]), default=0)
+    for box, addition in additions:
+        pieces.setdefault(main, []).append(_added(_turned(box, main), addition, pieces.get(main, []), is_mirrored))
+    parts = (laid_out(pieces[way]) for way in sorted(pieces, key=lambda way: way != main))
+    text = spelt("\n\n".join(parts)).replace("\ufffe", "-").replace("\x02", "-").replace("\0", "")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), is_picture
+
+
+def _survey(page: Any) -> tuple[list[Box], bool]:
+    """Puts out text that cannot be seen. Gives the thin lines, and whether the page is mostly a picture."""
+    handle, box = _handle(page.raw), (ctypes.c_float * 4)()
+    sides = [ctypes.byref(box, 4 * side) for side in range(4)]
+    places = range(raw.FPDFPage_CountObjects(page))
+    objects = list(map(_bare("FPDFPage_GetObject", _Object), itertools.repeat(handle), places))
+    kinds, bounds = list(map(_bare("FPDFPageObj_GetType"), objects)), _bare("FPDFPageObj_GetBounds")
+    texts, rules, grounds, pictured = [], [], [], 0.0
+    for each, kind in zip(objects, kinds, strict=True):
+        if kind == raw.FPDF_PAGEOBJ_TEXT:
+            texts.append(each)
+        elif bounds(each, *sides):
+            left, bottom, right, top = box[:]
+            if kind == raw.FPDF_PAGEOBJ_PATH and top - bottom < _THIN:
+                rules.append((left, bottom, right, top))
+            elif kind != raw.FPDF_PAGEOBJ_PATH or _colour(each) != _WHITE:
+                grounds.append((left, bottom, right, top))
+            if kind == raw.FPDF_PAGEOBJ_IMAGE or (kind == raw.FPDF_PAGEOBJ_FORM and _holds_picture(each)):
+                pictured += (right - left) * (top - bottom)
+    # Invisible text over a picture is a scan's own text, and white text may lie on a dark ground.
+    for each, mode in zip(texts, map(_bare("FPDFTextObj_GetTextRenderMode"), texts), strict=True):
+        if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (not mode and _colour(each) == _WHITE):
+            bounds(each, *sides)
+            if not any(
+                each[0] < box[2] and box[0] < each[2] and each[1] < box[3] and box[1] < each[3] for each in grounds
+            ):
+                _bare("FPDFPageObj_SetIsActive")(each, 0)
+    return rules, pictured > math.prod(page.get_size()) / 3
+
+
+class _Object(ctypes.c_void_p):
+    """As a result, a subclass stays a pointer and does not become a number."""
+
+
+_levels = (ctypes.c_uint * 4)()
+_LEVELS = [ctypes.byref(_levels, 4 * level) for level in range(4)]
+
+
+def _colour(thing: _Object) -> tuple[int, ...]:
+    return (_levels[0], _levels[1], _levels[2]) if _bare("FPDFPageObj_GetFillColor")(thing, *_LEVELS) else ()
+
+
+def _holds_picture(form: _Object) -> bool:
+    inside = (_bare("FPDFFormObj_GetObject", _Object)(form, n) for n in range(_bare("FPDFFormObj_CountObjects")(form)))
+    return {_bare("FPDFPageObj_GetType")(each) for each in inside} == {raw.FPDF_PAGEOBJ_IMAGE}
+
+
+def _characters(letters: Any) -> str:
+    """One for each that PDFium counts."""
+    text: str = letters.get_text_range(errors="replace")
+    if len(text) != (count := letters.count_chars()):
+        codes = map(_bare("FPDFText_GetUnicode"), itertools.repeat(_handle(letters.raw)), range(count))
+        text = "".join(chr(code) if 0 <= code < 0x110000 else "\ufffd" for code in codes)
+
+    def sign(found: re.Match[str]) -> str:
+        raw.FPDFText_GetFontInfo(letters, found.start(), name := ctypes.create_string_buffer(128), 128, None)
+        font = name.value.decode("latin-1").rpartition("+")[2]
+        # LibreOffice draws Symbol's signs with a font of its own.
+        return in_font(found[0], "Symbol" if font == "OpenSymbol" else font)
+
+    return text if text.isascii() else _SYMBOL.sub(sign, text)
+
+
+def _unmixed(text: Any, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """A word that was drawn in several goes, as one with a footnote's mark is, falls into its letters."""
+    starts, lengths = [start for start, _ in spans], [end - start for start, end in spans]
+    goes = list(map(_bare("FPDFText_CountRects"), itertools.repeat(text), starts, lengths))
+    if max(goes, default=0) < 2:
+        return spans
+    parts = (
+        zip(range(*s), range(s[0] + 1, s[1] + 1), strict=True) if n > 1 else [s]
+        for s, n in zip(spans, goes, strict=True)
+    )
+    return list(itertools.chain.from_iterable(parts))
+
+
+def _words(handle: Any, text: str, spans: list[tuple[int, int]], crop: Box) -> dict[int, list[_Word]]:
+    """By the way in which they run, in degrees. Each is turned so that it runs to the right."""
+    starts, lasts = [start for start, _ in spans], [end - 1 for _, end in spans]
+    firsts = _room.ask("FPDFText_GetLooseCharBox", handle, starts, 0, 3, 2, 1)
+    ends = _room.ask("FPDFText_GetLooseCharBox", handle, lasts, 0, 3, 2, 1)
+    matrices = _room.ask("FPDFText_GetMatrix", handle, starts, 0, 1, 4, 5)
+    upright: list[_Word] = []
+    ways = {0: upright}
+    crop_left, crop_bottom, crop_right, crop_top = crop
+    before = -1
+    for (start, end), left, bottom, right, top, left2, bottom2, right2, top2, a, b, x, y in zip(
+        spans, *firsts, *ends, *matrices, strict=True
+    ):
+        is_spaced, before = start != before, end
+        if right2 > right:
+            right = right2
+        elif left2 < left:
+            left = left2
+        if right < crop_left or left > crop_right or top < crop_bottom or bottom > crop_top or top <= bottom:
+            continue
+        if a > 0 and -0.1 * a < b < 0.1 * a and bottom2 < top and bottom < top2:
+            # A scan's text may slope a little. Its line counts where it begins.
+            upright.append((left, right, y, top - bottom, text[start:end], is_spaced))
+            continue
+        way = round(math.degrees(math.atan2(b, a)) / 15) * 15 % 360 or 270  # Upright letters, written downwards.
+        left, bottom, right, top = _turned((left, min(bottom, bottom2), right, max(top, top2)), way)
+        word = (left, right, _turned((x, y, x, y), way)[1], max(top - bottom, 0.1), text[start:end], is_spaced)
+        ways.setdefault(way, []).append(word)
+    return {way: words for way, words in ways.items() if words}
+
+
+def _turned(box: Box, way: int) -> Box:
+    cos, sin = math.cos(math.radians(way)), math.sin(math.radians(way))
+    corners = [(x * cos + y * sin, y * cos - x * sin) for x in box[::2] for y in box[1::2]]
+    across, up = zip(*corners, strict=True)
+    return min(across), round(min(up), 2), max(across), max(up)
+
+
+def _struck(words: list[_Word], rules: list[Box], strokes: list[Box]) -> list[Box]:
+    """Of the lines, those that go through words and end with them. A rule of a table or a chart goes on."""
+    found = list(strokes)
+    words = sorted(words, key=lambda word: word[2]) if rules else []
+    bases = [word[2] for word in words]
+    tallest = max((word[3] for word in words), default=0)
+    for left, bottom, right, top in rules:
+        middle = (bottom + top) / 2
+        near = words[bisect.bisect_left(bases, middle - 0.5 * tallest) : bisect.bisect_left(bases, middle)]
+        if hit := [
+            word for word in near if 0.12 < (middle - word[2]) / word[3] < 0.5 and word[0] < right and left < word[1]
+        ]:
+            slack = hit[0][3]
+            if min(word[0] for word in hit) - slack < left and right < max(word[1] for word in hit) + slack:
+                found.append((left, middle, right, middle))
+    return found
+
+
+def _with_stroke(letter: _Word, strokes: list[Box]) -> _Word:
+    left, right, base, height, text, is_spaced = letter
+    middle = (left + right) / 2
+    is_struck = any(
+        each[0] < middle < each[2] and 0.05 < ((each[1] + each[3]) / 2 - base) / height < 0.6 for each in strokes
+    )
+    return left, right, base, height, marked(text, Look(struck=is_struck)), is_spaced
+
+
+def _pieces(words: Iterable[_Word], is_mirrored: bool) -> list[Piece]:
+    pieces: list[Piece] = []
+    piece = Piece(0, 0, math.inf, 0, "", 0)
+    for left, right, base, height, text, is_spaced in words:
+        if is_mirrored:
+            left, right = -right, -left
+        reach = CELL_GAP * height
+        if -0.5 < base - piece.base < 0.5 and left - piece.right < reach and piece.left - right < reach:
+            piece.text += " " + text if is_spaced else text
+            if right > piece.right:
+                piece.right = right
+            elif left < piece.left:
+                piece.left = left
+        else:
+            pieces.append(piece := Piece(left, right, base, height, text, len(pieces)))
+    return pieces
+
+
+def _added(box: Box, text: str, pieces: list[Piece], is_mirrored: bool) -> Piece:
+    """On the line of the nearest words beside it, since a field's own name often says nothing."""
+    left, bottom, right, top = (-box[2], box[1], -box[0], box[3]) if is_mirrored else box
+    beside = [piece for piece in pieces if bottom < piece.base + piece.height / 3 < top]
+    near = min(beside, key=lambda piece: (max(left - piece.right, piece.left - right), -piece.base), default=None)
+    base, height, order = (near.base, near.height, near.order) if near else (bottom, 10.0, len(pieces))
+    return Piece(left, right, base, height, text, order)
