@@ -142,6 +142,8 @@ class Attempt:
     """Promised files by name: where each is kept."""
     steps: dict[str, str] = field(default_factory=dict)
     """In a block: the status of each inner step."""
+    failed_parts: int = 0
+    """How many rows of a good output stand for a failure. A resume tries the task again for their sake."""
     position: Position = field(default_factory=Position)
     folder: str | None = None
     """The name of its item's own workspace."""
