@@ -64,8 +64,8 @@ async def test_it_edits_a_file_in_its_workspace_and_nothing_else(bench, model, p
     assert prompt in sent and json.dumps(system)[1:-1] in sent and model.requests[-1]["model"] == provider["model"]
     assert "Permission denied" in sent and "hidden-value" not in sent
     assert not (bench.root / "stray").exists() and not (home / ".codex/stray").exists()
-    assert (bench.attempt.input_tokens, bench.attempt.output_tokens) == (200, 20)
-    assert bool(bench.attempt.cost_usd) == (provider["type"] == "claude")
+    assert (bench.spent("input_tokens"), bench.spent("output_tokens")) == (200, 20)
+    assert bool(bench.spent("cost_usd")) == (provider["type"] == "claude")
 
 
 async def test_the_projects_own_settings_neither_reach_nor_hinder_it(bench, model, provider):

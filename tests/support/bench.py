@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 from wf_defs.spec.config import Config
 from wf_defs.spec.shapes import Shape
-from wf_defs.spec.steps import PromptStep, RunStep
+from wf_defs.spec.steps import BUILT_IN_KINDS
+from wf_defs.steps import RUNNERS
 from wf_defs.steps.base import Attempt, Services, StepContext
 from wf_defs.steps.commands.agent import AgentRunner
-from wf_defs.steps.commands.command import CommandRunner
+from wf_resources.errors import BudgetSpent
+from wf_resources.journal.records import Position
 from wf_resources.providers import PROVIDERS
 from wf_resources.secrets import Secrets
 from wf_resources.workspace.guard import Guard
@@ -21,13 +24,14 @@ def shell_agent(script):
 
 
 class Bench:
-    """It is the run's observer and the providers' clock too. `attempt` is the last one's record."""
+    """It is the observer, the caller and the providers' clock too. `attempt` is the last one's record."""
 
     def __init__(self, root):
         root.mkdir(parents=True, exist_ok=True)
         self.root = root
         self.workspace = root / ".wf/runs/r1/workspace"
         self.warnings, self.pauses, self.admitted = [], [], 0
+        self.budget_usd = float("inf")
         self.configure()
 
     def configure(self, providers=None, **settings):
@@ -41,12 +45,17 @@ class Bench:
         guard = Guard(self.root, {name: (shared.path, shared.access) for name, shared in config.workspaces.items()})
         self.services = Services(self.root, config, secrets, made, guard, None)
 
-    async def run(self, scope=None, rejected=None, schema=None, **step):
-        model, runner = (RunStep, CommandRunner) if "run" in step else (PromptStep, AgentRunner)
+    async def run(self, scope=None, rejected=None, schema=None, place=None, **step):
+        kind = next(key for key in step if key in BUILT_IN_KINDS)
+        model, runner = BUILT_IN_KINDS[kind], AgentRunner if kind == "prompt" else RUNNERS[kind]
+        step.setdefault("id", "a")
         shape = Shape(schema) if schema else None
-        context = StepContext(self.services, self, "r1", "main", "a", shape, False, False, self.root / "kept", True)
-        runner = runner(model(id="a", **step), context)
+        context = StepContext(
+            self.services, self, "r1", "main", step["id"], shape, False, False, self.root / "kept", True
+        )
+        runner = runner(model(**step), context)
         self.attempt = attempt = Attempt({"input": None, **(scope or {})}, "key", rejected=rejected)
+        attempt.caller, attempt.position, self.calls = self, Position(place=place), []
         self.task = runner.prepare(attempt.scope)
         return await runner.run(self.task, attempt)
 
@@ -59,6 +68,18 @@ class Bench:
 
     def denials(self):
         return [json.loads(line) for line in (self.root / ".wf/security.jsonl").read_text().splitlines()]
+
+    async def note(self, kind, name, request, reply, began, used):
+        self.calls.append(SimpleNamespace(kind=kind, name=name, request=request, reply=reply, used=used))
+
+    def spent(self, figure):
+        """By the last attempt and its calls."""
+        parts = [self.attempt, *(call.used for call in self.calls if call.used)]
+        return sum(getattr(part, figure) or 0 for part in parts)
+
+    def check_budget(self):
+        if self.spent("cost_usd") >= self.budget_usd:
+            raise BudgetSpent("The budget is spent.")
 
     def admit(self):
         self.admitted += 1

@@ -160,7 +160,7 @@ def _print_step(result: "Result", name: str, item: int | None) -> None:
         section("command", _describe_command(attempt["invocation"]))
         section("steps", attempt["steps"] and ", ".join(map(" ".join, attempt["steps"].items())))
         section("prompt", attempt["prompt"])
-        for call in attempt["calls"] if len(attempt["calls"]) > 1 or not attempt["prompt"] else ():
+        for call in attempt["calls"]:
             if call["kind"] == "tool":
                 section(f"tool {call['name']} is given", call["request"].get("arguments"))
                 section("and gives", call["error"] or call["reply"].get("text", call["reply"]))

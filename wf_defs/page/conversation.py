@@ -75,7 +75,12 @@ def _turns(attempt: dict[str, Json], kind: str | None) -> Iterator[dict[str, Jso
     invocation = attempt["invocation"] if isinstance(attempt["invocation"], dict) else {}
     if isinstance(command := invocation.get("command"), list):
         yield _turn("command", shlex.join(map(str, command)))
-    if len(calls) > 1 or (calls and not attempt["prompt"]):
+    if calls and all(call["kind"] == "tool" or call["request"] is None for call in calls):
+        # An agent made these by itself, and its requests are known only by their cost.
+        yield from _asked(attempt["prompt"] or [])
+        yield from _turns_of_calls([call for call in calls if call["kind"] == "tool"])
+        yield from [_turn("assistant", attempt["reply"])] if attempt["reply"] else []
+    elif len(calls) > 1 or (calls and not attempt["prompt"]):
         yield from _turns_of_calls(calls)
     else:
         yield from _asked(attempt["prompt"] or [])

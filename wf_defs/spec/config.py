@@ -10,6 +10,7 @@ from wf_resources.mcp_servers.settings import McpSettings
 from wf_resources.providers.base import Price, ProviderSettings
 from wf_resources.settings import Settings
 from wf_resources.values import Json
+from wf_resources.workspace.hosts import Network
 
 
 class Agent(Settings):
@@ -28,6 +29,7 @@ class Agent(Settings):
     """For a model that costs other than the provider's own."""
     shared: Texts = Field(default_factory=list)
     env: Texts = Field(default_factory=list)
+    network: Network = Field(default_factory=list)
 
 
 class Workspace(Settings):

@@ -13,6 +13,8 @@ RUNNERS: Table[type[StepRunner[Any]]] = Table(
         "template": "wf_defs.steps.template:TemplateRunner",
         "python": "wf_defs.steps.functions.function:FunctionRunner",
         "run": "wf_defs.steps.commands.command:CommandRunner",
+        "checkout": "wf_defs.steps.commands.git:CheckoutRunner",
+        "push": "wf_defs.steps.commands.git:PushRunner",
         "read": "wf_defs.steps.data.read:ReadRunner",
         "write": "wf_defs.steps.data.write:WriteRunner",
         "match": "wf_defs.steps.data.match:MatchRunner",

@@ -6,14 +6,15 @@ import contextlib
 import random
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from wf_resources.agents.activity import Activity, Books
 from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable, StepError
 from wf_resources.providers.base import Observer, Provider, ProviderSettings, Reply, Request
 from wf_resources.secrets import VARIABLE
@@ -22,7 +23,8 @@ from wf_resources.values import Json, estimate_tokens
 if TYPE_CHECKING:
     from wf_resources.providers.limits import Clock, Limits
     from wf_resources.workspace.guard import Access
-    from wf_resources.workspace.process import Process
+    from wf_resources.workspace.hosts import Host
+    from wf_resources.workspace.process import Command, Process
     from wf_resources.workspace.sandbox import Needs, Sandbox
 
 LARGEST_OUTPUT = 8 << 20
@@ -79,6 +81,8 @@ class Outcome:
     cost_usd: float | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    requests: int = 0
+    """Those to a model that were put on record while it ran. The figures above take them in."""
     error: str | None = None
     """A failure that the command reported, whatever its exit status."""
     http_status: int | None = None
@@ -96,6 +100,10 @@ class Launch:
     variables: dict[str, str] = field(default_factory=dict)
 
 
+GetReady = Callable[[Iterable[str]], Awaitable[None]]
+"""Is awaited before each execution, with the arguments and variables that the command gets."""
+
+
 S = TypeVar("S", bound=AgentSettings)
 
 
@@ -104,6 +112,8 @@ class AgentProvider(Provider[S]):
 
     is_agent = True
     Settings: ClassVar[type[ProviderSettings]] = AgentSettings
+    own_variables: ClassVar[tuple[str, ...]] = ()
+    """How the names of the command's settings begin. It inherits those, but for keys."""
 
     @abstractmethod
     def launch(self, command: list[str], assignment: Assignment) -> Launch:
@@ -118,6 +128,13 @@ class AgentProvider(Provider[S]):
         """Furnishes the sandbox's empty home, if there is one, and gives the variables that lead there."""
         yield {}
 
+    def servers(self, environment: Mapping[str, str]) -> list[Host]:
+        """Those that the command needs for its model and its login."""
+        return []
+
+    def activity(self, command: Command) -> Activity:
+        return Activity()
+
     def login_version(self) -> object:
         """Changes when the command's login is renewed."""
         return None
@@ -129,7 +146,9 @@ class AgentProvider(Provider[S]):
     async def ask(self, request: Request, observer: Observer) -> Reply:
         raise ProviderUnusable(f'Provider "{self.name}" is an agent, so it cannot stand in for a chat model.')
 
-    async def work(self, assignment: Assignment, observer: Observer, outcomes: list[Outcome]) -> Outcome:
+    async def work(
+        self, assignment: Assignment, observer: Observer, outcomes: list[Outcome], books: Books, get_ready: GetReady
+    ) -> Outcome:
         """Runs the command, again if its server was busy. Each execution adds to `outcomes`, also one that fails."""
         pauses = list(_PAUSES_S)
         while True:
@@ -138,7 +157,7 @@ class AgentProvider(Provider[S]):
             try:
                 if len(pauses) == len(_PAUSES_S):
                     observer.admit()
-                process = await self._execute(assignment, outcomes)
+                process = await self._execute(assignment, outcomes, books, get_ready)
             finally:
                 self._limits.leave()
             outcome = outcomes[-1]
@@ -175,13 +194,20 @@ class AgentProvider(Provider[S]):
         if limits := vars(self).pop("_limits", None):
             limits.close()
 
-    async def _execute(self, assignment: Assignment, outcomes: list[Outcome]) -> Process:
+    async def _execute(
+        self, assignment: Assignment, outcomes: list[Outcome], books: Books, get_ready: GetReady
+    ) -> Process:
+        from wf_resources.agents.following import Follower
+        from wf_resources.workspace.environment import inherited
         from wf_resources.workspace.process import Command, Process
         from wf_resources.workspace.sandbox import sandbox_for
 
         words, needs = self._program()
+        own = inherited(self.secrets, self.own_variables)
+        assignment = replace(assignment, environment={**own, **assignment.environment})
         launch = self.launch(words, assignment)
         environment = {**assignment.environment, **launch.variables}
+        needs = replace(needs, servers=self.servers(environment))
         async with (
             sandbox_for(assignment.access, needs, environment) as sandbox,
             self.at_home(sandbox, environment) as moved,
@@ -189,11 +215,14 @@ class AgentProvider(Provider[S]):
             folder, timeout, login = assignment.access.folder, assignment.timeout, self.login_version()
             command = Command(launch.argv, folder, environment | moved, launch.stdin, timeout, sandbox)
             process = Process(command, self.secrets, LARGEST_OUTPUT)
+            await get_ready([*command.argv, *command.environment.values()])
+            follower = Follower(process, self.activity(command), books)
             try:
-                await process.run()
+                await follower.run()
             finally:
                 outcomes.append(outcome := self.read(process))
                 outcome.invocation, outcome.has_started = process.record(), not process.failed_to_start
+                outcome.requests = follower.requests
             outcome.is_login_outdated = outcome.http_status == 401 and login != self.login_version()
         return process
 

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from wf_resources.agents.activity import Activity, Call, Lines
 from wf_resources.agents.base import Arguments, Assignment, Launch, Outcome
 from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, read_object, register_secrets
-from wf_resources.values import encode
+from wf_resources.providers.base import Reply
+from wf_resources.values import Json, encode
+from wf_resources.workspace.hosts import Host, servers_of
 
 if TYPE_CHECKING:
-    from wf_resources.workspace.process import Process
+    from wf_resources.workspace.process import Command, Process
     from wf_resources.workspace.sandbox import Sandbox
 
 # Skipping permissions altogether is refused to root.
-_FLAGS = ("-p", "--output-format", "json", "--permission-mode", "acceptEdits", "--no-session-persistence")
+_FLAGS = ("-p", "--permission-mode", "acceptEdits", "--no-session-persistence")
+# Only the partial messages tell how many tokens a reply came to.
+_STREAM = ("--output-format", "stream-json", "--verbose", "--include-partial-messages")
+_API, _RENEWAL = "https://api.anthropic.com", "https://platform.claude.com"
 _DEFAULTS = {
     # Left alone, it retries even a wrong key for minutes.
     "CLAUDE_CODE_MAX_RETRIES": "2",
@@ -39,9 +46,19 @@ class ClaudeSettings(VendorSettings):
 class ClaudeProvider(VendorProvider[ClaudeSettings]):
     Settings = ClaudeSettings
     reports_cost = True
+    own_variables = (
+        "ANTHROPIC_",
+        "CLAUDE_",
+        "DISABLE_",
+        "BASH_DEFAULT_",
+        "BASH_MAX_",
+        "MAX_THINKING_",
+        "MCP_",
+        "API_TIMEOUT_",
+    )
 
     def launch(self, command: list[str], assignment: Assignment) -> Launch:
-        argv = [*command, *_FLAGS, "--allowedTools", "Bash"]
+        argv = [*command, *_FLAGS, *_STREAM, "--allowedTools", "Bash"]
         if assignment.model:
             argv += ["--model", assignment.model]
         if assignment.effort:
@@ -52,13 +69,15 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
             argv += ["--add-dir", str(path)] if path.is_dir() else []
         argv += self.further_arguments()
         defaults = {name: value for name, value in _DEFAULTS.items() if name not in assignment.environment}
+        if assignment.access.has_closed_network:
+            defaults["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
         return Launch(argv, assignment.prompt, defaults | self.settings.login(self.secrets, assignment.environment))
 
     @contextlib.asynccontextmanager
     async def at_home(self, sandbox: Sandbox | None, environment: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
         chosen = environment.get("CLAUDE_CONFIG_DIR")
         user = Path(environment.get("HOME") or Path.home())
-        folder = Path(chosen) if chosen else user / ".claude"
+        folder = _folder(environment)
         state = read_object((folder if chosen else user) / ".claude.json")
         state.pop("projects", None)
         for settings in (state, read_object(folder / "settings.json")):
@@ -71,6 +90,15 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
             if state:
                 ((copy if chosen else home) / ".claude.json").write_bytes(encode(state))
             yield {"CLAUDE_CODE_TMPDIR": str(home.parent)} | ({"CLAUDE_CONFIG_DIR": str(copy)} if chosen else {})
+
+    def servers(self, environment: Mapping[str, str]) -> list[Host]:
+        configured = read_object(_folder(environment) / "settings.json").get("env")
+        places = (environment, configured if isinstance(configured, dict) else {})
+        urls = [each["ANTHROPIC_BASE_URL"] for each in places if each.get("ANTHROPIC_BASE_URL")] or [_API]
+        return servers_of(urls if self.has_key(environment) else [*urls, _RENEWAL])
+
+    def activity(self, command: Command) -> Activity:
+        return ClaudeActivity()
 
     def read(self, process: Process) -> Outcome:
         results = [event for event in events(process.stdout.text()) if "result" in event or "is_error" in event]
@@ -90,3 +118,70 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
             status = 401 if has_no_login else result.get("api_error_status")
             outcome.http_status = status if isinstance(status, int) else None
         return outcome
+
+
+class ClaudeActivity(Activity):
+    """A message comes as an `assistant` event for each of its parts, and unless a subagent's also as a stream."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines = Lines(self._take)
+        self._streaming: dict[str, Json] | None = None
+        self._began = 0.0
+        self._counted: set[str] = set()
+
+    def sift(self, data: bytes) -> bytes:
+        return self._lines.sift(data)
+
+    def close(self) -> None:
+        self._end_stream()
+        super().close()
+
+    def _take(self, event: dict[str, Json]) -> bool:
+        match event:
+            case {"type": "stream_event", "event": {"type": "message_start", "message": dict(message)}}:
+                self._end_stream()
+                self._streaming, self._began = message, time.time()
+                self.will_ask_again = False
+            case {"type": "stream_event", "event": {"type": "message_delta", "usage": dict(usage)}} if self._streaming:
+                final = {name: figure for name, figure in usage.items() if figure}
+                self._streaming["usage"] = {**(self._streaming.get("usage") or {}), **final}
+                self._end_stream()
+            case {"type": "assistant", "message": {"content": list(parts)} as message}:
+                self.will_ask_again = bool(event.get("parent_tool_use_id"))
+                if not self._streaming or self._streaming.get("id") != message.get("id"):
+                    self._count(message, time.time())
+                for part in parts:
+                    if isinstance(part, dict) and part.get("type") == "tool_use":
+                        self._begin_tool(str(part.get("id")), str(part.get("name")), part.get("input"))
+            case {"type": "user", "message": {"content": list(parts)}}:
+                for part in parts:
+                    if isinstance(part, dict) and part.get("type") == "tool_result":
+                        text = _text(part.get("content"))
+                        self._end_tool(str(part.get("tool_use_id")), text, has_failed=bool(part.get("is_error")))
+        return event.get("type") not in ("stream_event", "assistant", "user")
+
+    def _end_stream(self) -> None:
+        if self._streaming:
+            self._count(self._streaming, self._began)
+        self._streaming = None
+
+    def _count(self, message: Mapping[str, Json], began: float) -> None:
+        usage, name = message.get("usage"), str(message.get("id"))
+        used = Reply("", count(usage, *_INPUT_TOKENS), count(usage, "output_tokens"))
+        used.cached_tokens = count(usage, "cache_read_input_tokens")
+        used.cache_write_tokens = count(usage, "cache_creation_input_tokens")
+        # Some servers give all their messages one id, but each stream is a request.
+        if (used.input_tokens or used.output_tokens) and (message is self._streaming or name not in self._counted):
+            self._counted.add(name)
+            self.ended.append(Call(str(message.get("model") or ""), used=used, began=began))
+
+
+def _text(content: Json) -> str:
+    if not isinstance(content, list):
+        return str(content or "")
+    return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in content if isinstance(part, dict))
+
+
+def _folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(environment.get("HOME") or Path.home(), ".claude"))

@@ -5,21 +5,32 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from wf_resources.agents.activity import Activity, Call, Lines
 from wf_resources.agents.base import Arguments, Assignment, Launch, Outcome
 from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, register_secrets
-from wf_resources.values import Json, well_formed
+from wf_resources.providers.base import Reply
+from wf_resources.values import Json, encode, well_formed
+from wf_resources.workspace.hosts import Host, servers_of
+from wf_resources.workspace.paths import open_plain, real
 
 if TYPE_CHECKING:
-    from wf_resources.workspace.process import Process
+    from wf_resources.workspace.process import Command, Process
     from wf_resources.workspace.sandbox import Sandbox
 
-_FLAGS = ("exec", "--json", "--skip-git-repo-check", "--ephemeral")
+_FLAGS = ("exec", "--json", "--skip-git-repo-check")
+_API, _SUBSCRIPTION = "https://api.openai.com", ("https://chatgpt.com", "https://auth.openai.com")
+# A closed network would refuse what these ask for, at each start.
+_QUIET = ("check_for_update_on_startup", "analytics.enabled", "feedback.enabled", "features.plugins", "features.apps")
+_URL_IN_ARGUMENT = re.compile(r"""base_url\s*=\s*["']?([^\s"',}]+)""")
+_NO_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
+_BLOCK = 1 << 20
 _SETTINGS = ("config.toml", "AGENTS.md", "prompts", "rules", "skills")
 _LOGIN = "auth.json"
 # A failure has no field for the status, only a message, and for some statuses codex has words of its own.
@@ -42,6 +53,7 @@ class CodexSettings(VendorSettings):
 
 class CodexProvider(VendorProvider[CodexSettings]):
     Settings = CodexSettings
+    own_variables = ("CODEX_", "OPENAI_")
 
     def launch(self, command: list[str], assignment: Assignment) -> Launch:
         access, variables = assignment.access, self.settings.login(self.secrets, assignment.environment)
@@ -51,6 +63,8 @@ class CodexProvider(VendorProvider[CodexSettings]):
         if access.sandboxed:
             # It would look for settings up to the root of the project's repository, and fail on those it cannot read.
             argv += ["-c", "project_root_markers=[]"]
+        if access.has_closed_network:
+            argv += [word for name in _QUIET for word in ("-c", f"{name}=false")]
         if assignment.model:
             argv += ["-m", assignment.model]
         for path in access.write:
@@ -70,12 +84,28 @@ class CodexProvider(VendorProvider[CodexSettings]):
 
     @contextlib.asynccontextmanager
     async def at_home(self, sandbox: Sandbox | None, environment: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
-        folder = Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+        folder = _folder(environment)
         config = _read_config(folder / "config.toml")
         register_secrets(config, self.secrets)
         key = {} if self.settings.base_url else self._configured_key(config, environment)
         async with self.lent(folder / _LOGIN, _SETTINGS, sandbox, ".codex", environment):
             yield {**key, "CODEX_HOME": str(sandbox.home / ".codex")} if sandbox else key
+
+    def servers(self, environment: Mapping[str, str]) -> list[Host]:
+        urls = [url for word in self.further_arguments() for url in _URL_IN_ARGUMENT.findall(word)]
+        urls.append(environment.get("OPENAI_BASE_URL"))
+        if self.settings.base_url:
+            return servers_of(urls)
+        config = _read_config(_folder(environment) / "config.toml")
+        with contextlib.suppress(KeyError, TypeError):
+            return servers_of([*urls, config["model_providers"][config["model_provider"]]["base_url"]])
+        urls.append(config.get("openai_base_url") or _API)
+        return servers_of(
+            urls if self.has_key(environment) else [*urls, config.get("chatgpt_base_url"), *_SUBSCRIPTION]
+        )
+
+    def activity(self, command: Command) -> Activity:
+        return CodexActivity(real(_folder(command.environment)) / "sessions", is_own=command.sandbox is not None)
 
     def read(self, process: Process) -> Outcome:
         outcome, finished = Outcome(), False
@@ -87,6 +117,7 @@ class CodexProvider(VendorProvider[CodexSettings]):
                     finished = True
                     outcome.input_tokens += count(event.get("usage"), "input_tokens")
                     outcome.cached_tokens += count(event.get("usage"), "cached_input_tokens")
+                    outcome.cache_write_tokens += count(event.get("usage"), "cache_write_input_tokens")
                     outcome.output_tokens += count(event.get("usage"), "output_tokens")
                 # Events of type "error" appear in good runs too.
                 case {"type": "turn.failed"}:
@@ -106,6 +137,70 @@ class CodexProvider(VendorProvider[CodexSettings]):
             return {}
         self.secrets.add(key)
         return {name: key}
+
+
+class CodexActivity(Activity):
+    """Its stdout tells of tools, but of tokens only at a good end. Its file of the session has them for each request.
+
+    `is_own`: the folder holds only this execution's sessions, those of its subagents too.
+    """
+
+    def __init__(self, sessions: Path, *, is_own: bool) -> None:
+        super().__init__()
+        self._sessions, self._pattern = sessions, "*" if is_own else None
+        self._lines = Lines(self._take)
+        self._files: dict[Path, tuple[int, Lines]] = {}
+        self._searched = 0.0
+
+    def sift(self, data: bytes) -> bytes:
+        return self._lines.sift(data)
+
+    def look(self) -> None:
+        if self._pattern and time.monotonic() - self._searched > (1 if self._files else 0.05):
+            self._searched = time.monotonic()
+            for path in self._sessions.glob(f"*/*/*/rollout-{self._pattern}.jsonl"):
+                self._files.setdefault(path, (0, Lines(self._take_usage)))
+        for path, (offset, lines) in self._files.items():
+            with contextlib.suppress(OSError), open_plain(path) as file:
+                file.seek(offset)
+                while block := file.read(_BLOCK):
+                    lines.sift(block)
+                self._files[path] = file.tell(), lines
+
+    def close(self) -> None:
+        self._searched = 0
+        super().close()
+
+    def _take(self, event: dict[str, Json]) -> bool:
+        match event:
+            case {"type": "thread.started", "thread_id": str(thread)} if re.fullmatch(r"[\w-]+", thread):
+                self._pattern = self._pattern or f"*{thread}"
+            case {"item": {"type": "agent_message"}}:
+                self.will_ask_again = False
+            case {"type": str(stage), "item": {"id": str(call_id), "type": str(kind), **item}} if kind not in _NO_TOOLS:
+                has_failed = item.pop("status", None) in ("failed", "declined") or bool(item.pop("exit_code", None))
+                results = [item.pop(name, None) for name in ("aggregated_output", "result", "error", "exit_code")]
+                result = next(filter(None, results), "")
+                self.look()
+                self._begin_tool(call_id, kind, item)
+                if stage == "item.completed":
+                    text = result if isinstance(result, str) else encode(result).decode()
+                    self._end_tool(call_id, text, has_failed=has_failed)
+                return False
+        return True
+
+    def _take_usage(self, event: dict[str, Json]) -> bool:
+        match event:
+            case {"type": "token_usage_record", "payload": {"usage": dict(usage)} as record}:
+                used = Reply("", count(usage, "input_tokens"), count(usage, "output_tokens"))
+                used.cached_tokens = count(usage, "cached_input_tokens")
+                used.cache_write_tokens = count(usage, "cache_write_input_tokens")
+                self.ended.append(Call(str(record.get("model") or ""), used=used))
+        return False
+
+
+def _folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
 
 
 def _status(message: str) -> int | None:

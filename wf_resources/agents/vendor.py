@@ -93,6 +93,10 @@ S = TypeVar("S", bound=VendorSettings)
 class VendorProvider(AgentProvider[S]):
     _login: Login | None = None
 
+    def has_key(self, environment: Mapping[str, str]) -> bool:
+        """If not, the command uses the login in its own file."""
+        return any(environment.get(name) for name in self.settings.key_variables)
+
     def login_version(self) -> object:
         return self._login and self._login.read()
 
@@ -123,6 +127,5 @@ class VendorProvider(AgentProvider[S]):
                     else:
                         shutil.copy(source, copy.with_name(name))
             sandbox.if_orphaned[:] = rescue_command(copy, login)
-        has_key = any(environment.get(name) for name in self.settings.key_variables)
-        async with self._login.used(copy, may_renew=not has_key):
+        async with self._login.used(copy, may_renew=not self.has_key(environment)):
             yield

@@ -19,6 +19,14 @@ _SMALLEST_SECRET_NUMBER = 10 ** (SHORTEST_SECRET - 1)
 _SHORTEST_CUT = 12
 _KEY_LINE = re.compile(r"^\s*([\w+/=-]{32,})\s*$", re.MULTILINE)
 
+_SECRET_NAME = re.compile(
+    r"(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|(\b|_|API|ACCESS|PRIVATE|SECRET)KEY|_(PASS|PWD|PAT))(\b|[_\d])",
+    re.IGNORECASE,
+)
+_NAME_OF_A_PLACE = re.compile(r"_(FILE|PATH|DIR)$", re.IGNORECASE)
+_KEY = re.compile(r"(?![/~.])(?=.*\d)\S{16,}|[\w-]{24,}")
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,15}|[A-Z]{1,15}")
+
 DATABASE_VARIABLE = "WF_DAGSTER_DATABASE"
 """wf sets it, to hand `storage.database` to Dagster."""
 
@@ -40,6 +48,15 @@ def read_dotenv(project: Path) -> dict[str, str]:
         raise UsageError(f".env cannot be read: {error}. Save it as UTF-8 text.") from error
     values = dotenv_values(stream=io.StringIO(text, newline=None))
     return {name: value for name, value in values.items() if value is not None}
+
+
+def has_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable)) and not _NAME_OF_A_PLACE.search(variable)
+
+
+def is_plain_word(secret: str) -> bool:
+    """Such as `postgres` or `Password`, which data may hold by chance."""
+    return len(secret) < 16 and bool(_PLAIN_WORD.fullmatch(secret))
 
 
 def _forms(secret: str) -> Iterator[str]:
@@ -77,28 +94,38 @@ class Secrets:
         self.project = project
         self._dotenv = read_dotenv(project)
         self.environment: Mapping[str, str] = {**self._dotenv, **os.environ}
-        self._names = {*names, DATABASE_VARIABLE}
+        self._names = {*names, DATABASE_VARIABLE, *filter(has_secret_name, self._dotenv)}
         self._forms: tuple[str, ...] = ()
         self._lock = threading.Lock()
         self._added: set[str] = set()
         self._owners: dict[str, str] = {}
-        """For each form, the variable that it came from."""
+        """For each secret, the variable that it came from."""
+        self._values: dict[str, str] = {}
+        """For each form, its secret."""
         for name in sorted(self._names):
-            self.add(value := self.environment.get(name, ""), name)
-            self.add_url(value, name)
+            for value in (self.environment.get(name, ""), self._dotenv.get(name, "")):
+                self.add(value, name)
+                self.add_url(value, name)
 
     def add(self, secret: str, name: str = "") -> None:
         """Masks this value from now on, also in the encodings that URLs, JSON and headers give it."""
         secret = secret.strip()
-        if len(secret) < SHORTEST_SECRET:
-            return
-        with self._lock:
-            if secret in self._added:
-                return
+        if len(secret) >= SHORTEST_SECRET and secret not in self._added:
+            self._add_forms(_forms(secret), secret, name)
             self._added.add(secret)
-            self._owners = dict.fromkeys(_forms(secret), name or self._variable_with(secret)) | self._owners
+
+    def add_keys(self, variables: Mapping[str, str]) -> None:
+        """Masks those that are keys by both name and looks. It is for variables that a command could print."""
+        for name, value in variables.items():
+            if has_secret_name(name) and _KEY.fullmatch(value):
+                self.add(value, name)
+
+    def _add_forms(self, forms: Iterable[str], secret: str, name: str) -> None:
+        with self._lock:
+            self._values = dict.fromkeys(forms, secret) | self._values
+            self._owners = {secret: name or self._variable_with(secret)} | self._owners
             # Longest first, so that a secret which contains another leaves no remnant.
-            self._forms = tuple(sorted(self._owners, key=len, reverse=True))
+            self._forms = tuple(sorted(self._values, key=len, reverse=True))
 
     def _variable_with(self, secret: str) -> str:
         for name, value in sorted(self.environment.items()):
@@ -113,8 +140,11 @@ class Secrets:
 
     def add_url(self, url: str, name: str = "") -> None:
         for password in {*url_passwords(url), *url_passwords(with_password_escaped(url))}:
-            self.add(password, name)
-            self.add(unquote(password), name)
+            if not is_plain_word(password):
+                self.add(password, name)
+                self.add(unquote(password), name)
+            elif len(password) >= SHORTEST_SECRET and f":{password}@" not in self._values:
+                self._add_forms([f":{password}@", f"password={password}", f"passwd={password}"], password, name)
 
     def value(self, name: str) -> str:
         if name not in self.environment:
@@ -136,10 +166,16 @@ class Secrets:
     def mask_text(self, text: str) -> str:
         for form in self._forms:
             if form in text:
-                text = text.replace(form, MASK)
+                text = text.replace(form, self._mask_for(form))
             if "…" in text:
                 text = _without_cut_ends(text, form)
         return text
+
+    def _mask_for(self, form: str) -> str:
+        """A form that shows a password in its URL keeps what stands around that."""
+        secret = self._values[form]
+        before, found, after = form.rpartition(secret)
+        return before + MASK + after if found and is_plain_word(secret) else MASK
 
     def mask(self, value: Json) -> Json:
         """The value without its secrets. One that holds none is returned as it is, not copied."""
@@ -147,13 +183,29 @@ class Secrets:
 
     def names_in(self, value: Json) -> list[str]:
         """The variables for whose sake `mask` changes the value."""
-        names = set()
+        return sorted({self._owners[self._values[form]] for form in self._forms_in(value)})
+
+    def plain_words_in(self, value: Json) -> list[str]:
+        """The variables whose secret is a plain word that the value holds, so that masking would spoil it."""
+        return sorted(
+            {self._owners[form] for form in self._forms_in(value) if form in self._added and is_plain_word(form)}
+        )
+
+    def withheld(self, given: Iterable[str] = ()) -> dict[bytes, str]:
+        """The forms of the secrets that are in none of these texts, with their variables. Plain words prove nothing."""
+        known = "\0".join(given)
+        return {
+            form.encode(errors="replace"): self._owners[secret]
+            for form, secret in self._values.items()
+            if secret not in known and not is_plain_word(form)
+        }
+
+    def _forms_in(self, value: Json) -> Iterator[str]:
         for text in self._texts(value):
             for form in self._forms:
                 if form in text:
-                    names.add(self._owners[form])
+                    yield form
                     text = text.replace(form, MASK)
-        return sorted(names)
 
     def _masked(self, value: Json) -> Json:
         if isinstance(value, dict):

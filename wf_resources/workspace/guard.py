@@ -1,8 +1,10 @@
 """Decides which folders a command gets, and records what it refuses."""
 
+import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -10,9 +12,10 @@ from urllib.parse import quote
 from wf_resources.errors import AccessDenied
 from wf_resources.secrets import Secrets
 from wf_resources.storage.state import FOLDER, state_folder
-from wf_resources.values import encode
+from wf_resources.values import digest, encode
 from wf_resources.workspace.files import mask_text_files
-from wf_resources.workspace.paths import from_project, links_on_the_way, real, writable_roots
+from wf_resources.workspace.hosts import Host
+from wf_resources.workspace.paths import from_project, is_under, links_on_the_way, real, writable_roots
 
 LOG_VERSION = 1
 _FILES_NAMED = 5
@@ -47,8 +50,26 @@ class Access:
     """Where any agent may have written, so that a link or a script there earns no further access."""
     shared: tuple[Path, ...]
     """All shared workspaces. One that lies in a system folder still needs a grant."""
+    deny: Callable[[str, str], AccessDenied]
+    """Logs the refusal of a target, with its reason."""
     handed: tuple[Path, ...] = ()
-    """Files that earlier steps promised and that this one names."""
+    """Files that the step names: those that earlier steps promised, and its own folder if it may only read that."""
+    hosts: tuple[Host, ...] | None = ()
+    """What it may reach besides its provider. None: the network is open."""
+
+    @property
+    def is_read_only(self) -> bool:
+        return not is_under(self.folder, self.write)
+
+    @property
+    def has_closed_network(self) -> bool:
+        return self.sandboxed and self.hosts is not None
+
+    def for_reading(self) -> "Access":
+        """With no way to change its folder."""
+        write = tuple(path for path in self.write if not _overlap(path, self.folder))
+        is_own = is_under(self.folder, self.private)
+        return replace(self, write=write, handed=(*self.handed, self.folder) if is_own else self.handed)
 
 
 class Guard:
@@ -80,7 +101,23 @@ class Guard:
             private=self._private(),
             untrusted=(real(self._project / FOLDER), *self._writable_roots()),
             shared=tuple(real(self._written(name)) for name in self._workspaces),
+            deny=functools.partial(self.deny, claimant),
         )
+
+    def note_agent(self, run_id: str, access: Access) -> None:
+        """Remembers, for all legs of the run, where an agent could write."""
+        notes = state_folder(self._project, *_of_run(run_id, "agents"))
+        for path in (os.path.relpath(each, access.project) for each in access.write):
+            with contextlib.suppress(FileExistsError):
+                (notes / digest(path)).symlink_to(path)
+
+    def was_open_to_agents(self, run_id: str, access: Access) -> bool:
+        """Whether an agent of this run could write in the folder, or in a part of it."""
+        notes = self._project.joinpath(FOLDER, *_of_run(run_id, "agents"))
+        written = (real(access.project / note.readlink()) for note in (notes.iterdir() if notes.is_dir() else ()))
+        # A workspace that is the whole project is not an agent's for holding `.wf`.
+        is_own = is_under(access.folder, access.private)
+        return any(_overlap(path, access.folder) for path in written if is_under(path, access.private) == is_own)
 
     def deny(self, claimant: Claimant, target: str, reason: str) -> AccessDenied:
         """Logs a refusal, and returns the error that tells of it."""
@@ -109,6 +146,10 @@ class Guard:
     def clean_up(self, run_id: str, secrets: Secrets) -> list[str]:
         """Masks the secrets that commands left in the workspace of a run that is over. Returns a warning if any."""
         folders = [real(self._project / FOLDER).joinpath(*_of_run(run_id, name)) for name in ("workspace", "items")]
+        if self._project.joinpath(FOLDER, *_of_run(run_id, "checkouts")).exists():
+            from wf_resources.workspace.checkouts import Checkouts
+
+            Checkouts(self._project, run_id, secrets).drop_those_with_secrets()
         names = sorted(str(path.relative_to(each)) for each in folders for path in mask_text_files(each, secrets))
         shown = ", ".join(names[:_FILES_NAMED]) + " and more" * (len(names) > _FILES_NAMED)
         return [secrets.mask_text(f"A secret was masked in the run's workspace, in {shown}.")] if names else []
@@ -169,6 +210,10 @@ class Guard:
 
     def _private(self) -> tuple[Path, ...]:
         return real(self._project / FOLDER), real(self._project / ".env")
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _of_run(run_id: str, name: str = "workspace") -> list[str]:

@@ -1,10 +1,12 @@
 """A script that starts one command, confined if asked, and ends all its descendants when it or wf is done.
 
-It runs as `python -I -S launcher.py CHANNEL`, in a session of its own, so that it outlives a killed wf. wf sends the
-plan down the socket CHANNEL, and hangs up to stop the command. The answer is a line: `STAGE NUMBER`.
+It runs as `python -I -S launcher.py CHANNEL [DOOR]`, in a session of its own, so that it outlives a killed wf. wf sends
+the plan down the socket CHANNEL, and hangs up to stop the command. The answer is a line: `STAGE NUMBER`. With a DOOR,
+the launcher and the command get a network of their own, and wf's proxy gets its sockets in there through that one.
 Every command waits for it to start, so it imports only what is quick.
 """
 
+import _socket
 import contextlib
 import marshal
 import os
@@ -16,6 +18,7 @@ import time
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(__file__))  # noqa: PTH120
     import landlock  # type: ignore[import-not-found]
+    import namespaces  # type: ignore[import-not-found]
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _GRACE_S = 0.3
@@ -23,11 +26,25 @@ _PATIENCE_S = 5.0
 _ON_LINUX = sys.platform == "linux"
 
 
-def main(channel: int) -> None:
+def main(channel: int, door_number: int | None = None) -> None:
     os.set_inheritable(channel, False)
     parent = os.getppid()
     with open(channel, "rb", closefd=False) as plan:
-        argv, folder, environment, rules, scratch, rescue = marshal.loads(plan.read(int.from_bytes(plan.read(8))))
+        argv, folder, environment, *confinement = marshal.loads(plan.read(int.from_bytes(plan.read(8))))
+    rules, scratch, rescue, addresses, is_frozen = confinement
+    door = None
+    if door_number is not None:
+        os.set_inheritable(door_number, False)
+        door = _socket.socket(fileno=door_number)
+        try:
+            namespaces.close_network()
+        except OSError as error:
+            os.write(channel, b"network %d\n" % (error.errno or 0))
+            return
+        for address, port in addresses:
+            namespaces.listen(door, address, port)
+        if is_frozen:
+            namespaces.freeze(folder)
     if _ON_LINUX:
         # Orphans become our children, so neither setsid nor a double fork hides one.
         landlock.prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -40,7 +57,7 @@ def main(channel: int) -> None:
     if not child:
         become(argv, folder, environment, rules, channel)
     os.close(0)
-    status = watch(child, parent, channel, signals)
+    status = watch(child, parent, channel, signals, door)
     end_descendants(child)
     try:
         os.write(channel, b"exit %d\n" % status)
@@ -79,14 +96,18 @@ def become(
         os._exit(127)
 
 
-def watch(child: int, parent: int, channel: int, signals: int) -> int:
+def watch(child: int, parent: int, channel: int, signals: int, door: _socket.socket | None) -> int:
     """Waits until the command exits or is to be stopped, and gives its exit status."""
     events = select.poll()
     events.register(channel, select.POLLIN)
     events.register(signals, select.POLLIN)
+    if door:
+        events.register(door, select.POLLIN)
     # A process that wf forked may hold the channel open after wf's death, so the parent is watched too.
     while os.getppid() == parent:
         ready = dict(events.poll(250))
+        if door and ready.pop(door.fileno(), None) and not namespaces.lend_socket(door):
+            events.unregister(door)
         if channel in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
             break
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -133,5 +154,5 @@ def descendants() -> list[int]:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))
     os._exit(0)

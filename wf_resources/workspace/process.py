@@ -9,15 +9,16 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from wf_resources.errors import AttemptTimeout, CommandFailed, ItemError, MissingProgram, StepError, WfError
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, well_formed
 from wf_resources.workspace.capture import Capture
+from wf_resources.workspace.namespaces import FORBIDDEN
 from wf_resources.workspace.sandbox import Sandbox
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -25,6 +26,8 @@ _RECORDED_BYTES = 64_000
 _QUOTED_CHARACTERS = 1500
 _LAUNCHER_PATIENCE_S = 6
 _DRAIN_S = 1
+_DENIED_FILE = ("permission denied", "read-only file system")
+_NO_ROUTE = ("network is unreachable", "name resolution", "could not resolve", "connection refused", "eai_again")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Process(asyncio.SubprocessProtocol):
         self.status: int | None = None
         """Negative for a signal. None if the command did not start, or wf stopped it."""
         self.failed_to_start = False
+        self.sift: Callable[[bytes], bytes] = bytes
+        """Is shown stdout as it comes, and then b"". It gives what is to be kept."""
         self._stop_at_limit = stop_at_limit
         self._duration = 0.0
         self._over, self._exited, self._drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -60,9 +65,12 @@ class Process(asyncio.SubprocessProtocol):
         started = time.monotonic()
         plan = self._plan()
         ours, theirs = socket.socketpair()
-        with ours:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(ours)
             with theirs:
-                transport = await self._launch(theirs.fileno())
+                proxy = self.command.sandbox and self.command.sandbox.proxy
+                doors = [await stack.enter_async_context(proxy.serving())] if proxy else []
+                transport = await self._launch([each.fileno() for each in (theirs, *doors)])
             try:
                 async with asyncio.timeout(self.command.timeout):
                     await self._feed(transport, ours, plan)
@@ -73,7 +81,12 @@ class Process(asyncio.SubprocessProtocol):
                 raise AttemptTimeout(f"{self.name} timed out after {self.command.timeout:g} s.") from None
             finally:
                 await self._finish(transport, ours)
+                self.stdout.add(self.sift(b""))
                 self._duration = time.monotonic() - started
+
+    def stop(self) -> None:
+        """Has `run` end the command, and return."""
+        self._over.set()
 
     def check_status(self) -> None:
         """Raises CommandFailed unless the command exited with 0."""
@@ -85,11 +98,13 @@ class Process(asyncio.SubprocessProtocol):
             ending = f"exited with status {self.status}"
         streams = (self.stderr.text(), self.stdout.text(_RECORDED_BYTES))
         said = "\n".join(filter(None, (text.strip()[-_QUOTED_CHARACTERS:] for text in streams)))
-        if self.command.sandbox and "permission denied" in said.lower():
+        if self.command.sandbox and any(words in said.lower() for words in _DENIED_FILE):
             said += (
                 "\nIt ran in the sandbox, which opens only its workspace and the agent's `shared` ones, "
                 "each as its `access` says."
             )
+        elif self.command.sandbox and self.command.sandbox.proxy and any(each in said.lower() for each in _NO_ROUTE):
+            said += "\nIts network is closed, but for the hosts in `network`, through the proxy in $HTTPS_PROXY."
         elif advice := self._misplaced(word for part in self.command.argv for word in part.split() if word in said):
             said += f"\n{advice}."
         raise CommandFailed(f"{self.name} {ending}" + (f": {said}" if said else "."))
@@ -106,7 +121,10 @@ class Process(asyncio.SubprocessProtocol):
         }
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        (self.stdout if fd == 1 else self.stderr).add(data)
+        if fd == 1:
+            self.stdout.add(self.sift(data))
+        else:
+            self.stderr.add(data)
         if self._stop_at_limit and self.stdout.is_cut:
             self._over.set()
 
@@ -140,15 +158,18 @@ class Process(asyncio.SubprocessProtocol):
             if not name or "=" in name or "\0" in name + value:
                 raise ItemError(f"{name!r} cannot be set: a variable holds no NUL character, and its name no `=`.")
         environment = {**command.environment, "PWD": str(command.folder), **(sandbox.environment if sandbox else {})}
-        confinement = (sandbox.rules, str(sandbox.scratch), sandbox.if_orphaned) if sandbox else (None, None, None)
+        confinement: tuple[Any, ...] = (None,) * 5
+        if sandbox:
+            addresses = sandbox.proxy and sandbox.proxy.addresses
+            confinement = sandbox.rules, str(sandbox.scratch), sandbox.if_orphaned, addresses, sandbox.is_read_only
         plan = marshal.dumps((list(command.argv), str(command.folder), environment, *confinement))
         return len(plan).to_bytes(8) + plan
 
-    async def _launch(self, channel: int) -> asyncio.SubprocessTransport:
-        argv = (sys.executable, "-I", "-S", str(_LAUNCHER), str(channel))
+    async def _launch(self, channels: list[int]) -> asyncio.SubprocessTransport:
+        argv = (sys.executable, "-I", "-S", str(_LAUNCHER), *map(str, channels))
         try:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *argv, pass_fds=[channel], start_new_session=True, cwd="/"
+                lambda: self, *argv, pass_fds=channels, start_new_session=True, cwd="/"
             )
         except OSError as error:
             raise CommandFailed(f"{self.name} cannot be started: {error.strerror}.") from error
@@ -189,6 +210,8 @@ class Process(asyncio.SubprocessProtocol):
         cause = os.strerror(number)
         if stage == "folder":
             return StepError(f"The workspace {self.command.folder} cannot be entered: {cause}.")
+        if stage == "network" and self.command.sandbox:
+            return self.command.sandbox.deny("the network", f"{FORBIDDEN} ({cause})")
         if stage == "sandbox":
             return StepError(f"The sandbox cannot be set up: {cause}. To run unconfined, say `sandbox: false`.")
         if number == errno.E2BIG:

@@ -6,15 +6,18 @@ import functools
 import os
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wf_resources.errors import StorageError
+from wf_resources.errors import AccessDenied, StorageError
+from wf_resources.workspace.environment import CERTIFICATES
 from wf_resources.workspace.guard import Access
+from wf_resources.workspace.hosts import Host
 from wf_resources.workspace.landlock import LIST, READ, WRITE
 from wf_resources.workspace.paths import is_under, real
 from wf_resources.workspace.programs import Programs, Rule
+from wf_resources.workspace.proxy import Proxy
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/snap", "/nix/store"),
@@ -25,7 +28,6 @@ _SYSTEM = (
 )
 _ROOTS_OWN = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _VERSION_FILES = (".python-version", ".tool-versions")
 _HOME_FOLDERS = {
     "XDG_CONFIG_HOME": ".config",
@@ -42,6 +44,7 @@ class Needs:
     program: str
     scripts: Sequence[Path] = ()
     read: Sequence[Path] = ()
+    servers: Sequence[Host] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class Sandbox:
     scratch: Path
     """Holds the command's own home and temporary folders."""
     rules: list[tuple[str, int]]
+    deny: Callable[[str, str], AccessDenied]
+    is_read_only: bool
+    """Whether the command may not change its own folder."""
+    proxy: Proxy | None = None
+    """None if the network is open."""
     if_orphaned: list[str] = field(default_factory=list)
     """A command to run, before the scratch folder is removed, if wf is killed."""
 
@@ -66,7 +74,8 @@ class Sandbox:
         # Most tools fail on a home folder that they cannot read, and do well with an empty one.
         folders = {name: self.home / folder for name, folder in _HOME_FOLDERS.items()}
         folders |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), self.temporary)
-        return {name: str(folder) for name, folder in {**folders, "HOME": self.home}.items()}
+        places = {name: str(folder) for name, folder in {**folders, "HOME": self.home}.items()}
+        return places | self.proxy.environment if self.proxy else places
 
 
 @contextlib.asynccontextmanager
@@ -80,7 +89,11 @@ async def sandbox_for(access: Access, needs: Needs, environment: Mapping[str, st
     except OSError as error:
         raise StorageError(f"No temporary folder can be made: {error.strerror}. Check TMPDIR.") from error
     try:
-        yield await asyncio.to_thread(_build, access, needs, environment, real(Path(scratch.name)))
+        sandbox = await asyncio.to_thread(_build, access, needs, environment, real(Path(scratch.name)))
+        if access.hosts is not None:
+            proxy = Proxy([*access.hosts, *needs.servers], {**os.environ, **environment}, access.deny)
+            sandbox = replace(sandbox, proxy=proxy)
+        yield sandbox
     finally:
         await asyncio.to_thread(scratch.cleanup)
 
@@ -93,7 +106,7 @@ def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch
     programs = Programs(environment.get("PATH", os.defpath), personal, access.untrusted)
     implied: list[Rule] = [
         *((path, READ) for path in system),
-        *((real(Path(os.environ[name])), READ) for name in _CERTIFICATES if os.environ.get(name)),
+        *((real(Path(os.environ[name])), READ) for name in CERTIFICATES if os.environ.get(name)),
         *((access.project / name, READ) for name in _VERSION_FILES),
         *programs.on_path([path for path in system if not is_under(path, personal) and not _holds(path, personal)]),
         *programs.program(needs.program),
@@ -107,10 +120,10 @@ def _build(access: Access, needs: Needs, environment: Mapping[str, str], scratch
         *((path, READ) for path in access.handed),
         *((path, WRITE) for path in (*access.write, scratch, *map(Path, _DEVICES))),
     ]
-    sandbox = Sandbox(scratch, [(str(path), rights) for path, rights in rules])
+    sandbox = Sandbox(scratch, [(str(path), rights) for path, rights in rules], access.deny, access.is_read_only)
     sandbox.home.mkdir()
     sandbox.temporary.mkdir(mode=0o700)
-    (sandbox.home / ".gitconfig").write_bytes(_git_identity())
+    (sandbox.home / ".gitconfig").write_bytes(git_identity())
     return sandbox
 
 
@@ -133,7 +146,7 @@ def _without(path: Path, closed: Sequence[Path], private: Sequence[Path]) -> Ite
 
 
 @functools.cache
-def _git_identity() -> bytes:
+def git_identity() -> bytes:
     """The user's name and address, so that a command can commit. The rest of git's settings may hold tokens."""
     lines = [b"[user]"]
     with contextlib.suppress(OSError):

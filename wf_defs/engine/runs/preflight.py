@@ -15,7 +15,7 @@ from wf_resources.mcp_servers.settings import McpSettings
 from wf_resources.providers import PROVIDERS
 from wf_resources.secrets import VARIABLE, Secrets
 from wf_resources.values import Json, encode
-from wf_resources.workspace import landlock
+from wf_resources.workspace import landlock, namespaces
 
 
 def check_inputs(project: Project, plan: Plan, given: Mapping[str, Json]) -> None:
@@ -60,7 +60,7 @@ def _is_sure_to_run(node: Node) -> bool:
 
 def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:
     step = node.step
-    is_confined = step.kind == "run" and step.sandbox
+    is_confined = isinstance(step, RunStep) and step.is_confined
     if isinstance(step, PromptStep):
         for server, entry in _servers(project, step):
             if entry.command and not _is_installed(entry.command[0], project):
@@ -73,7 +73,14 @@ def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:
             has_own_path = "PATH" in step.env or "PATH" in node.frame.env
             if not (settings.fallback or has_own_path) and (program := provider.missing_program()):
                 return f'the program "{program}" of provider "{name}" was not found. Install it, or give its full path'
-    return landlock.ABSENT if is_confined and not landlock.version() else None
+    if not (is_confined and isinstance(step, PromptStep | RunStep)):
+        return None
+    if not landlock.version():
+        return landlock.ABSENT
+    from wf_resources.workspace.proxy import can_close_network
+
+    networks = [getattr(step, "network", None), step.agent and project.config.agent(step.agent).network]
+    return None if "open" in networks or can_close_network() else namespaces.FORBIDDEN
 
 
 def _variables(project: Project, step: Step) -> Iterator[tuple[str, str]]:

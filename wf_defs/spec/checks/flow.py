@@ -303,6 +303,10 @@ class Flow:
                 return unshaped
             case "write" if not isinstance(getattr(step, "write", None), dict):
                 return Text(f' The output of "{step.id}" is the path that it wrote.')
+            case "checkout":
+                return Record({"commit": None}, f'"{step.id}"')
+            case "push":
+                return Record({"commit": None, "branch": None}, f'"{step.id}"')
             case "approve":
                 return Record({"approved": None, "note": None}, f'"{step.id}"')
             case "match":
@@ -366,7 +370,7 @@ def _worked_on(step: Step, names: _Names) -> Outline:
 
 
 def _result(step_id: str, output: Outline) -> Record:
-    return Record({"output": output, "status": _STATUS, "error": None}, f'step "{step_id}"')
+    return Record({"output": output, "status": _STATUS, "error": None, "diff": None}, f'step "{step_id}"')
 
 
 def _guards(step: Step, *keys: str) -> Iterator[str]:

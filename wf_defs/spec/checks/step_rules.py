@@ -7,19 +7,20 @@ from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
 from wf_defs.spec.checks.data_rules import data_problems
 from wf_defs.spec.checks.outlines import Record, Rows, outline_of_schema
 from wf_defs.spec.checks.prompt_rules import prompt_problems
+from wf_defs.spec.checks.workspace_rules import has_workspace, workspace_problems
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.inputs import input_problem
-from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.loading.document import Where
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import nearest, unknown
 from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import (
-    BUILT_IN_KINDS,
     ApproveStep,
     BlockStep,
     CallStep,
+    CheckoutStep,
     PromptStep,
+    PushStep,
     PythonStep,
     RunStep,
     Step,
@@ -85,6 +86,7 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
         yield from unknown_name(project, "agent", step.agent, agents_of(project), "agent")
     yield from whole_list_problems(step, project)
     yield from data_problems(step, draft, project)
+    yield from workspace_problems(step, draft, project)
     match step:
         case PromptStep():
             yield from prompt_problems(step, draft, project)
@@ -145,10 +147,8 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
         unfit["quoting"] = "needs a field of the type `quote` under `fields`"
     elif is_template(step.quoting):
         unfit["quoting"] = "is the name of one field, such as body"
-    has_workspace = isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
-    if isinstance(step, PromptStep):
-        provider = provider_class(project.config, project.config.agent(step.agent).provider)
-        has_workspace = provider is None or provider.is_agent
-    if not has_workspace:
+    if not has_workspace(step, project):
         unfit |= dict.fromkeys(("workspace", "sandbox", "files"), "is only for `run` steps and agent commands")
+        if isinstance(step, CheckoutStep | PushStep):
+            del unfit["workspace"]
     yield from (((key,), f"`{key}` {unfit[key]}.") for key in written if key in unfit)

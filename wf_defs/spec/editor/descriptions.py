@@ -53,6 +53,7 @@ DESCRIPTIONS = {
     "model": "The model's name.",
     "name": "Its name.",
     "needs": "The steps to wait for. Default: the one above.",
+    "network": "The hosts that a confined command may reach, as host or host:port; or open.",
     "op": "What to do with the store.",
     "operation": "The default `op` of store steps.",
     "output": "The pipeline's output. Default: the last step's.",

@@ -6,6 +6,7 @@ from wf_defs.spec.steps.base import Step, Texts
 from wf_defs.spec.steps.code import PythonStep, RunStep, TemplateStep
 from wf_defs.spec.steps.control import ApproveStep, BlockStep, CallStep, RepeatStep, StepsStep
 from wf_defs.spec.steps.data import MatchStep, Operation, ReadStep, StoreStep, WriteStep
+from wf_defs.spec.steps.git import CheckoutStep, PushStep
 from wf_defs.spec.steps.learning import GroupStep
 from wf_defs.spec.steps.prompt import PromptStep
 from wf_defs.spec.steps.score import ScoreStep
@@ -16,10 +17,12 @@ __all__ = [
     "ApproveStep",
     "BlockStep",
     "CallStep",
+    "CheckoutStep",
     "GroupStep",
     "MatchStep",
     "Operation",
     "PromptStep",
+    "PushStep",
     "PythonStep",
     "ReadStep",
     "RepeatStep",
@@ -40,6 +43,8 @@ _MODELS = (
     TemplateStep,
     PythonStep,
     RunStep,
+    CheckoutStep,
+    PushStep,
     ReadStep,
     WriteStep,
     MatchStep,

@@ -1,9 +1,12 @@
 """Steps that run a template, a function or a command."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from wf_defs.spec.steps.base import Step
 from wf_resources.values import Json
+from wf_resources.workspace.hosts import Network
 
 
 class TemplateStep(Step):
@@ -25,3 +28,14 @@ class RunStep(Step):
     run: str | list[Json]
     agent: str | None = None
     """Whose workspace and grants the command uses."""
+    network: Network = Field(default_factory=list)
+    access: Literal["read", "write"] = Field("write", description="With `read`, it cannot change its workspace.")
+
+    @property
+    def lists_hosts(self) -> bool:
+        return self.network != "open" and "network" in self.model_fields_set
+
+    @property
+    def is_confined(self) -> bool | None:
+        """None: only where an agent has been."""
+        return self.access == "read" or self.lists_hosts or self.sandbox

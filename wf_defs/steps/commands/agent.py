@@ -1,17 +1,19 @@
 """The `prompt` step, on a coding agent."""
 
+import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.templates import render_text
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
-from wf_defs.steps.commands.workplace import Workplace, as_text
+from wf_defs.steps.commands.books import AttemptBooks
+from wf_defs.steps.commands.workplace import Visit, Workplace, as_text
 from wf_defs.steps.prompting.envelope import CLOSE, OPEN, envelope_instruction, read_envelope
 from wf_defs.steps.prompting.replies import find_json
 from wf_resources.agents.base import AgentProvider, Assignment, Outcome
 from wf_resources.errors import BadReply, MissingProgram, ProviderUnusable
-from wf_resources.providers.base import Reply, json_instruction
+from wf_resources.providers.base import json_instruction
 from wf_resources.values import Json, estimate_tokens, well_formed
 
 _LONGEST_ECHO = 4000
@@ -25,7 +27,9 @@ class AgentRunner(StepRunner[PromptStep]):
     def __init__(self, step: PromptStep, context: StepContext) -> None:
         super().__init__(step, context)
         self._agent = self.services.config.agent(step.agent)
-        self._workplace = Workplace(step, context, step.agent, sandboxed=step.sandbox is not False)
+        self._workplace = Workplace(
+            step, context, step.agent, sandboxed=step.sandbox is not False or step.access == "read"
+        )
         self._parse = step.parse or "envelope"
 
     def prepare(self, scope: Scope) -> Json:
@@ -45,21 +49,18 @@ class AgentRunner(StepRunner[PromptStep]):
         }
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
-        prompt = task["prompt"] + _correction(attempt)
-        attempt.prompt = f"[system]\n{task['system']}\n\n[user]\n{prompt}" if task["system"] else prompt
-        access = await self._workplace.enter(task, attempt)
-        environment = self._workplace.environment(attempt.scope, public=True)
-        assignment = Assignment(
-            prompt, task["system"], task["model"], access, environment, self.step.timeout, task.get("effort")
-        )
-        outcomes: list[Outcome] = []
-        try:
-            outcome = await self._work(self._agent.provider, assignment, outcomes)
-        finally:
-            self._record(outcomes, attempt)
-        output = self._read(outcome)
-        await self._workplace.keep_files(task, access, attempt)
-        return output
+        async with self._workplace.visit(task, attempt) as visit:
+            prompt, access = task["prompt"] + _correction(attempt, was_undone=visit.was_undone), visit.access
+            attempt.prompt = f"[system]\n{task['system']}\n\n[user]\n{prompt}" if task["system"] else prompt
+            environment = self._workplace.environment(attempt.scope, short=True)
+            assignment = Assignment(
+                prompt, task["system"], task["model"], access, environment, self.step.timeout, task.get("effort")
+            )
+            outcomes: list[Outcome] = []
+            try:
+                return self._read(await self._work(self._agent.provider, assignment, attempt, visit, outcomes))
+            finally:
+                self._record(outcomes, attempt)
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         attempt.prompt, attempt.calls = task["prompt"], 1
@@ -69,6 +70,8 @@ class AgentRunner(StepRunner[PromptStep]):
 
     def _instructions(self, files: dict[str, str]) -> list[str]:
         shape, instructions = self.context.shape, []
+        if self.step.access == "read":
+            instructions.append("You can read your working folder, but not change it.")
         if files:
             instructions.append(f"Leave these files, not empty, in your working folder: {', '.join(files.values())}")
         if self._parse == "envelope":
@@ -77,30 +80,32 @@ class AgentRunner(StepRunner[PromptStep]):
             instructions.append(json_instruction(shape.asked.schema))
         return instructions
 
-    async def _work(self, name: str, assignment: Assignment, outcomes: list[Outcome]) -> Outcome:
+    async def _work(
+        self, name: str, assignment: Assignment, attempt: Attempt, visit: Visit, outcomes: list[Outcome]
+    ) -> Outcome:
         provider = self.services.providers[name]
         if not isinstance(provider, AgentProvider):
             raise ProviderUnusable(f'Provider "{name}" is no agent command, so it cannot work in a workspace.')
-        model = self.services.secrets.expand(assignment.model or provider.settings.model or "")
+        model = self.services.secrets.expand(assignment.model or provider.settings.model or "") or None
+        price = self._agent.price if name == self._agent.provider else None
+        books, earlier = AttemptBooks(attempt, self.context, provider, model, price), len(outcomes)
+
+        async def get_ready(given: Iterable[str]) -> None:
+            if outcomes:
+                await visit.start_over()
+            await asyncio.to_thread(self._workplace.open_to_agent, visit.access, given)
+
         try:
-            return await self._priced(provider, replace(assignment, model=model or None), outcomes)
+            own = replace(assignment, model=model)
+            return await provider.work(own, self.context.observer, outcomes, books, get_ready)
         except (ProviderUnusable, MissingProgram) as error:
             fallback = provider.settings.fallback
             if not fallback or not self.services.providers[fallback].is_agent:
                 raise
             self.context.observer.warn(f'Provider "{fallback}" took calls that "{name}" could not serve: {error}')
-            return await self._work(fallback, replace(assignment, model=None, effort=None), outcomes)
-
-    async def _priced(self, provider: AgentProvider[Any], assignment: Assignment, outcomes: list[Outcome]) -> Outcome:
-        is_own = provider.name == self._agent.provider
-        pricing, earlier = provider.pricing_for(assignment.model, self._agent.price if is_own else None), len(outcomes)
-        try:
-            return await provider.work(assignment, self.context.observer, outcomes)
         finally:
-            for each in outcomes[earlier:]:
-                used = Reply("", each.input_tokens, each.output_tokens, each.cost_usd)
-                used.cached_tokens, used.cache_write_tokens = each.cached_tokens, each.cache_write_tokens
-                each.cost_usd = pricing.cost(used, self.context.observer)
+            books.close(outcomes[earlier:])
+        return await self._work(fallback, replace(assignment, model=None, effort=None), attempt, visit, outcomes)
 
     def _record(self, outcomes: list[Outcome], attempt: Attempt) -> None:
         if not outcomes:
@@ -110,11 +115,6 @@ class AgentRunner(StepRunner[PromptStep]):
         if earlier:
             attempt.invocation = {**last.invocation, "earlier": [outcome.invocation for outcome in earlier]}
         attempt.calls = int(any(outcome.has_started for outcome in outcomes))
-        attempt.input_tokens = sum(outcome.input_tokens for outcome in outcomes)
-        attempt.output_tokens = sum(outcome.output_tokens for outcome in outcomes)
-        attempt.cached_tokens = sum(outcome.cached_tokens for outcome in outcomes)
-        costs = [outcome.cost_usd for outcome in outcomes if outcome.cost_usd is not None]
-        attempt.cost_usd = sum(costs) if costs else None
 
     def _read(self, outcome: Outcome) -> Json:
         text = well_formed(outcome.text)
@@ -127,14 +127,13 @@ class AgentRunner(StepRunner[PromptStep]):
         return find_json(text, self.context.shape) if self._parse == "json" else text.removesuffix("\n")
 
 
-def _correction(attempt: Attempt) -> str:
+def _correction(attempt: Attempt, *, was_undone: bool) -> str:
     """Each attempt is a new session, so it is told what the last one did wrong."""
     rejected = attempt.rejected
     if rejected is None:
         return ""
-    text = (
-        f"\n\nAn earlier attempt at this task failed; what it changed in the folder is still there.\n{rejected.error}"
-    )
+    changes = "was undone" if was_undone else "is still there"
+    text = f"\n\nAn earlier attempt at this task failed; what it changed in the folder {changes}.\n{rejected.error}"
     if rejected.reply:
         # Quoted whole, its tags would make a second envelope for an agent that repeats its prompt.
         text += f"\nIts reply ended:\n{rejected.reply[-_LONGEST_ECHO:].replace(OPEN, '').replace(CLOSE, '')}"

@@ -9,6 +9,7 @@ from wf_defs.steps.prompting.envelope import read_envelope
 from wf_defs.steps.prompting.replies import find_json
 from wf_resources.errors import BadReply, ItemError
 from wf_resources.values import Json, decode
+from wf_resources.workspace.guard import Access
 from wf_resources.workspace.process import Command, Process
 from wf_resources.workspace.sandbox import Needs, sandbox_for
 
@@ -22,7 +23,7 @@ class CommandRunner(StepRunner[RunStep]):
 
     def __init__(self, step: RunStep, context: StepContext) -> None:
         super().__init__(step, context)
-        self._workplace = Workplace(step, context, step.agent, sandboxed=bool(step.sandbox))
+        self._workplace = Workplace(step, context, step.agent, sandboxed=step.is_confined)
         self._parse = step.parse or ("json" if context.shape else "text")
 
     def prepare(self, scope: Scope) -> Json:
@@ -31,8 +32,11 @@ class CommandRunner(StepRunner[RunStep]):
         return {"argv": argv, "input": self.input(scope), "parse": self._parse, **self._workplace.prepare(scope)}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
-        access = await self._workplace.enter(task, attempt)
-        environment = self._workplace.environment(attempt.scope, public=access.sandboxed)
+        async with self._workplace.visit(task, attempt) as visit:
+            return self._read(await self._execute(task, attempt, visit.access))
+
+    async def _execute(self, task: Json, attempt: Attempt, access: Access) -> str:
+        environment = self._workplace.environment(attempt.scope, short=access.sandboxed)
         argv, stdin = task["argv"], "" if task["input"] is None else text_of(task["input"])
         async with sandbox_for(access, Needs(argv[0] if argv else ""), environment) as sandbox:
             command = Command(argv, access.folder, environment, stdin, self.step.timeout, sandbox)
@@ -45,9 +49,7 @@ class CommandRunner(StepRunner[RunStep]):
         if process.stdout.is_cut:
             raise ItemError(f"{process.name} printed more than 64 MiB, and was stopped. Send its output to a file.")
         process.check_status()
-        output = self._read(process.stdout.text())
-        await self._workplace.keep_files(task, access, attempt)
-        return output
+        return process.stdout.text()
 
     def _read(self, stdout: str) -> Json:
         if self._parse == "text":

@@ -1,0 +1,92 @@
+"""What a step may say about its workspace, its sandbox and its repository."""
+
+import re
+import shutil
+
+from wf_defs.spec.checks.catalog import Catalog, Problems
+from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.pipeline import Draft
+from wf_defs.spec.steps import (
+    BUILT_IN_KINDS,
+    CallStep,
+    CheckoutStep,
+    PromptStep,
+    PushStep,
+    RunStep,
+    Step,
+    all_steps,
+    inner_steps,
+)
+from wf_defs.spec.templating.references import references, templates_of
+from wf_resources.git import NO_GIT, refusals
+from wf_resources.sources.base import holds_template
+
+# Programs in a hidden folder, such as .venv, may be open through PATH.
+_FILE_OF_THE_PROJECT = re.compile(r"(?:\$\{?WF_PROJECT\}?|\{\{ *run\.project *\}\})\"?/(\w[\w./-]*)")
+
+
+def has_workspace(step: Step, project: Catalog) -> bool:
+    """Whether it starts a command in one."""
+    if isinstance(step, PromptStep):
+        provider = provider_class(project.config, project.config.agent(step.agent).provider)
+        return provider is None or provider.is_agent
+    return isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
+
+
+def workspace_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
+    if isinstance(step, PromptStep | RunStep):
+        yield from _limits(step, project)
+    if isinstance(step, RunStep):
+        yield from _closed_files(step, draft, project)
+    if isinstance(step, CheckoutStep | PushStep):
+        yield from _repository(step)
+    if isinstance(step, PushStep) and not _has_checkout(draft, project):
+        yield ("push",), "`push` needs a `checkout` before it."
+    for template in templates_of(step):
+        reads_diff = any(name[0] in ("steps", "last") and name[2:3] == ("diff",) for name in references(template))
+        if reads_diff and not _has_checkout(draft, project):
+            yield template.where, "a step has a `diff` only after a `checkout`."
+
+
+def _limits(step: PromptStep | RunStep, project: Catalog) -> Problems:
+    if step.access == "read" and not has_workspace(step, project):
+        yield ("access",), "`access` is only for `run` steps and agent commands."
+    elif step.sandbox is False:
+        if step.access == "read":
+            yield ("access",), "only the sandbox can hold a step to `access: read`. Leave out `sandbox: false`."
+        if isinstance(step, RunStep) and step.lists_hosts:
+            yield ("network",), "only the sandbox can hold a step to its `network`. Leave out `sandbox: false`."
+
+
+def _closed_files(step: RunStep, draft: Draft, project: Catalog) -> Problems:
+    """For a command that is confined only because it follows an agent."""
+    if step.sandbox is not None or step.agent or step.workspace != "run" or step.id in draft.damaged:
+        return
+    if not (named := _FILE_OF_THE_PROJECT.search(step.run if isinstance(step.run, str) else str(step.run))):
+        return
+    lists = [draft.pipeline.steps, *(inner_steps(each) for each in all_steps(draft.pipeline.steps))]
+    beside = next(steps for steps in lists if any(each is step for each in steps))
+    for other in beside[: beside.index(step)]:
+        is_agent = isinstance(other, PromptStep) and has_workspace(other, project) and other.id not in draft.damaged
+        if is_agent and getattr(other, "access", None) == "write" and other.workspace == "run":
+            problem = f'it follows the agent of "{other.id}", so it runs confined and cannot reach {named[1]}.'
+            yield ("run",), f"{problem} Grant the folder through an `agent`'s `shared`, or say `sandbox: false`."
+            return
+
+
+def _repository(step: CheckoutStep | PushStep) -> Problems:
+    if not shutil.which("git"):
+        yield (step.kind,), NO_GIT
+    written = dict(step.checkout if isinstance(step, CheckoutStep) else step.push)
+    for key, name in {"git": "url", "ref": "ref", "branch": "branch"}.items():
+        if key in written and not holds_template(written[key]) and "${" not in written[key]:
+            yield from (((step.kind, key), problem) for problem in refusals(**{name: written[key]}))
+
+
+def _has_checkout(draft: Draft, project: Catalog) -> bool:
+    """One may also lie in a pipeline that calls this one, or that it calls."""
+    if draft.damaged or any(isinstance(each, CheckoutStep) for each in all_steps(draft.pipeline.steps)):
+        return True
+    drafts = filter(None, map(project.draft, project.names()))
+    kinds = {type(each) for other in drafts for each in all_steps(other.pipeline.steps)}
+    return {CheckoutStep, CallStep} <= kinds
