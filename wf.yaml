@@ -1,4 +1,4 @@
-# This checkout is itself a project. Its pipelines are the examples, and only `engineering` and `invoices` need an account.
+# This checkout is itself a project. Its pipelines are the examples, and only `contracts`, `engineering` and `invoices` need an account.
 pipelines: [examples]
 providers:
   local: {type: local, model: ibm-granite/granite-4.0-350m}

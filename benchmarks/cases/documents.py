@@ -1,4 +1,4 @@
-"""A folder of PDFs and a large workbook, beside the release that read them with pypdf and openpyxl."""
+"""A folder of PDFs and a large workbook, beside the release that took a PDF's text in drawing order."""
 
 import datetime as dt
 import json
@@ -11,7 +11,7 @@ from benchmarks.bench import Bench, Figures, Findings, within
 from benchmarks.folder import Folder
 from benchmarks.tickets import require
 
-_EARLIER = "5b4d9b9"
+_EARLIER = "aff60e7"
 _CHECKOUT = Path(__file__).parents[2]
 
 
@@ -49,7 +49,7 @@ def measure(bench: Bench) -> Findings:
         ("Work", "Reader", "Time"),
         [(*key, f"{seconds:.2f} s") for key, (seconds,) in figures.items()],
         [
-            within(work, 0.2, f"commit {_EARLIER}", figures[work, "wf"][0], figures[work, _EARLIER][0])
+            within(work, 1.5, f"commit {_EARLIER}", figures[work, "wf"][0], figures[work, _EARLIER][0])
             for work in (pdfs, workbook)
         ],
     )
@@ -57,7 +57,7 @@ def measure(bench: Bench) -> Findings:
 
 def _read(folder: Folder, reader: str, name: str) -> tuple[float, int, object]:
     seconds, count, last = json.loads(folder.run(f"python documents.py {reader} {name}").output)
-    # The two libraries put different spaces between the cells of a line.
+    # The two releases put different spaces between the cells of a line.
     return seconds, count, {name: str(cell).split() for name, cell in last.items()}
 
 

@@ -1,6 +1,5 @@
 """Reads a folder of PDFs or a workbook. Prints the seconds, the number of rows and the last row."""
 
-import contextlib
 import json
 import sys
 import time
@@ -16,12 +15,13 @@ def timed():
     from wf_resources.sources import Reading
     from wf_resources.sources.files import PathSource
 
-    given, cache = [Path.cwd(), lambda name: Path(name).resolve(), sys.exit], contextlib.nullcontext()
-    if reader != "earlier":
+    if reader == "earlier":
+        from wf_resources.sources.cache import Cache
+    else:
         from wf_resources.sources.documents.cache import Cache
 
-        cache = Cache(Path.cwd(), lambda parsed: True)
-        given.append(cache.parse)
+    cache = Cache(Path.cwd(), lambda parsed: True)
+    given = [Path.cwd(), lambda name: Path(name).resolve(), sys.exit, cache.parse]
     began = time.perf_counter()
     with cache:
         rows = list(PathSource(PathSource.Options(path=name), Reading(*given)).read())

@@ -94,3 +94,22 @@ def test_a_name_that_is_not_utf8_is_shown_as_text(read):
 def test_an_option_for_one_file_is_not_ignored_in_silence(read, paths):
     assert paths(path="d/*.log", format="csv") == ["d/c.log"]
     assert "`format` is for one file" in read.said
+
+
+@pytest.mark.parametrize(
+    "include, expected",
+    [
+        ([], ["a.md"]),
+        (["*"], ["a.md"]),
+        (["*.json"], []),
+        (["*.env", ".ssh"], [".ssh/config", "prod.env"]),
+        (["robot.json"], ["robot.json"]),
+    ],
+)
+def test_credentials_are_read_only_if_they_are_named(read, include, expected):
+    for name in (".ssh/config", "sub/.aws/credentials", ".npmrc", "prod.env"):
+        read.put(f"d/{name}", "made up")
+    read.put("d/robot.json", '{"key": "-----BEGIN PRIVATE KEY-----\\n' + "madeUp" * 9 + '"}')
+    read.put("d/a.md", "A key starts with -----BEGIN PRIVATE KEY----- and goes on.")
+    (read.root / "d/link.txt").symlink_to(".npmrc")
+    assert [row["path"].removeprefix("d/") for row in read(path="d", include=include)] == expected

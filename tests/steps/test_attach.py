@@ -68,3 +68,14 @@ def test_on_anthropic_the_part_that_prompts_share_is_marked_for_the_cache(wf, se
     marked = [[node["text"] for node in nodes(call.body) if "cache_control" in node] for call in server.calls]
     assert marked == [[f"{rules}Row "]] * 2 + [["Be brief."]] * 2 + [[]]
     assert {call.text for call in server.calls[:2]} == {f"{rules}Row one.", f"{rules}Row two."}
+
+
+def test_a_clear_picture_gets_a_ground_and_a_fax_keeps_its_pages(wf, server):
+    for name, ink in (("dark.png", "black"), ("light.png", "white")):
+        (clear := Image.new("RGBA", (8, 8))).paste(ink, (0, 0, 4, 4))
+        clear.save(wf.root / name)
+    first, *rest = (Image.new("L", (8, 8), shade) for shade in (10, 20))
+    first.save(wf.root / "fax.tif", save_all=True, append_images=rest)
+    wf.run("steps: [{id: a, prompt: See, attach: [dark.png, light.png, fax.tif]}]")
+    seen = [Image.open(io.BytesIO(data)).convert("L").getextrema() for _, data in sent(server.calls[0])]
+    assert seen == [(0, 255), (0, 255), (10, 10), (20, 20)]

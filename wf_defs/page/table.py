@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from wf_defs.page.quotes import quotes_shown
 from wf_defs.page.texts import MOST_CHARACTERS, abridged
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.sheet import Outcome, Sheet, identity, item_fields
+from wf_defs.spec.shapes.quotes import as_asked, has_quotes
 from wf_resources.errors import UsageError
 from wf_resources.scoring import Tally, fields_of, label, spelling, verdict
 from wf_resources.values import Json, elements_at
@@ -50,6 +52,7 @@ class Table:
 
         own = (s for s in scored if any(among(answered, f) for f in s[0]) and all(among(known, f) for f in s[0] + s[1]))
         self.scored = next(own, None)
+        self._quoting = sheet.node.step if sheet.node and has_quotes(sheet.node.step.json_schema) else None
         self._columns: dict[int, list[str]] = {}
         self.read_corrections()
 
@@ -127,15 +130,21 @@ class Table:
             "by": outcome.by,
             "more": [(name, cell(v)) for name, v in more],
         }
+        if (step := self._quoting) and outcome.status == "succeeded":
+            extras["quotes"] = quotes_shown(outcome.answer, step.json_schema, item, step.quoting)
         if self._kept and (name := identity(item, self.sheet.key)) in self._kept:
-            fixed = self.sheet.answer_fields(self._kept[name])
+            fixed = self._answer_fields(self._kept[name])
             extras["fixed"] = {name: cell(value) for name, value in fixed.items()}
         if (mark := self._mark(item, outcome)).right is not None:
             row.update(right=mark.right, pair=_pair(mark))
         return row | {name: value for name, value in extras.items() if value}
 
     def _fields(self, outcome: Outcome) -> dict[str, Json]:
-        return self.sheet.answer_fields(outcome.answer) if outcome.status == "succeeded" else {}
+        return self._answer_fields(outcome.answer) if outcome.status == "succeeded" else {}
+
+    def _answer_fields(self, answer: Json) -> dict[str, Json]:
+        """A quote is read, searched and corrected as its text."""
+        return self.sheet.answer_fields(as_asked(answer, self._quoting.json_schema) if self._quoting else answer)
 
     def _mark(self, item: Json, outcome: Outcome) -> Mark:
         if not self.scored or outcome.status in ("not_run", "waiting"):

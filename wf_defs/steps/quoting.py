@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from wf_defs.spec.shapes.quotes import map_quotes
+from wf_defs.spec.shapes.quotes import map_quotes, offset_of
 from wf_defs.spec.templating.data import choices, kind_of
 from wf_resources.errors import BadReply, ItemError
 from wf_resources.passages import find_passage
@@ -46,8 +46,7 @@ class Quoting:
 
         def place(quote: Json, name: str, cut_fields: list[str]) -> Json:
             source, said = source_of(row, field), quote if isinstance(quote, str) else quote["text"]
-            # In any other row, `start` is a column of the user's.
-            offset = fields["start"] if field in cut_fields and type(fields.get("start")) is int else 0
+            offset = offset_of(row, field, cut_fields)
             if not (span := _stated(quote, source, offset) or find_passage(said, source)):
                 misses.append(f"{name}: {shortened(self._secrets.mask(said), 200, quoted=True)}")
                 return quote

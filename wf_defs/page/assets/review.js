@@ -32,6 +32,14 @@ const fieldList = (pairs) =>
     pairs.map(([name, text]) => [h("dt", name), h("dd", text || h("span.faint", "empty"))]),
   );
 
+/** A quote in its source, with its page. */
+const quoteView = ({ name, page, before, text, after }) =>
+  h(
+    "figure.quote",
+    h("figcaption", name, page !== null && `, page ${page}`),
+    h("blockquote", before, h("mark", text), after),
+  );
+
 function drawerView(at, { columns, row, talk, allowed }) {
   const inputs = columns.flatMap((column, position) =>
     column.kind === "answer" ? [] : [[column.name, row.cells[position]]],
@@ -50,6 +58,7 @@ function drawerView(at, { columns, row, talk, allowed }) {
       tool("↓", "Next row (j)", () => moveBy(1)),
       tool("×", "Close (Esc)", () => go(changed({ item: null }))),
     ),
+    row.quotes && [h("h3", "Quotes"), row.quotes.map(quoteView)],
     h("h3", "Input"),
     fieldList([...inputs, ...(row.more ?? [])]),
     h("h3", "Answer"),

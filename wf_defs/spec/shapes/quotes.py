@@ -1,6 +1,6 @@
 """The type `quote`. A model is asked for a string, and the output has that string's place in its source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from wf_resources.values import Json
 
@@ -44,6 +44,12 @@ def map_quotes(value: Json, schema: Json, change: Callable[[Json, str, list[str]
             for key, each in value.items()
         }
     return value
+
+
+def offset_of(row: Json, field: str, cut_fields: Sequence[str]) -> int:
+    """Where the field's text starts in the whole. Unless it is a piece, `start` is a column of the user's."""
+    start = row.get("start") if field in cut_fields and isinstance(row, Mapping) else None
+    return start if type(start) is int else 0
 
 
 def as_asked(value: Json, schema: Json) -> Json:

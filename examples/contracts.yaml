@@ -1,0 +1,23 @@
+description: Puts the clauses of a folder of contracts into a sheet, each with its page.
+inputs:
+  folder: {type: string, default: examples/data/contracts}
+steps:
+  - id: contracts
+    read: "{{ inputs.folder }}"
+    tolerate: 5%
+  - id: clauses
+    for_each: steps.contracts.output
+    agent: clerk
+    prompt: |
+      Quote the sentence that names the governing law, and the one on ending the contract early.
+      Give null for one that the contract lacks.
+
+      {{ item.text }}
+    fields: {law: "quote?", ending: "quote?"}
+    merge: true
+    tolerate: 5%
+  - id: rows
+    for_each: steps.clauses.output
+    template: {path: "{{ item.path }}", law: "{{ item.law }}", ending: "{{ item.ending }}"}
+  - id: save
+    write: out/clauses.xlsx
