@@ -159,3 +159,22 @@ def test_a_live_run_is_followed_to_its_approval(pets, server, served, page):
     page.click(".gate button", "Reject")
     page.has(".note.bad", "Rejected: --Not yet")
     page.shows("#top .badge", "failed")
+
+
+@pytest.mark.parametrize("page", ["chromium"], indirect=True)
+def test_a_quote_is_marked_in_its_source_and_corrected_as_text(wf, server, served, page):
+    server.respond = lambda call: {"law": "ohio LAW"}
+    wf.write(
+        "r.jsonl",
+        json.dumps({"page": 2, "text": "😀 <b>" + "Other. " * 20_000 + "Ohio law holds. " * 2 + "x " * 60_000}),
+    )
+    steps = "[{id: r, read: r.jsonl}, {id: a, for_each: steps.r.output, prompt: Hi, fields: {law: quote}}]"
+    aside(wf.run, f"steps: {steps}").join()
+    page.goto(f"{served.link}&run=latest&step=a&item=0")
+    page.shows(".quote mark", "Ohio law")
+    page.shows(".quote figcaption", "law, page 2")
+    page.has(".quote blockquote", "Other. Ohio law holds.")
+    page.fill("textarea", ["Iowa law", "Enter"])
+    page.has("[role=alert]", "not in the text")
+    page.fill("textarea", ["law holds", "Enter"])
+    page.shows("td.badges .badge", "corrected")
