@@ -6,12 +6,12 @@ line is a cell: tabs lie between the cells, with one more for each column that t
 
 import bisect
 import itertools
-import statistics
+import math
 from collections import Counter
 from collections.abc import Iterator
 
 from wf_resources.sources.documents.looks import Look, marked
-from wf_resources.sources.documents.pieces import BASE, LEFT, ORDER, TEXT, Piece
+from wf_resources.sources.documents.pieces import BASE, LEFT, ORDER, RIGHT, TEXT, Piece
 from wf_resources.sources.documents.wrapped_cells import unwrapped
 
 # Distances are in heights of the text.
@@ -31,10 +31,9 @@ def laid_out(pieces: list[Piece]) -> str:
 
 def _lines_of_cells(pieces: list[Piece]) -> list[_Line]:
     lines = [_cells(line) for line in _lines(pieces)]
-    # Only where a line's cells were not drawn one after the other can one of them be wrapped.
     orders = [cell.order for line in lines for cell in line]
-    if orders == sorted(orders) and all(len(line) > 1 for line in lines):
-        return lines
+    if len(orders) == len(lines) or (orders == sorted(orders) and min(map(len, lines)) > 1):
+        return lines  # It has no cells, or full rows that were drawn one after the other.
     cells = sorted((cell for line in lines for cell in line), key=BASE, reverse=True)
     joined = unwrapped(cells)
     return lines if joined is cells else [_cells(line) for line in _lines(joined)]
@@ -123,7 +122,8 @@ def _are_columns(band: list[Piece], gutter: float) -> bool:
     is_apart = max(map(ORDER, left)) < min(map(ORDER, right)) or max(map(ORDER, right)) < min(map(ORDER, left))
     if not is_apart or fewest < (3 if any(flowing) else 8):
         return False
-    if any(flowing) and statistics.median(len(piece.text) for piece in (right if flowing[0] else left)) > 25:
+    other = right if flowing[0] else left
+    if any(flowing) and 2 * sum(len(piece.text) > 25 for piece in other) > len(other):
         return True
     bases = sorted((line[0].base, side) for side, lines in enumerate((lefts, rights)) for line in lines)
     near = 0.3 * band[0].height
@@ -150,6 +150,13 @@ def _lines(pieces: list[Piece]) -> list[_Line]:
 
 def _cells(line: _Line) -> _Line:
     line.sort(key=LEFT)
+    right = -math.inf
+    for piece in line:
+        if piece.left - right <= CELL_GAP * piece.height:
+            break
+        right = piece.right
+    else:
+        return line
     groups = [[before := line[0]]]
     for piece in line[1:]:
         if piece.left - before.right > CELL_GAP * piece.height:
@@ -157,7 +164,7 @@ def _cells(line: _Line) -> _Line:
         else:
             groups[-1].append(piece)
         before = piece
-    return line if len(groups) == len(line) else list(map(_cell, groups))
+    return [_cell(group) if group[1:] else group[0] for group in groups]
 
 
 def _cell(pieces: list[Piece]) -> Piece:
@@ -217,6 +224,10 @@ def _fits(line: _Line, other: _Line) -> bool:
 
 
 def _table(lines: list[_Line]) -> list[str]:
+    if len(set(map(len, lines))) == 1 and all(
+        max(map(LEFT, each)) < min(map(RIGHT, each)) for each in zip(*lines, strict=True)
+    ):
+        return ["\t".join(map(TEXT, line)) for line in lines]
     lefts: list[float] = []
     rights: list[float] = []
     for line in sorted(lines, key=len, reverse=True):
@@ -227,8 +238,6 @@ def _table(lines: list[_Line]) -> list[str]:
                 rights.insert(first, cell.right)
             elif last - first == 1 and (cell.left < lefts[first] or cell.right > rights[first]):
                 lefts[first], rights[first] = min(lefts[first], cell.left), max(rights[first], cell.right)
-    if all(len(line) == len(lefts) for line in lines):
-        return ["\t".join(map(TEXT, line)) for line in lines]
     rows = [[""] * len(lefts) for _ in lines]
     for row, line in zip(rows, lines, strict=True):
         for cell in line:

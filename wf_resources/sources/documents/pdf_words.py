@@ -9,6 +9,7 @@ import ctypes
 import functools
 import itertools
 import math
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -23,6 +24,8 @@ Box = tuple[float, float, float, float]
 """Left, bottom, right and top."""
 _Word = tuple[float, float, float, float, str, bool]
 """Left, right, baseline, height, text, and whether a space comes before it."""
+_Ways = dict[int, list[_Word]]
+"""By the way in which they run, in degrees. Each is turned so that it runs to the right."""
 
 # PDFium joins the lines around a hyphen, and leaves a mark in its place.
 _WORD = re.compile("[^\\s\x02\ufffe]+[\x02\ufffe]?|[\x02\ufffe]")
@@ -30,7 +33,7 @@ _NO_CHARACTER = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _SYMBOL = re.compile("[\uf020-\uf0ff]")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _THIN = 3.0
-_WHITE = (255, 255, 255)
+_WHITE = [255, 255, 255]
 
 
 @functools.cache
@@ -43,7 +46,7 @@ def _bare(name: str, result: Any = ctypes.c_int) -> Callable[..., Any]:
 
 
 def _handle(pointer: Any) -> Any:
-    return ctypes.byref(ctypes.c_char.from_address(ctypes.cast(pointer, ctypes.c_void_p).value or 0))
+    return ctypes.byref(ctypes.c_char.from_address(ctypes.addressof(pointer.contents)))
 
 
 class _Room:
@@ -73,14 +76,16 @@ def page_text(page: Any, additions: list[tuple[Box, str]], strokes: list[Box]) -
     text = _characters(letters)
     if 2 * len(_NO_CHARACTER.findall(text)) > len(text) - text.count(" "):
         return "", is_picture  # Its fonts do not say which letters they draw, so it is as good as a scan.
-    spans = [found.span() for found in _WORD.finditer(text)]
-    ways = _words(handle, text, _unmixed(handle, spans), page.get_bbox())
-    if 0 in ways and (struck := _struck(ways[0], rules, strokes)):
-        ways = _words(handle, text, [(n, n + 1) for start, end in spans for n in range(start, end)], page.get_bbox())
-        ways[0] = [_with_stroke(word, struck) for word in ways[0]]
     is_mirrored = not text.isascii() and 3 * len(_RIGHT_TO_LEFT.findall(text)) > len(text)
-    pieces = {way: _pieces(words, is_mirrored) for way, words in ways.items()}
-    main = max(ways, key=lambda way: len(ways[way]), default=0)
+    spans, crop = list(map(re.Match.span, _WORD.finditer(text))), page.get_bbox()
+    ways: _Ways = {0: []}
+    (_add_words if is_mirrored else _add_runs)(ways, handle, text, spans, crop)
+    if struck := _struck(ways[0], rules, strokes):
+        ways = {0: []}
+        _add_words(ways, handle, text, [(n, n + 1) for start, end in spans for n in range(start, end)], crop)
+        ways[0] = [_with_stroke(word, struck) for word in ways[0]]
+    pieces = {way: _pieces(words, is_mirrored) for way, words in ways.items() if words}
+    main = max(ways, key=lambda way: sum(len(word[4]) for word in ways[way])) if len(ways) > 1 else 0
     for box, addition in additions:
         pieces.setdefault(main, []).append(_added(_turned(box, main), addition, pieces.get(main, []), is_mirrored))
     parts = (laid_out(pieces[way]) for way in sorted(pieces, key=lambda way: way != main))
@@ -94,27 +99,25 @@ def _survey(page: Any) -> tuple[list[Box], bool]:
     sides = [ctypes.byref(box, 4 * side) for side in range(4)]
     places = range(raw.FPDFPage_CountObjects(page))
     objects = list(map(_bare("FPDFPage_GetObject", _Object), itertools.repeat(handle), places))
-    kinds, bounds = list(map(_bare("FPDFPageObj_GetType"), objects)), _bare("FPDFPageObj_GetBounds")
-    texts, rules, grounds, pictured = [], [], [], 0.0
-    for each, kind in zip(objects, kinds, strict=True):
-        if kind == raw.FPDF_PAGEOBJ_TEXT:
-            texts.append(each)
-        elif bounds(each, *sides):
+    is_text = list(map(raw.FPDF_PAGEOBJ_TEXT.__eq__, kinds := list(map(_bare("FPDFPageObj_GetType"), objects))))
+    rules, grounds, pictured, bounds = [], [], 0.0, _bare("FPDFPageObj_GetBounds")
+    for each, kind in itertools.compress(zip(objects, kinds, strict=True), map(operator.not_, is_text)):
+        if bounds(each, *sides):
             left, bottom, right, top = box[:]
             if kind == raw.FPDF_PAGEOBJ_PATH and top - bottom < _THIN:
                 rules.append((left, bottom, right, top))
-            elif kind != raw.FPDF_PAGEOBJ_PATH or _colour(each) != _WHITE:
+            elif kind != raw.FPDF_PAGEOBJ_PATH or not _white([each]):
                 grounds.append((left, bottom, right, top))
             if kind == raw.FPDF_PAGEOBJ_IMAGE or (kind == raw.FPDF_PAGEOBJ_FORM and _holds_picture(each)):
                 pictured += (right - left) * (top - bottom)
     # Invisible text over a picture is a scan's own text, and white text may lie on a dark ground.
-    for each, mode in zip(texts, map(_bare("FPDFTextObj_GetTextRenderMode"), texts), strict=True):
-        if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (not mode and _colour(each) == _WHITE):
-            bounds(each, *sides)
-            if not any(
-                each[0] < box[2] and box[0] < each[2] and each[1] < box[3] and box[1] < each[3] for each in grounds
-            ):
-                _bare("FPDFPageObj_SetIsActive")(each, 0)
+    texts, mode = list(itertools.compress(objects, is_text)), _bare("FPDFTextObj_GetTextRenderMode")
+    invisible = itertools.compress(texts, map(raw.FPDF_TEXTRENDERMODE_INVISIBLE.__eq__, map(mode, texts)))
+    for each in (*invisible, *itertools.filterfalse(mode, _white(texts))):
+        bounds(each, *sides)
+        left, bottom, right, top = box[:]
+        if not any(under[0] < right and left < under[2] and under[1] < top and bottom < under[3] for under in grounds):
+            _bare("FPDFPageObj_SetIsActive")(each, 0)
     return rules, pictured > math.prod(page.get_size()) / 3
 
 
@@ -126,8 +129,11 @@ _levels = (ctypes.c_uint * 4)()
 _LEVELS = [ctypes.byref(_levels, 4 * level) for level in range(4)]
 
 
-def _colour(thing: _Object) -> tuple[int, ...]:
-    return (_levels[0], _levels[1], _levels[2]) if _bare("FPDFPageObj_GetFillColor")(thing, *_LEVELS) else ()
+def _white(things: list[_Object]) -> list[_Object]:
+    colour, (red, green, blue, alpha) = _bare("FPDFPageObj_GetFillColor"), _LEVELS
+    return [
+        each for each in things if colour(each, red, green, blue, alpha) and _levels[0] == 255 and _levels[:3] == _WHITE
+    ]
 
 
 def _holds_picture(form: _Object) -> bool:
@@ -164,35 +170,59 @@ def _unmixed(text: Any, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return list(itertools.chain.from_iterable(parts))
 
 
-def _words(handle: Any, text: str, spans: list[tuple[int, int]], crop: Box) -> dict[int, list[_Word]]:
-    """By the way in which they run, in degrees. Each is turned so that it runs to the right."""
+def _add_runs(ways: _Ways, handle: Any, text: str, spans: list[tuple[int, int]], crop: Box) -> None:
+    """Upright words that were drawn in one go with no wide gap, as most are, count as one word."""
+    if not spans:
+        return
+    starts, ends = zip(*spans, strict=True)
+    lefts, bottoms, tops = _room.ask("FPDFText_GetLooseCharBox", handle, starts, 0, 3, 1)
+    [rights] = _room.ask("FPDFText_GetLooseCharBox", handle, [end - 1 for end in ends], 2)
+    goes = list(map(_bare("FPDFText_GetTextObject", ctypes.c_size_t), itertools.repeat(handle), starts))
+    reaches = map(CELL_GAP.__mul__, map(operator.sub, tops, bottoms))
+    is_far = map(operator.gt, map(operator.sub, lefts[1:], rights), reaches)
+    breaks = list(itertools.compress(itertools.count(1), map(operator.or_, is_far, map(operator.ne, goes[1:], goes))))
+    firsts, afters = [0, *breaks], [*breaks, len(spans)]
+    begins, stops = [starts[first] for first in firsts], [ends[after - 1] for after in afters]
+    counts = map(_bare("FPDFText_CountRects"), itertools.repeat(handle), begins, map(operator.sub, stops, begins))
+    matrices = _room.ask("FPDFText_GetMatrix", handle, begins, 0, 1, 5)
+    crop_left, crop_bottom, crop_right, crop_top = crop
+    add = ways[0].append
+    for first, after, begin, stop, count, a, b, y in zip(firsts, afters, begins, stops, counts, *matrices, strict=True):
+        left, right, height = lefts[first], rights[after - 1], tops[first] - bottoms[first]
+        is_plain = count == 1 and not b and a > 0 < height and bottoms[after - 1] < tops[first] and y < tops[after - 1]
+        if is_plain and crop_left < left < right < crop_right and crop_bottom < y < crop_top and y > bottoms[first] - 1:
+            add((left, right, y, height, text[begin:stop], text[begin - 1].isspace()))
+        else:
+            _add_words(ways, handle, text, spans[first:after], crop)
+
+
+def _add_words(ways: _Ways, handle: Any, text: str, spans: list[tuple[int, int]], crop: Box) -> None:
+    spans = _unmixed(handle, spans)
     starts, lasts = [start for start, _ in spans], [end - 1 for _, end in spans]
     firsts = _room.ask("FPDFText_GetLooseCharBox", handle, starts, 0, 3, 2, 1)
     ends = _room.ask("FPDFText_GetLooseCharBox", handle, lasts, 0, 3, 2, 1)
     matrices = _room.ask("FPDFText_GetMatrix", handle, starts, 0, 1, 4, 5)
-    upright: list[_Word] = []
-    ways = {0: upright}
     crop_left, crop_bottom, crop_right, crop_top = crop
-    before = -1
     for (start, end), left, bottom, right, top, left2, bottom2, right2, top2, a, b, x, y in zip(
         spans, *firsts, *ends, *matrices, strict=True
     ):
-        is_spaced, before = start != before, end
+        is_spaced = text[start - 1].isspace()
+        if top <= bottom or top2 <= bottom2:  # Its font is missing, and states no size.
+            bottom, top = bottom2, top2 = y - 2, y + 8
         if right2 > right:
             right = right2
         elif left2 < left:
             left = left2
-        if right < crop_left or left > crop_right or top < crop_bottom or bottom > crop_top or top <= bottom:
+        if right < crop_left or left > crop_right or top < crop_bottom or bottom > crop_top:
             continue
         if a > 0 and -0.1 * a < b < 0.1 * a and bottom2 < top and bottom < top2:
             # A scan's text may slope a little. Its line counts where it begins.
-            upright.append((left, right, y, top - bottom, text[start:end], is_spaced))
+            ways[0].append((left, right, y, top - bottom, text[start:end], is_spaced))
             continue
         way = round(math.degrees(math.atan2(b, a)) / 15) * 15 % 360 or 270  # Upright letters, written downwards.
         left, bottom, right, top = _turned((left, min(bottom, bottom2), right, max(top, top2)), way)
         word = (left, right, _turned((x, y, x, y), way)[1], max(top - bottom, 0.1), text[start:end], is_spaced)
         ways.setdefault(way, []).append(word)
-    return {way: words for way, words in ways.items() if words}
 
 
 def _turned(box: Box, way: int) -> Box:
@@ -205,9 +235,9 @@ def _turned(box: Box, way: int) -> Box:
 def _struck(words: list[_Word], rules: list[Box], strokes: list[Box]) -> list[Box]:
     """Of the lines, those that go through words and end with them. A rule of a table or a chart goes on."""
     found = list(strokes)
-    words = sorted(words, key=lambda word: word[2]) if rules else []
+    words = sorted(words, key=operator.itemgetter(2)) if rules else []
     bases = [word[2] for word in words]
-    tallest = max((word[3] for word in words), default=0)
+    tallest = max(map(operator.itemgetter(3), words), default=0)
     for left, bottom, right, top in rules:
         middle = (bottom + top) / 2
         near = words[bisect.bisect_left(bases, middle - 0.5 * tallest) : bisect.bisect_left(bases, middle)]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from operator import attrgetter
 
-LEFT, BASE, ORDER, TEXT = map(attrgetter, ("left", "base", "order", "text"))
+LEFT, RIGHT, BASE, ORDER, TEXT = map(attrgetter, ("left", "right", "base", "order", "text"))
 
 
 @dataclass(slots=True)
