@@ -36,6 +36,11 @@ async def test_a_function_gets_the_input(call, define):
     assert await call(f"{define} f(n): return n + 1", 1) == 2
 
 
+async def test_a_table_becomes_rows(call):
+    source = "import pyarrow\ndef f(_): return pyarrow.table({'a': [1.5, float('nan')]})"
+    assert await call(source) == [{"a": 1.5}, {"a": None}]
+
+
 async def test_with_gives_named_arguments_instead(call):
     assert await call("def f(a, b=0, c=5): return [a, b, c]", 1, **{"with": {"b": "{{ input }}", "a": 2}}) == [2, 1, 5]
 

@@ -288,6 +288,15 @@ async def test_a_document_is_parsed_once_unless_it_changes_or_holds_a_secret(run
     assert await read() == (["one", "new", "test-only-secret"], ["a", "b", "c"])
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+async def test_data_that_holds_a_secret_which_is_a_plain_word_is_refused(runner, folder, name):
+    folder.write(name, "text\nI forgot my password\n")
+    reader = runner(read=name)
+    reader.services.secrets.add("password", "PHRASE")
+    with pytest.raises(StepError, match="the value of PHRASE"):
+        await perform(reader)
+
+
 async def test_a_table_is_written_once_and_never_in_a_trial(runner, folder):
     write, rows = {"sql": "sqlite:///out/shop.db", "table": "t"}, [{"n": 1}, {"n": 1}]
     assert await perform(runner(write=write, trial=True), input=rows) == 2

@@ -94,8 +94,8 @@ class ReadRunner(StepRunner[ReadStep]):
             if isinstance(value, Iterator):
                 with contextlib.closing(self._rows(value, cancelled)) as rows:
                     value = context.collect(rows)
-            elif not self._is_built_in:
-                value = plain(value)
+            else:
+                value = self._taken(value)
         if failures:
             self._judge(failures, value)
             attempt.failed_parts = len(failures)
@@ -114,12 +114,21 @@ class ReadRunner(StepRunner[ReadStep]):
             raise ItemError(f"{summary}. To go on without them, set `tolerate` or `exclude`.{lines}")
         self.context.observer.warn(f"{summary}, which `tolerate` allows:{lines}")
 
+    def _taken(self, value: Json) -> Json:
+        value = value if self._is_built_in else plain(value)
+        if self.services.secrets.longest and (names := self.services.secrets.plain_words_in(value)):
+            raise StepError(
+                f"The data holds the value of {' and '.join(names)}, a secret that is a plain word. Masking it would "
+                "change the data. Choose a less common secret, or if it is none, take it out of `secrets`."
+            )
+        return value
+
     def _rows(self, rows: Iterator[Json], cancelled: threading.Event) -> Generator[Json, None, None]:
         try:
             for row in rows:
                 if cancelled.is_set():
                     raise ItemError("The read was cancelled.")
-                yield row if self._is_built_in else plain(row)
+                yield self._taken(row)
         finally:
             if hasattr(rows, "close"):
                 rows.close()

@@ -20,6 +20,7 @@ import pydantic_core
 
 from wf_defs.steps.functions.loop import Loop
 from wf_resources.errors import CommandFailed, ItemError, StepError, StorageError, WfError
+from wf_resources.frames import frame_rows, is_frame
 from wf_resources.values import Json, decode, encode
 
 FUNCTION_THREAD = "wf-function"
@@ -108,12 +109,14 @@ def _as_json(returned: Any, target: str) -> Json:
             cause = str(error).rpartition("TypeError: ")[2]
             raise ItemError(
                 f"{target} returned something that is not JSON: {cause}. "
-                "Return text, numbers, lists, dicts, dates, dataclasses or pydantic models."
+                "Return text, numbers, lists, dicts, dates, data frames, dataclasses or pydantic models."
             ) from error
 
 
 def _plain(value: Any) -> Any:
     """numpy's arrays and numbers, paths, ranges and views of dicts have an evident JSON form."""
+    if is_frame(value):
+        return frame_rows(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if type(value).__module__ == "builtins" and isinstance(value, Iterable):
