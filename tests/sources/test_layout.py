@@ -43,6 +43,7 @@ def test_columns_come_one_after_the_other_however_they_were_drawn(read, cells):
     "cells, text",
     [
         ([(50, 700, "Net"), (50, 686, "Tax"), (200, 700, "100"), (200, 686, "20")], "Net\t100\nTax\t20"),
+        ([(50, 700, "A: ______ B: ______"), (68, 701, "one"), (128, 701, "two")], "A: ______ one\tB: ______ two"),
         ([*HEAD, (50, 686, "Rent"), (250, 686, "75"), (450, 686, "9")], "Rent\t75\t\t9"),
         ([*HEAD, (50, 686, "Rent"), (350, 686, "75"), (450, 686, "9")], "Rent\t\t75\t9"),
         ([*HEAD, (50, 686, "Rent"), (410, 686, "75"), (510, 686, "9")], "Rent\t\t75\t9"),
@@ -51,6 +52,20 @@ def test_columns_come_one_after_the_other_however_they_were_drawn(read, cells):
 )
 def test_a_value_stays_in_its_row_and_column(read, cells, text):
     assert read.file("a.pdf", pdf(page(*cells))).endswith(text)
+
+
+def test_a_table_just_above_two_columns_keeps_its_rows(read):
+    row = [(50, 716, "Rent"), (200, 716, "75"), (450, 716, "900")]
+    text = read.file("a.pdf", pdf(page(*row, *sorted(COLUMNS, key=lambda cell: cell[0]))))
+    assert text == "\n".join(["Rent\t75\t900", "", *LEFT, "", *RIGHT])
+
+
+def test_rows_of_long_cells_are_not_taken_for_two_columns(read):
+    rows = [[" ".join(LEFT), " ".join(RIGHT * 2)], [" ".join(RIGHT), " ".join(LEFT * 2)]]
+    tight = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("TOP", "BOTTOM")]
+    style = [*tight, ("VALIGN", (0, 0), (-1, -1), "TOP")]
+    text = read.file("a.pdf", flowed(Table([list(map(paragraph, row)) for row in rows], [170, 170], style=style)))
+    assert text.split() == " ".join(rows[0] + rows[1]).split()
 
 
 def test_a_wrapped_cell_keeps_its_sentence(read):

@@ -61,6 +61,11 @@ def _runs_on(piece: Piece) -> bool:
     return piece.right - piece.left > _WIDE * piece.height and piece.text[0].isalpha() and not piece.text[0].isupper()
 
 
+def _is_sentence(piece: Piece) -> bool:
+    """Or a part of one, and no label of a form."""
+    return piece.text.count(" ") > 2 and not piece.text.endswith((":", "?"))
+
+
 def _gutters(pieces: list[Piece], most: int) -> Iterator[float]:
     """Where a column might end: beside lines of running text, and where the drawing goes back up the page."""
     wide = [piece for piece in pieces if piece.right - piece.left > _WIDE * piece.height]
@@ -72,7 +77,9 @@ def _gutters(pieces: list[Piece], most: int) -> Iterator[float]:
             yield start - 1
         yield max(piece.right for piece in wide if round(piece.left) == start) + 0.5
     drawn = sorted(pieces, key=ORDER)
-    leaps = [n for n, (one, next_) in enumerate(itertools.pairwise(drawn), 1) if next_.base - one.base > 8 * one.height]
+    leaps = [
+        n for n, (one, next_) in enumerate(itertools.pairwise(drawn), 1) if next_.base - one.base > 1.5 * one.height
+    ]
     if leaps:
         for start, end in itertools.islice(itertools.pairwise([0, *leaps, len(drawn)]), most):
             yield min(map(LEFT, drawn[start:end])) - 0.5
@@ -94,19 +101,25 @@ def _bands(pieces: list[Piece], gutter: float) -> Iterator[tuple[list[Piece], bo
 
 
 def _rows(band: list[Piece], gutter: float) -> Iterator[list[Piece]]:
-    """Paragraphs of two columns may end at one height by chance. A table's row is also drawn before the next."""
-    drawn = sorted(band, key=ORDER)
-    turns = sum((one.left < gutter) != (other.left < gutter) for one, other in itertools.pairwise(drawn))
-    is_line_by_line = turns > 0.7 * len(band)
-    latest = list(itertools.accumulate(map(ORDER, band), max))
-    earliest = list(itertools.accumulate(map(ORDER, reversed(band)), min))[::-1]
-    start = 0
-    for index, (above, below) in enumerate(itertools.pairwise(band), 1):
-        gap = (above.base - below.base) / below.height
-        if gap > (3.5 if is_line_by_line else 1.4) and latest[index - 1] < earliest[index]:
-            yield band[start:index]
-            start = index
-    yield band[start:]
+    """Cut wherever all above was drawn before all below. Lines that were drawn one by one stay together."""
+    lines = _lines(band)
+    latest = list(itertools.accumulate((max(map(ORDER, line)) for line in lines), max))
+    earliest = list(itertools.accumulate((min(map(ORDER, line)) for line in reversed(lines)), min))[::-1]
+    cuts = [0, *(n for n in range(1, len(lines)) if latest[n - 1] < earliest[n]), len(lines)]
+    parts = [lines[start:end] for start, end in itertools.pairwise(cuts)]
+    row, is_tall = parts[0][:], False
+    for above, below in itertools.pairwise(parts):
+        gap = (above[-1][0].base - below[0][0].base) / below[0][0].height
+        is_tall = is_tall or len(above) > 1
+        # The left column may begin higher than the right, and the right may end lower.
+        is_head = len(above) == 1 and not _sides(above[0], gutter)[1]
+        is_tail = len(below) == 1 and not _sides(below[0], gutter)[0]
+        is_alike = gap < 1.4 or (gap < 3.5 and (len(above[0]) > 2) == (len(below[0]) > 2))
+        if not ((gap < 1.4 and (is_head or is_tail)) or (is_alike and not is_tall and len(below) == 1)):
+            yield [piece for line in row for piece in line]
+            row, is_tall = [], False
+        row += below
+    yield [piece for line in row for piece in line]
 
 
 def _are_columns(band: list[Piece], gutter: float) -> bool:
@@ -120,6 +133,8 @@ def _are_columns(band: list[Piece], gutter: float) -> bool:
     # Numbers of clauses, labels and amounts share their lines. A side bar or a panel is drawn apart, on its own.
     fewest = min(len(lefts), len(rights))
     is_apart = max(map(ORDER, left)) < min(map(ORDER, right)) or max(map(ORDER, right)) < min(map(ORDER, left))
+    if is_apart and fewest > 1 and all(2 * sum(map(_is_sentence, side)) > len(side) for side in (left, right)):
+        return True
     if not is_apart or fewest < (3 if any(flowing) else 8):
         return False
     other = right if flowing[0] else left
@@ -172,7 +187,7 @@ def _cell(pieces: list[Piece]) -> Piece:
     main = max(pieces, key=lambda piece: (piece.height > 0.9 * tallest, len(piece.text), -piece.left))
     text, right = "", pieces[0].left
     for piece in pieces:
-        is_spaced = piece.left - right > _WORD_GAP * main.height
+        is_spaced = not -main.height < piece.left - right <= _WORD_GAP * main.height
         shift, is_small = (piece.base - main.base) / main.height, piece.height < 0.9 * main.height
         is_raised = shift > (0.15 if is_small else 0.22) and (is_small or (len(piece.text) < 4 and not is_spaced))
         rise = 1 if is_raised else -(shift < -0.08 and is_small and not is_spaced)

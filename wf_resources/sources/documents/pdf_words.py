@@ -32,6 +32,8 @@ _WORD = re.compile("[^\\s\x02\ufffe]+[\x02\ufffe]?|[\x02\ufffe]")
 _NO_CHARACTER = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _SYMBOL = re.compile("[\uf020-\uf0ff]")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
+_BLANK = "___"
+"""A form's value may be written over it, so a piece ends there."""
 _THIN = 3.0
 _WHITE = [255, 255, 255]
 
@@ -186,10 +188,11 @@ def _add_runs(ways: _Ways, handle: Any, text: str, spans: list[tuple[int, int]],
     counts = map(_bare("FPDFText_CountRects"), itertools.repeat(handle), begins, map(operator.sub, stops, begins))
     matrices = _room.ask("FPDFText_GetMatrix", handle, begins, 0, 1, 5)
     crop_left, crop_bottom, crop_right, crop_top = crop
-    add = ways[0].append
+    add, has_blanks = ways[0].append, _BLANK in text
     for first, after, begin, stop, count, a, b, y in zip(firsts, afters, begins, stops, counts, *matrices, strict=True):
         left, right, height = lefts[first], rights[after - 1], tops[first] - bottoms[first]
         is_plain = count == 1 and not b and a > 0 < height and bottoms[after - 1] < tops[first] and y < tops[after - 1]
+        is_plain = is_plain and not (has_blanks and _BLANK in text[begin:stop])
         if is_plain and crop_left < left < right < crop_right and crop_bottom < y < crop_top and y > bottoms[first] - 1:
             add((left, right, y, height, text[begin:stop], text[begin - 1].isspace()))
         else:
@@ -266,7 +269,8 @@ def _pieces(words: Iterable[_Word], is_mirrored: bool) -> list[Piece]:
         if is_mirrored:
             left, right = -right, -left
         reach = CELL_GAP * height
-        if -0.5 < base - piece.base < 0.5 and left - piece.right < reach and piece.left - right < reach:
+        is_near = -0.5 < base - piece.base < 0.5 and left - piece.right < reach and piece.left - right < reach
+        if is_near and not (is_spaced and _BLANK in piece.text[-4:]):
             piece.text += " " + text if is_spaced else text
             if right > piece.right:
                 piece.right = right
