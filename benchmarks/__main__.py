@@ -37,6 +37,7 @@ CASES = {
     "group": Case("group:measure", repeats=1),
     "page": Case("page:measure", repeats=1),
     "commands": Case("commands:measure", repeats=7),
+    "network": Case("network:measure", repeats=21),
     "waste": Case("waste:measure", repeats=1),
     "chaos": Case("chaos:measure", repeats=1, by_default=False),
 }

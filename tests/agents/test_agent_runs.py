@@ -1,5 +1,6 @@
 """Agents in whole runs."""
 
+import json
 import signal
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def test_a_secret_left_in_the_workspace_serves_the_run_and_is_then_masked(wf):
     result = wf.run("""
         steps:
           - {id: a, agent: sh, prompt: go, env: {T: "{{ secrets.TOKEN }}"}, files: {login: login}}
-          - {id: b, run: test "$(cat login)" = "$TOKEN"}
+          - {id: b, run: test "$(cat login)" = "$TOKEN", sandbox: false}
     """)
     files = [path for path in wf.root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
     assert {path.resolve() for path in files} == {wf.root / ".env"}
@@ -98,10 +99,9 @@ def test_a_link_left_in_a_shared_workspace_leads_no_later_step_out_of_it(wf, ste
     assert own.read_text() == "mine"
 
 
-@pytest.mark.parametrize(("path", "warnings"), [("a.txt", 1), ("{{ index }}.txt", 0)])
-def test_items_that_promise_one_path_get_a_warning(wf, path, warnings):
-    result = wf.run(f"steps: [{{id: a, for_each: [x, y], run: [tee, '{path}'], files: {{copy: '{path}'}}}}]")
-    assert sum("Items share" in warning["message"] for warning in result["warnings"]) == warnings
+def test_items_that_promise_one_path_each_keep_their_own_file(wf):
+    wf.run("steps: [{id: a, for_each: [x, y], concurrency: 2, run: cat > a.txt; sleep .2, files: {copy: a.txt}}]")
+    assert sorted(path.read_text() for path in wf.root.glob(".wf/runs/*/files/**/a.txt")) == ["x", "y"]
 
 
 def test_embedding_calls_count_as_usage(wf, server):
@@ -142,3 +142,13 @@ def test_a_stopped_run_leaves_no_process_and_its_resume_repeats_no_finished_work
     folder.wf("resume")
     assert (folder.root / "out/log").read_text().split() == ["first", "one", "two", "two", "two", "three"]
     assert "exit status 0" in folder.wf("show", "latest", "a").stdout
+
+
+def test_a_budget_stops_an_agent_whose_calls_are_on_record(wf):
+    use = {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make"}}
+    message = {"id": "m", "model": "claude-sonnet-4-5", "content": [use], "usage": {"input_tokens": 100_000}}
+    script = f"echo '{json.dumps({'type': 'assistant', 'message': message})}'; sleep 600"
+    wf.configure(providers={"bot": {**shell_agent(script), "type": "claude"}})
+    result = wf.run("budget: {usd: 0.1}\nsteps: [{id: a, agent: bot, prompt: go}]", ends="failed")
+    assert "budget is spent" in result["steps"]["a"]["error"]
+    assert result["usage"]["cost_usd"] == pytest.approx(0.3)

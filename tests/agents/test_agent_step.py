@@ -117,3 +117,38 @@ async def test_git_does_not_take_the_workspace_for_a_part_of_the_projects_reposi
     await bench.run(run=["git", "init", str(bench.root)])
     bench.configure({"bot": shell_agent("git rev-parse --git-dir || echo none; git init -q; git rev-parse --git-dir")})
     assert await bench.run(prompt="go", agent="bot", parse="text", sandbox=False) == "none\n.git"
+
+
+def said(name, *parts, tokens=1000):
+    usage = {"input_tokens": tokens, "output_tokens": 0}
+    return {
+        "type": "assistant",
+        "message": {"id": name, "model": "claude-sonnet-4-5", "content": parts, "usage": usage},
+    }
+
+
+async def test_a_message_in_parts_counts_once_and_the_commands_own_total_wins(bench):
+    use = {"type": "tool_use", "id": "t", "name": "Read", "input": {"file_path": "a"}}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": "x" * 99_999}]}
+    events = said("m", {"type": "text"}), said("m", use), {"type": "user", "message": {"content": [result]}}
+    bench.configure({"bot": imitation("claude", *events, {**GOOD, "usage": {"input_tokens": 1500}})})
+    await bench.run(prompt="go", agent="bot")
+    model, tool = bench.calls
+    assert model.used.cost_usd == pytest.approx(0.003) and tool.name == "Read" and len(tool.reply["text"]) < 17_000
+    assert (bench.spent("input_tokens"), bench.spent("cost_usd")) == (1500, pytest.approx(0.5))
+
+
+async def test_an_answer_that_spends_the_budget_is_kept(bench):
+    bench.budget_usd = 0.001
+    bench.configure({"bot": imitation("claude", GOOD, first=f"echo '{json.dumps(said('m'))}'; sleep .2")})
+    assert await bench.run(prompt="go", agent="bot") == {}
+
+
+async def test_a_sum_of_requests_is_not_priced_as_one_long_request(bench):
+    costs = []
+    for tokens in (50_000, 500_000):
+        ending = {"type": "turn.completed", "usage": {"input_tokens": tokens}}
+        bench.configure({"bot": {**imitation("codex", SPOKEN, ending), "model": "gpt-5.4"}})
+        await bench.run(prompt="go", agent="bot")
+        costs.append(bench.spent("cost_usd"))
+    assert costs[1] == pytest.approx(10 * costs[0]) != 0

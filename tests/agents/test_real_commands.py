@@ -5,22 +5,26 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.agent_server import KEY, AgentServer
+from tests.support.git_server import Handler, serving
 from tests.support.needs import missing
-from wf_resources.errors import ProviderUnusable
+from wf_resources.errors import AttemptTimeout, BudgetSpent, ProviderUnusable
+from wf_resources.providers.base import Reply
 
 pytestmark = pytest.mark.slow
 
 INSTALLED = Path(__file__).parents[1] / "agents-cli/node_modules/.bin"
-QUIET_CODEX = """
-check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-features = {plugins = false, apps = false}
+AS_A_PLAIN_USER = """
+import asyncio, json, pathlib, sys
+from tests.support.bench import Bench
+bench = Bench(pathlib.Path(sys.argv[1]))
+bench.configure({"bot": json.loads(sys.argv[2])})
+asyncio.run(bench.run(prompt="go", agent="bot"))
 """
 
 
@@ -39,9 +43,7 @@ def provider(request, model, home, monkeypatch):
     for variable in list(os.environ):
         if variable.startswith(("ANTHROPIC_", "CLAUDE", "CODEX_", "OPENAI_")):
             monkeypatch.delenv(variable)
-    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
     (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(QUIET_CODEX)
     if name == "claude":
         monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
         return {"type": name, "base_url": model.url, "api_key": KEY, "model": "claude-sonnet-4-5"}
@@ -66,6 +68,9 @@ async def test_it_edits_a_file_in_its_workspace_and_nothing_else(bench, model, p
     assert not (bench.root / "stray").exists() and not (home / ".codex/stray").exists()
     assert (bench.spent("input_tokens"), bench.spent("output_tokens")) == (200, 20)
     assert bool(bench.spent("cost_usd")) == (provider["type"] == "claude")
+    [tool] = [call for call in bench.calls if call.kind == "tool"]
+    assert "echo edited" in str(tool.request) and "Permission denied" in str(tool.reply)
+    assert not (bench.root / ".wf/security.jsonl").exists()
 
 
 async def test_the_projects_own_settings_neither_reach_nor_hinder_it(bench, model, provider):
@@ -98,3 +103,45 @@ async def test_a_busy_server_is_waited_out(bench, model, provider, status):
     bench.configure({"bot": provider})
     assert await bench.run(prompt="go", agent="bot") == {}
     assert len(bench.pauses) == len(bench.attempt.invocation["earlier"]) == bench.admitted == 1
+
+
+async def test_one_that_times_out_is_paid_for_with_its_tool_on_record(bench, model, provider):
+    model.shell = "sleep 60"
+    bench.configure({"bot": {**provider, "price": {"input": 1000, "output": 10_000}}})
+    with pytest.raises(AttemptTimeout):
+        await bench.run(prompt="go", agent="bot", timeout=10)
+    assert bench.spent("cost_usd") == pytest.approx(0.2) and "sleep 60" in str(bench.calls[-1].request)
+
+
+async def test_a_budget_stops_it_while_it_works(bench, model, provider):
+    model.shell, model.times, bench.budget_usd = "sleep .5", 30, 0.5
+    bench.configure({"bot": {**provider, "price": {"input": 1000, "output": 10_000}}})
+    with pytest.raises(BudgetSpent):
+        await bench.run(prompt="go", agent="bot")
+    assert len(model.requests) == 3 and bench.spent("cost_usd") == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("provider", ["codex"], indirect=True)
+async def test_each_request_is_priced_alone(bench, model, provider):
+    model.shell, model.times = "true", 3
+    model.usage = {
+        "input_tokens": 90_000,
+        "output_tokens": 0,
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 10_000},
+    }
+    bench.configure({"bot": {**provider, "model": "gpt-5.4"}})
+    await bench.run(prompt="go", agent="bot")
+    one = bench.services.providers["bot"].pricing_for(None).cost(Reply("", 90_000, cache_write_tokens=10_000))
+    assert bench.spent("cost_usd") == pytest.approx(4 * one)
+    assert [call.used.cache_write_tokens for call in bench.calls if call.used] == [10_000] * 4
+
+
+def test_it_works_for_a_plain_user_and_reaches_only_its_server(bench, model, provider):
+    # Unlike another account, this user without privileges can read the Python that root has installed.
+    plain = [] if os.geteuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+    with serving(Handler) as other:
+        model.shell = f"id -u > user; git ls-remote http://{other.host}/x"
+        argv = [*plain, sys.executable, "-c", AS_A_PLAIN_USER, bench.root, json.dumps(provider)]
+        subprocess.run(argv, cwd=Path(__file__).parents[2], check=True)
+    assert int((bench.workspace / "user").read_text()) != 0
+    assert [each["target"] for each in bench.denials()] == [other.host]

@@ -108,3 +108,7 @@ async def test_a_workspace_in_a_system_folder_still_needs_a_grant(bench, tmp_pat
     tries = [f"cat {bench.write(tmp_path / 'system' / name / 'a', '')}" for name in ("tool", "data")]
     bench.configure(workspaces={"data": {"path": "../system/data"}})
     assert await allowed(bench, *tries) == tries[:1]
+
+
+async def test_a_program_is_found_on_a_path_that_lacks_wfs_python(bench):
+    assert await bench.run(run=["echo", "ran"], env={"PATH": os.defpath}, sandbox=True) == "ran"

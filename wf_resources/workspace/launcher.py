@@ -83,6 +83,7 @@ def become(
         # Python ignores these, and a program would inherit that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        os.get_exec_path()  # It imports a module at first use, which the sandbox may not let it read.
         stage = b"sandbox"
         if rules is not None:
             landlock.confine(rules)
