@@ -19,7 +19,7 @@ from wf_resources.sources.documents.looks import in_font
 from wf_resources.sources.documents.web import html_text
 
 PAPERS = Path(__file__).parent / "papers"
-"""One document of ours, as LibreOffice saves it."""
+"""Documents of ours, as LibreOffice saves them."""
 
 
 def r(text, look=""):
@@ -69,6 +69,13 @@ def test_older_formats_read_like_word(read, name):
         "HEADER no 7\n\nTerms\nAt most 10⁵ cells of H₂O, ~~not~~ due.  50 μg café a*b_c ≥terms (https://example.org/x)\n"
         "1. a\n2. b\nItem\tOut\tIn\nRent\t\t75\nSecond page\n"
     )
+
+
+@pytest.mark.parametrize("name", ["notes.doc", "notes.odt"])
+def test_older_formats_heed_styles_and_keep_notes_boxes_and_comments(read, name):
+    text = read.file(name, (PAPERS / name).read_bytes())
+    assert text.startswith("Fee ¤ $250[^1] due 😀 日本 10⁵ ")
+    assert [part for part in ("[^1]: Per m² only", "Boxed", "Remark]") if part not in text] == []
 
 
 def test_rtf_is_what_it_shows_unless_text_is_asked_for(read):

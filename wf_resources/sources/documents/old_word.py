@@ -5,6 +5,7 @@ Each letter with a look is overwritten with a stand-in before anydoc reads the f
 
 import bisect
 import io
+import itertools
 import re
 import struct
 from collections.abc import Iterator
@@ -19,8 +20,9 @@ from wf_resources.sources.limits import Unreadable
 _STAND_IN = "¤"
 _WORD_97, _ENCRYPTED, _SECOND_TABLE = 0xC1, 0x100, 0x200
 # Where the file's head has the lengths of its texts, and the places of its tables.
-_LENGTHS, _RUNS, _FONTS, _PIECES = 0x4C, 0xFA, 0x112, 0x1A2
-_DELETED, _HIDDEN, _RISE, _FONT, _SYMBOL = 0x0800, 0x083C, 0x2A48, 0x4A4F, 0x6A09
+_LENGTHS, _STYLES, _RUNS, _FONTS, _PIECES = 0x4C, 0xA2, 0xFA, 0x112, 0x1A2
+_DELETED, _HIDDEN, _RISE, _FONT, _SYMBOL, _STYLE = 0x0800, 0x083C, 0x2A48, 0x4A4F, 0x6A09, 0x4A30
+_FOR_LETTERS, _AS_THE_STYLE = 2, 0x80
 _OPERAND_SIZES = (1, 1, 2, 4, 2, 2, 0, 3)
 _FIELD_START, _FIELD_RESULT, _FIELD_END = "\x13\x14\x15"
 _ADVICE = "Save it as docx."
@@ -34,27 +36,33 @@ def doc_text(path: Path) -> tuple[str, list[str]]:
         if version < _WORD_97 or flags & _ENCRYPTED:
             raise Unreadable(f"it is older than Word 97, or has a password. {_ADVICE}")
         reader = _Reader(stream, file.openstream("1Table" if flags & _SECOND_TABLE else "0Table").read())
-        main, notes, margins = struct.unpack_from("<3I", stream, _LENGTHS)
-        margin = "".join(text for _, _, text in reader.letters(main + notes, main + notes + margins, every=True))
+        # The texts follow each other: the main one, footnotes, margins, macros, comments, endnotes and boxes.
+        ends = list(itertools.accumulate(struct.unpack_from("<7I", stream, _LENGTHS)))
+        margins, comments, boxes = (reader.lines(ends[n - 1], ends[n]) for n in (2, 4, 6))
         held = []
-        for place, width, text in list(reader.letters(0, main)):
+        for place, width, text in list(reader.letters(0, ends[1])):
             stream[place : place + width] = _STAND_IN.encode("utf-16-le")[:width]
             held.append(text)
         file.write_stream("WordDocument", bytes(stream))
         converted = Converted(copy.getvalue(), "doc")
-    parts = converted.body().split(_STAND_IN)
+    parts = joined(converted.body(), converted.notes()).split(_STAND_IN)
     if len(parts) != len(held) + 1:
         raise Unreadable(f"its raised, hidden or deleted text cannot be told from the rest. {_ADVICE}")
     body = "".join(part + text for part, text in zip(parts, [*held, ""], strict=True))
-    lines = dict.fromkeys(re.sub(r"[\x00-\x1f]", " ", line).strip() for line in margin.split("\r"))
-    return spelt(joined("\n".join(filter(None, lines)), body, converted.notes())).strip(), converted.warnings
+    return spelt(joined(margins, body, boxes, comments and f"[Comments: {comments}]")).strip(), converted.warnings
 
 
 class _Reader:
     def __init__(self, stream: bytearray, table: bytes) -> None:
         self._stream, self._table = stream, table
         self._fonts = list(self._font_names())
+        self._styles = dict(self._letter_styles())
         self._runs = sorted(self._all_runs())
+
+    def lines(self, first: int, last: int) -> str:
+        """A text that anydoc leaves out, with each line once."""
+        lines = "".join(text for _, _, text in self.letters(first, last, every=True)).split("\r")
+        return "\n".join(filter(None, dict.fromkeys(re.sub(r"[\x00-\x1f]", " ", line).strip() for line in lines)))
 
     def letters(self, first: int, last: int, every: bool = False) -> Iterator[tuple[int, int, str]]:
         """The place, the width in bytes and the marked text of each letter that has a look."""
@@ -94,6 +102,19 @@ class _Reader:
             yield rest[40 : rest[0] + 1].decode("utf-16-le", "replace").partition("\0")[0]
             rest = rest[rest[0] + 1 :]
 
+    def _letter_styles(self) -> Iterator[tuple[int, tuple[int, dict[int, int]]]]:
+        """By its number: the style that each is based on, and what it changes."""
+        sheet = self._part(_STYLES)
+        head, count, fixed = struct.unpack_from("<3H", sheet)
+        at = 2 + head
+        for number in range(count):
+            style = sheet[at + 2 : at + 2 + int.from_bytes(sheet[at : at + 2], "little")]
+            at += 2 + len(style) + len(style) % 2
+            if style and style[2] & 0xF == _FOR_LETTERS:
+                rest = style[fixed + 4 + 2 * int.from_bytes(style[fixed : fixed + 2], "little") :]
+                base = int.from_bytes(style[2:4], "little") >> 4
+                yield number, (base, _changes(rest[2 : 2 + int.from_bytes(rest[:2], "little")]))
+
     def _all_runs(self) -> Iterator[tuple[int, Look, str]]:
         index = self._part(_RUNS)
         count = (len(index) - 4) // 8
@@ -104,12 +125,24 @@ class _Reader:
                 yield start, *self._look(page[at + 1 : at + 1 + page[at]] if at else b"")
 
     def _look(self, changes: bytes) -> tuple[Look, str]:
-        found = {}
-        while len(changes) > 2:
-            code = int.from_bytes(changes[:2], "little")
-            size = _OPERAND_SIZES[code >> 13] or changes[2] + 1
-            found[code], changes = int.from_bytes(changes[2 : 2 + size], "little"), changes[2 + size :]
+        own, styled = _changes(changes), dict[int, int]()
+        number = own.get(_STYLE, -1)
+        for _ in range(20):  # Styles may be based on each other in a ring.
+            number, inherited = self._styles.get(number, (-1, {}))
+            styled = inherited | styled
+        if own.get(_HIDDEN, 0) & _AS_THE_STYLE:  # Or, with its lowest bit, the opposite.
+            own[_HIDDEN] ^= styled.get(_HIDDEN, 0)
+        found = styled | own
         font = found.get(_SYMBOL, found.get(_FONT, 0)) & 0xFFFF
         hidden = bool((found.get(_DELETED, 0) | found.get(_HIDDEN, 0)) & 1)
         look = Look(hidden, False, {1: 1, 2: -1}.get(found.get(_RISE, 0), 0), "".join(self._fonts[font : font + 1]))
         return look, chr(found[_SYMBOL] >> 16) if _SYMBOL in found else ""
+
+
+def _changes(packed: bytes) -> dict[int, int]:
+    found = {}
+    while len(packed) > 2:
+        code = int.from_bytes(packed[:2], "little")
+        size = _OPERAND_SIZES[code >> 13] or packed[2] + 1
+        found[code], packed = int.from_bytes(packed[2 : 2 + size], "little"), packed[2 + size :]
+    return found

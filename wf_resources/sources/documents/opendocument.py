@@ -96,6 +96,11 @@ class _Looks:
         self._fonts = {face.get("name"): face.get("font-family", "").strip("'") for face in faces}
 
     def mark(self, element: Element, look: Look, in_paragraph: bool = False) -> None:
+        if element.tag == f"{_OFFICE}annotation":
+            said, tail = " ".join("".join(each.itertext()) for each in element.iter(f"{_TEXT}p")), element.tail
+            element.clear()
+            element.tag, element.text, element.tail = f"{_TEXT}span", f" [Comment: {said}]", tail
+            look = Look(look.hidden)
         style = self._properties(element.get(f"{_TEXT}style-name")) | _plain(element)
         if position := style.get("text-position", "").partition(" ")[0]:
             look = look._replace(rise={"super": 1, "sub": -1}.get(position) or int(float(position.rstrip("%"))))
