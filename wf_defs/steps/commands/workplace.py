@@ -159,14 +159,17 @@ class Workplace:
         key, place, writes = self._context.key, attempt.position.place, not visit.access.is_read_only
         who, warn = digest([key, place]), self._context.observer.warn
 
+        # Where the step's own items share the checkout, the last one's diff is the step's.
+        if place and self._step.for_each is not None and task["workspace"] != "item":
+            place = place.rpartition("/")[0]
+
         def finish(*, is_kept: bool) -> None:
             if writes and is_kept:
+                self.checkouts.note_change(key, place)
                 history.end(who)
             elif writes:
                 history.undo()
-            # The step's own items share the checkout, so the last one's diff is the step's.
-            is_of_all = place and self._step.for_each is not None and task["workspace"] != "item"
-            self.checkouts.keep_diff(key, place.rpartition("/")[0] if place and is_of_all else place, history.diff())
+            self.checkouts.keep_diff(key, place, history.diff())
 
         async with turn_in(history, to_write=writes):
             if writes:
