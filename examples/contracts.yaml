@@ -18,6 +18,11 @@ steps:
     tolerate: 5%
   - id: rows
     for_each: steps.clauses.output
-    template: {path: "{{ item.path }}", law: "{{ item.law }}", ending: "{{ item.ending }}"}
+    where: item.path or item._error  # Naming `_error` lets the failed rows in.
+    template:
+      file: "{{ item.path }}"
+      law: "{{ item.law | default(none) }}"
+      ending: "{{ item.ending | default(none) }}"
+      problem: "{{ item._error | default(none) }}"
   - id: save
     write: out/clauses.xlsx

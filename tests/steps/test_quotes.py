@@ -4,8 +4,10 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from click.testing import CliRunner
 
 from tests.support.documents import pdf
+from wf_defs.cli import wf as commands
 from wf_defs.spec.shapes import Shape, schema_of_fields
 from wf_defs.spec.templates import evaluate
 from wf_defs.steps.quoting import Quoting
@@ -76,4 +78,16 @@ def test_the_example_repairs_a_quote_and_lists_a_damaged_contract(wf, server):
     hosting, lease, torn = (dict(zip(names, row, strict=True)) for row in cells)
     assert (hosting["law"], hosting["law_page"], hosting["ending"]) == ("laws of Ireland", None, None)
     assert (lease["law"], lease["law_page"], lease["ending_page"]) == ("laws of Ohio", 2, 2)
-    assert torn["path"] == "in/torn.pdf" and "damaged" in torn["_error"]
+    assert torn["file"] == "in/torn.pdf" and "damaged" in torn["problem"]
+
+
+def test_an_exported_quote_is_edited_as_text_and_placed_again(wf, server, monkeypatch):
+    monkeypatch.chdir(wf.root)
+    wf.write("r.jsonl", "".join(json.dumps({"page": n, "body": "So Ohio law holds"}) + "\n" for n in (7, 8)))
+    server.respond = lambda call: {"q": "ohio LAW"}
+    ask = "{id: a, for_each: steps.r.output, prompt: Hi, quoting: body, fields: {q: quote}}"
+    wf.run(f"steps: [{{id: r, read: r.jsonl}}, {ask}]")
+    CliRunner().invoke(commands, ["show", "latest", "a", "--rows", "--export", "e.csv"], catch_exceptions=False)
+    wf.edit(",Ohio law,8,", ",LAW holds,8,", "e.csv")
+    CliRunner().invoke(commands, ["correct", "latest", "a", "--import", "e.csv"], catch_exceptions=False)
+    assert [tuple(row["q"].values()) for row in wf.run()["output"]] == [("Ohio law", 3, 11, 7), ("law holds", 8, 17, 8)]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.sheet import Outcome, Sheet, identity, item_fields
+from wf_defs.spec.shapes.quotes import as_asked, has_quotes, map_quotes
 from wf_defs.spec.templating.data import in_other_case
 from wf_resources.errors import ItemError, UsageError
 from wf_resources.scoring import spelling
@@ -27,11 +28,19 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
     corrected, lines = sheet.corrections(), []
     for index, item, outcome in rows:
         answer = corrected.get(index, outcome.answer)
-        fields = dict.fromkeys(sheet.answer_columns) | ({} if answer is None else sheet.answer_fields(answer))
+        fields = dict.fromkeys(sheet.answer_columns) | ({} if answer is None else _as_typed(sheet, answer))
         own = {f"{name} (input)" if name in fields else name: value for name, value in item_fields(item).items()}
         error = {"_error": outcome.error} if outcome.status == "failed" else {}
         # The letter keeps a spreadsheet from taking it for a number.
-        lines.append({**own, **fields, MARK: f"r{identity(item, sheet.key)}-{_print_of(fields)}", **error})
+        lines.append(
+            {
+                **own,
+                **fields,
+                **_pages(sheet, answer),
+                MARK: f"r{identity(item, sheet.key)}-{_print_of(fields)}",
+                **error,
+            }
+        )
     try:
         write_file(path.resolve(), lines, warn, name=str(path), comes_back=True)
     except ItemError as error:
@@ -67,7 +76,7 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
             answer = corrector.answer(index, typed, present)
             # Without all its columns, the file cannot tell what was edited, but the run can.
             is_unchanged = len(columns) < len(spelt) and answer == present
-            if is_unchanged or _print_of(sheet.answer_fields(answer)) == exported:
+            if is_unchanged or _print_of(_as_typed(sheet, answer)) == exported:
                 continue
             if found.setdefault(row, answer) != answer:
                 raise UsageError("The same row is further up, with another answer.")
@@ -77,6 +86,20 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
         more = [f"  and {len(problems) - _PROBLEMS_SHOWN:,} more"] * (len(problems) > _PROBLEMS_SHOWN)
         raise UsageError("\n".join([f"Nothing was taken from {path}. Mend these:", *problems[:_PROBLEMS_SHOWN], *more]))
     return found
+
+
+def _as_typed(sheet: Sheet, answer: Json) -> dict[str, Json]:
+    """A quote is edited as its text."""
+    return sheet.answer_fields(as_asked(answer, sheet.node and sheet.node.step.json_schema))
+
+
+def _pages(sheet: Sheet, answer: Json) -> dict[str, Json]:
+    schema = sheet.node and sheet.node.step.json_schema
+    if answer is None or not has_quotes(schema):
+        return {}
+    pages = map_quotes(answer, schema, lambda quote, *_: quote.get("page") if isinstance(quote, dict) else None)
+    texts = _as_typed(sheet, answer)
+    return {f"{name}_page": page for name, page in sheet.answer_fields(pages).items() if page != texts[name]}
 
 
 def _read(path: Path, warn: Callable[[str], None]) -> list[dict[str, Json]]:
