@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import shutil
+import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +14,10 @@ import pytest
 
 from tests.support.agent_server import KEY, AgentServer
 from tests.support.git_server import Handler, serving
-from tests.support.needs import missing
+from tests.support.needs import missing, program
 from wf_resources.errors import AttemptTimeout, BudgetSpent, ProviderUnusable
 from wf_resources.providers.base import Reply
+from wf_resources.workspace.proxy import PROXY_VARIABLES
 
 pytestmark = pytest.mark.slow
 
@@ -145,3 +148,25 @@ def test_it_works_for_a_plain_user_and_reaches_only_its_server(bench, model, pro
         subprocess.run(argv, cwd=Path(__file__).parents[2], check=True)
     assert int((bench.workspace / "user").read_text()) != 0
     assert [each["target"] for each in bench.denials()] == [other.host]
+
+
+async def test_it_reaches_a_named_server_over_tls_through_the_proxy(bench, model, provider, tmp_path, monkeypatch):
+    make = [program("openssl", "apt install openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1"]
+    for words in (
+        "-subj /CN=authority -keyout ca.key -out ca.pem",
+        "-subj /CN=api -keyout api.key -out api.pem -CA ca.pem -CAkey ca.key "
+        "-addext subjectAltName=DNS:api.wf.test -addext basicConstraints=CA:FALSE",
+    ):
+        subprocess.run([*make, *words.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "api.pem", tmp_path / "api.key")
+    model.socket = context.wrap_socket(model.socket, server_side=True)
+    for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):
+        monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
+    for name in PROXY_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    real = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **named: real("127.0.0.1", *rest, **named))
+    url = provider["base_url"].replace("http://127.0.0.1", "https://api.wf.test")
+    bench.configure({"bot": {**provider, "base_url": url}})
+    assert await bench.run(prompt="go", agent="bot") == {} and not bench.warnings

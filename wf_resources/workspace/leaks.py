@@ -29,7 +29,7 @@ class Finder:
                     inner[:], names = (
                         [name for name in each if Path(parent, name) not in closed] for each in (inner, names)
                     )
-                if parent.endswith(".git") and "config" in names:
+                if parent.endswith("/.git") and "config" in names:
                     config = Path(parent, "config")
                     if name := secret_in(config, forms) or _login_in(config, given):
                         return config, name
