@@ -1,7 +1,7 @@
 """Tables of step kinds, providers and sources. Built-in rows and entry points load alike, on first use."""
 
 import pkgutil
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
@@ -14,23 +14,22 @@ _MODELS = {"wf.sources": "Options", "wf.steps": "Spec", "wf.providers": "Setting
 
 
 class Table(Generic[T]):
-    """Maps names to `module:attribute` targets. A built-in name cannot be replaced, unless it is among the `newer`."""
+    """Maps names to `module:attribute` targets. A built-in name cannot be replaced."""
 
-    def __init__(self, group: str, built_in: Mapping[str, str], newer: Collection[str] = ()) -> None:
+    def __init__(self, group: str, built_in: Mapping[str, str]) -> None:
         self.group = group
         self.built_in = built_in
-        self._newer = newer
 
     @cached_property
     def installed(self) -> dict[str, str]:
-        # Scanning installed packages is slow, so it waits until a name is not built in.
         from importlib.metadata import entry_points
 
-        points = entry_points(group=self.group)
-        return {each.name: each.value for each in points if each.name not in self.built_in or each.name in self._newer}
-
-    def is_built_in(self, name: str) -> bool:
-        return name in self.built_in and not (name in self._newer and name in self.installed)
+        points = {each.name: each.value for each in entry_points(group=self.group)}
+        for name in sorted(points.keys() & self.built_in.keys()):
+            raise UsageError(
+                f'The plugin "{name}" ({points[name]}) has the name of one of wf\'s own. Rename or remove it.'
+            )
+        return points
 
     def names(self) -> list[str]:
         return list({**self.built_in, **self.installed})
@@ -39,7 +38,7 @@ class Table(Generic[T]):
         return name in self.built_in or name in self.installed
 
     def __getitem__(self, name: str) -> T:
-        if self.is_built_in(name):
+        if name in self.built_in and name not in self.installed:
             return cast(T, pkgutil.resolve_name(self.built_in[name]))
         target = self.installed[name]
         try:

@@ -130,10 +130,3 @@ def test_only_and_set_hold_through_a_resume(project):
     assert [step["output"] for step in again["steps"].values()][1:] == ["a!", None]
     assert project.run("--only", "b")["steps"]["b"]["status"] == "succeeded"
     assert (project.root / "log").read_text() == "\n"
-
-
-def test_a_warning_is_printed_and_fails_no_check(project):
-    project.write("t.csv", "text,mood\nfine,good\n")
-    step = "{id: b, for_each: steps.a.output, prompt: x, fields: {mood: string}, merge: true}"
-    project.pipeline(f"steps: [{{id: a, read: t.csv}}, {step}]")
-    assert 'pipelines/main.yaml:1: warning: step "b"' in project.wf("check").stdout

@@ -1,6 +1,7 @@
 """A resume does again what failed or changed, and nothing else."""
 
 import json
+import os
 
 import pytest
 
@@ -9,6 +10,7 @@ from wf_defs import UsageError, run_pipeline
 
 A = "{id: a, python: 'tools:note', input: a}"
 B = "{id: b, python: 'tools:note', input: b}"
+REMOVE = """{id: tidy, run: 'rm "$WF_PROJECT/gone.txt"'}"""
 LAST = "{id: last, python: 'tools:check', input: last}"
 
 
@@ -152,13 +154,21 @@ def test_a_resume_keeps_the_runs_inputs_and_options(wf):
     assert outputs(wf.resume())["a"] == [1]
 
 
-def test_a_file_is_read_again_if_it_changed_and_kept_if_it_is_gone(wf):
+def test_a_file_is_read_again_if_a_person_changed_it_and_kept_if_the_run_removed_it(wf):
     for name in ("changed", "gone"):
         wf.write(f"{name}.txt", "old")
-    stop_at_last(wf, "{id: changed, read: changed.txt}", "{id: gone, read: gone.txt}")
-    wf.write("changed.txt", "newer")
+    stop_at_last(wf, "{id: changed, read: changed.txt}", "{id: gone, read: gone.txt}", REMOVE)
+    was = (wf.root / "changed.txt").stat()
+    wf.write("changed.txt", "new")
+    os.utime(wf.root / "changed.txt", ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert outputs(wf.resume()) == {"changed": "new", "gone": "old", "tidy": "", "last": "last"}
+
+
+def test_a_file_that_a_person_removed_is_missed(wf):
+    wf.write("gone.txt", "old")
+    stop_at_last(wf, "{id: gone, read: gone.txt}")
     (wf.root / "gone.txt").unlink()
-    assert outputs(wf.resume()) == {"changed": "newer", "gone": "old", "last": "last"}
+    assert "no such file" in wf.resume(ends="failed")["steps"]["gone"]["error"]
 
 
 def test_a_path_that_was_edited_to_nothing_does_not_keep_the_old_file(wf):

@@ -6,13 +6,13 @@ import itertools
 import pytest
 
 from wf_defs.engine.calls.reuse import Address, Claims, Reuse
-from wf_defs.engine.steps.picking import row_id
+from wf_defs.engine.steps.row_names import row_id
 from wf_resources.journal.records import Answer
 from wf_resources.storage.corrections import Corrections
 
 
-def answer(number, step="ask", sample=0, run="earlier", failure=None):
-    return Answer(number, run, step, None, "question", sample, failure, 0, 0, None, "{}")
+def answer(number, step="ask", sample=0, run="earlier"):
+    return Answer(number, run, step, "question", sample, 0, 0, None, "{}")
 
 
 def claims(*recorded):
@@ -24,7 +24,7 @@ def taken(answers, items=1, step="ask", held=None, unfit=(), deterministic=False
     reuse = Reuse(held or claims(), "this", {"ask", "other"}, **{"across_runs": True, "afresh_after": None, **rules})
     pool = reuse.pool(answers)
     found = [
-        reuse.take(pool, asker, lambda each: each.id not in unfit, lambda at: at.sample < items, shared=deterministic)
+        reuse.take(pool, asker, lambda each: each.id not in unfit, lambda _, at: at < items, shared=deterministic)
         for asker in (Address(step, "", sample) for sample in range(items))
     ]
     return [each and each.answer.id for each in found]
@@ -36,7 +36,6 @@ def taken(answers, items=1, step="ask", held=None, unfit=(), deterministic=False
         pytest.param([answer(1), answer(2)], {}, [2], id="the newest wins"),
         pytest.param([answer(1, run="this"), answer(2)], {}, [1], id="a run keeps its own"),
         pytest.param([answer(1), answer(2)], {"unfit": [2]}, [1], id="one that no longer fits is passed over"),
-        pytest.param([answer(1, failure="BadReply")], {}, [None], id="a bad reply is no answer"),
         pytest.param([answer(1, sample=1), answer(2)], {}, [2, 1, None], id="samples keep their places"),
         pytest.param([answer(1), answer(2)], {}, [2, None], id="an older try is no second sample"),
         pytest.param([answer(1)], {"deterministic": True}, [1, 1], id="temperature 0 needs one"),

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.chat_server import Response
 from wf_defs import UsageError
-from wf_defs.engine.steps.picking import row_id, spread
+from wf_defs.engine.steps.reading import spread
+from wf_defs.engine.steps.row_names import row_id
 from wf_defs.engine.steps.tasks import Tasks
 from wf_defs.spec.templates import evaluate, render
 from wf_resources.storage import rows as stored_rows
@@ -133,16 +134,21 @@ def test_moved_rows_are_not_done_again_but_an_undone_edit_is(wf):
     assert wf.notes == ["a", "b", "new", "changed", "b"]
 
 
-def test_merge_and_join_on_say_what_they_overwrite(wf):
-    result = wf.run("""
-        steps:
-          - {id: a, for_each: [{mood: mine}], prompt: x, fields: {mood: string, sure: boolean}, merge: true}
-          - {id: again, for_each: steps.a.output, prompt: y, fields: {sure: boolean}, merge: true}
-          - {id: b, template: "{{ [{'id': 1, 'n': 1}] | join_on([{'id': 1, 'n': 2}], 'id') }}"}
-          - {id: c, template: "{{ [{'id': 1, 'n': 1}] | join_on([{'id': 1, 'n': 2}], 'id', suffix='_2') }}"}
-    """)
-    assert [(each["step"], each["message"].split('"')[1]) for each in result["warnings"]] == [("a", "mood"), ("b", "n")]
-    assert result["output"] == [{"id": 1, "n": 1, "n_2": 2}]
+def test_merge_replaces_a_rows_own_field_only_when_told_to(wf, server):
+    ask = "{id: a, for_each: \"[{'mood': 'mine'}]\", prompt: x, fields: {mood: string, sure: boolean}, merge: true}"
+    again = "{id: again, for_each: steps.a.output, prompt: y, fields: {sure: boolean}, merge: true}"
+    assert 'own field "mood"' in wf.run(f"steps: [{ask}, {again}]", ends="failed")["steps"]["a"]["error"]
+    assert not server.calls
+    wf.edit("prompt: x", "prompt: x, overwrite: true")
+    assert wf.run()["output"][0]["mood"] != "mine"
+
+
+def test_a_function_may_repeat_a_rows_fields_but_not_change_them(wf):
+    wf.write("m.py", "def price(row):\n    return {'id': row['id'], 'price': 1.5}\n")
+    wf.pipeline("steps: [{id: a, for_each: [{id: 1, price: ''}], python: 'm:price', merge: true}]")
+    assert wf.run()["output"] == [{"id": 1, "price": 1.5}]
+    wf.edit("price: ''", "price: 35")
+    assert 'own field "price"' in wf.run(ends="failed")["steps"]["a"]["error"]
 
 
 def test_a_sample_does_not_pair_rows_with_others_answers(wf):
@@ -233,7 +239,7 @@ def test_a_long_list_goes_from_file_to_file_and_is_resumed(wf, server, short_is_
     assert list(map(json.loads, (wf.root / "out.jsonl").read_text().splitlines())) == expected
     assert result["steps"]["ask"]["output"] == wf.folder.json("show")["steps"]["ask"]["output"] == expected
     run = wf.root / ".wf/runs" / result["run_id"]
-    assert len(list(run.glob("artifacts/*.jsonl"))) >= 2 and not list(run.glob("scratch/*"))
+    assert len(list(run.glob("artifacts/*.rows"))) >= 2 and not list(run.glob("scratch/*"))
     assert wf.run()["usage"]["reused"] == len(server.calls) == 30
 
 

@@ -82,7 +82,7 @@ def test_a_mistake_is_found_before_the_run(pets, server, text, said):
     assert not server.calls and Project(pets.root).mistakes("main")
 
 
-def test_a_failed_gate_keeps_its_figure_for_dagster_and_the_list_of_runs(pets, cli):
+def test_a_failed_gate_keeps_its_figure_for_dagster_and_the_list_of_runs(pets, cli, jobs):
     from dagster import DagsterEventType, DagsterInstance
 
     result = pets.run(LABEL + SCORE.replace("}}", "}, expect: [output.accuracy >= 0.9]}"), ends="failed")

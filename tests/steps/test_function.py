@@ -10,7 +10,6 @@ from wf_defs.spec.steps import PythonStep
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.functions.function import FunctionRunner
 from wf_resources.errors import CommandFailed, ItemError, StepError
-from wf_resources.storage.artifacts import Artifacts
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def call(folder):
     async def attempt(source, value=None, module="logic", **keys):
         folder.write(f"{module.replace('.', '/')}.py", source)
         context = SimpleNamespace(services=SimpleNamespace(project=folder.root), preview=False, run_id="r", agent=None)
-        context.artifacts = Artifacts(folder.root)
+        context.run_format = 3
         runner, scope = FunctionRunner(PythonStep(id="a", python=f"{module}:f", **keys), context), {"input": value}
         return await runner.run(runner.prepare(scope), Attempt(scope, "key"))
 

@@ -13,9 +13,11 @@ from wf_defs.spec.steps import ReadStep, WriteStep
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Services, StepContext
 from wf_defs.steps.data.new_files import confirm
+from wf_defs.steps.data.own_changes import OwnChanges
 from wf_defs.steps.data.read import ReadRunner
 from wf_defs.steps.data.write import WriteRunner
 from wf_resources.errors import ItemError, StepError
+from wf_resources.journal import Journal
 from wf_resources.journal.records import Position
 from wf_resources.secrets import Secrets
 from wf_resources.sources.documents import cache
@@ -29,8 +31,21 @@ def runner(folder):
         services = Services(folder.root, Config(secrets=["DB_KEY"]), Secrets(folder.root), {}, None, None)
         said = []
         observer = SimpleNamespace(warn=said.append, said=said)
+        journal = Journal(folder.root)
         context = StepContext(
-            services, observer, run, "main", "a", None, preview, trial, folder.root, trusted, earlier=earlier
+            services,
+            observer,
+            run,
+            "main",
+            "a",
+            None,
+            preview,
+            trial,
+            folder.root,
+            trusted,
+            earlier=earlier,
+            journal=journal,
+            own_changes=OwnChanges(journal, run),
         )
         if write:
             return WriteRunner(WriteStep(id="a", write=write), context)
@@ -97,11 +112,11 @@ async def test_a_link_that_an_agent_left_is_never_followed_out(runner, places):
 def test_the_task_changes_with_the_files(runner, folder, read):
     reader = runner(read=read)
     assert reader.is_gone(reader.prepare({}))
-    folder.write("d/a.txt", "one")
-    first = reader.prepare({})
-    assert first == reader.prepare({}) and not reader.is_gone(first)
-    folder.write("d/a.txt", "other")
-    assert reader.prepare({}) != first
+    tasks = []
+    for text in ("one", "one", "two"):
+        folder.write("d/a.txt", text)
+        tasks.append(runner(read=read).prepare({}))
+    assert tasks[0] == tasks[1] != tasks[2] and not reader.is_gone(tasks[0])
 
 
 async def test_a_preview_reads_what_it_can_know(runner, folder):
@@ -228,22 +243,12 @@ def test_the_check_refuses_writes_that_would_lose_earlier_rows(folder):
     assert re.findall(r'step "(\w+)"', done.stdout + done.stderr) == ["fixed", "all", "keyless"]
 
 
-async def test_the_later_of_two_runs_that_took_the_same_new_files_is_warned(runner, folder):
-    early, late = (runner(read={"path": "in", "only": "new"}, run=run) for run in ("early", "late"))
-    for name, reader in (("a", early), ("b", late)):
-        folder.write(f"in/{name}.txt", name)
-        await perform(reader)
-    assert confirm(late.services, "late") == []
-    (warning,) = confirm(early.services, "early")
-    assert warning.startswith("Run late took 1 of this run's files")
-
-
 async def test_only_new_files_are_read_until_a_run_is_confirmed(runner, folder):
     async def texts(run, *, succeeds=True, trial=False, **options):
         reader = runner(read={"path": "in", "only": "new", **options}, run=run, trial=trial)
         rows = await perform(reader)
         if succeeds:
-            confirm(reader.services, run)
+            confirm(reader.services, run, ())
         return [row["text"] for row in rows]
 
     for name in "abc":

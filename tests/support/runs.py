@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from tests.support import plain
 from wf_defs import resume_run, run_pipeline
+from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.storage import open_storage
+
+_PLAIN = ("engine", "steps", "review", "stores", "sinks", "providers", "learning", "matching", "agents", "page")
 
 TOOLS = """
     import json, pathlib, time
@@ -46,10 +50,16 @@ class Runs:
     def run(self, text=None, *, ends="succeeded", **options):
         if text:
             self.pipeline(text)
-        return _ended(run_pipeline("main", project=self.root, **options), ends)
+        return _ended(self._start(**options), ends)
 
     def resume(self, *, ends="succeeded", **options):
-        return _ended(resume_run(project=self.root, **options), ends)
+        return _ended(self._resume(**options), ends)
+
+    def _start(self, **options):
+        return run_pipeline("main", project=self.root, **options)
+
+    def _resume(self, **options):
+        return resume_run(project=self.root, **options)
 
     def edit(self, old, new, file="pipelines/main.yaml"):
         text = (self.root / file).read_text()
@@ -76,6 +86,17 @@ class Runs:
             return list(storage.journal.events(result["run_id"]))
 
 
+class PlainRuns(Runs):
+    """With no Dagster run around the engine."""
+
+    def _start(self, only=(), **options):
+        options = {name: value for name, value in options.items() if value is not None}
+        return plain.start(self.root, "main", Options(only=[only] if isinstance(only, str) else list(only), **options))
+
+    def _resume(self, run="latest", **options):
+        return plain.resume(self.root, Resume(run, **options))
+
+
 def outputs(result):
     return {name: step["output"] for name, step in result["steps"].items()}
 
@@ -96,8 +117,9 @@ def shared_dagster_home(tmp_path_factory):
 
 
 @pytest.fixture
-def wf(project, server, shared_dagster_home, monkeypatch):
-    """`project`, run in this process."""
+def wf(project, server, shared_dagster_home, monkeypatch, request):
+    """`project`, run in this process. The tests of the engine and of its steps need no Dagster around it."""
     monkeypatch.setenv("TEST_API_KEY", server.key)
     monkeypatch.setenv("DAGSTER_HOME", str(shared_dagster_home))
-    return Runs(project)
+    is_plain = request.path.parent.name in _PLAIN and "jobs" not in request.fixturenames
+    return (PlainRuns if is_plain else Runs)(project)

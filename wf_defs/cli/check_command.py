@@ -19,10 +19,7 @@ def command(pipelines: tuple[str, ...]) -> None:
 
     project = Project(find_root())
     names = list(dict.fromkeys(pipelines)) or project.names()
-    findings = [project.findings(name) for name in names]
-    mistakes = in_order([*project.config_mistakes, *(each for found in findings for each in found.mistakes)])
-    for warning in in_order(each for found in findings for each in found.warnings):
-        click.echo(f"{warning.file}:{warning.line}: warning: {warning.message}")
+    mistakes = in_order([*project.config_mistakes, *(each for name in names for each in project.mistakes(name))])
     if problem := tracing.problem():
         click.echo(f"warning: No trace will be sent: {problem}")
     for mistake in mistakes:

@@ -92,11 +92,11 @@ def _step_as_json(result: "Result", step: str, item: int | None) -> Iterator[byt
 
 def _print_unfinished(result: "Result", step: str, as_json: bool) -> None:
     from wf_defs.cli.summary import print_json, say
-    from wf_defs.engine.steps.picking import describe_item
+    from wf_defs.engine.steps.row_names import describe_item
     from wf_resources.values import encode_in_pieces
 
     key = result.steps[step].row_key
-    lasts = (last for last in result.last_attempts(step) if last["error"] or last["waiting"])
+    lasts = result.unfinished(step)
     if as_json:
         shown = ("item", "context", "error", "waiting", "steps")
         print_json(encode_in_pieces([{name: last[name] for name in shown} for last in lasts]))

@@ -9,7 +9,7 @@ import sys
 import click
 
 from wf_defs.cli.running import open_project
-from wf_defs.page.address import DEFAULT_PORT, HOST, PORT_VARIABLE
+from wf_defs.execution.page_address import DEFAULT_PORT, HOST, PORT_VARIABLE
 
 
 @click.command("ui", short_help="Start the Dagster UI and the daemon, on localhost.")

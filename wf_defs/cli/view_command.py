@@ -7,7 +7,7 @@ import threading
 
 import click
 
-from wf_defs.page.address import DEFAULT_PORT, PORT_VARIABLE
+from wf_defs.execution.page_address import DEFAULT_PORT, PORT_VARIABLE
 
 
 @click.command("view", short_help="Read, compare and correct the project's rows in a browser.")

@@ -1,8 +1,6 @@
 """Where steps' outputs go: wf's IO manager, and a team's own beside it."""
 
-import contextlib
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import dagster as dg
@@ -15,7 +13,7 @@ from wf_defs.engine.runs.storage import Storage, open_journal
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.execution.outputs import as_data, latest_output, partition_of, whole
 from wf_defs.spec.project import Project
-from wf_resources.errors import StorageError, UsageError, WfError, cause_of
+from wf_resources.errors import StorageError, WfError, cause_of
 from wf_resources.storage.artifacts import Artifact, Artifacts
 from wf_resources.values import LongList, digest
 
@@ -63,7 +61,8 @@ def pass_through(manager: dg.IOManager | None, run: Run, node: Node, artifact: A
     value, anything = whole(artifact.content), dg.PythonObjectDagsterType
     try:
         with (
-            _alone(run, digest([key.path, partition])),
+            # Another run of the pipeline must not store its value between this one's storing and loading.
+            run.storage.journal.locks.turn(digest([key.path, partition]), run.canceled),
             dg.build_output_context(
                 key.to_python_identifier(), "result", run_id=run.id, dagster_type=anything(type(value)), **where
             ) as output,
@@ -78,18 +77,3 @@ def pass_through(manager: dg.IOManager | None, run: Run, node: Node, artifact: A
         raise PlainFailure(f"The IO manager failed on {key.to_user_string()}: {cause}. Every answer is kept.") from None
     if loaded != value:
         artifact.content, artifact.size = run.services.secrets.mask(loaded), None
-
-
-@contextlib.contextmanager
-def _alone(run: Run, name: str) -> Iterator[None]:
-    """Another run of the pipeline must not store its value between this one's storing and loading."""
-    with contextlib.ExitStack() as stack:
-        while True:
-            try:
-                stack.enter_context(run.storage.journal.locks.holding(name))
-                break
-            except UsageError:
-                if run.canceled.is_set():
-                    raise
-                time.sleep(0.05)
-        yield

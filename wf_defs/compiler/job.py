@@ -130,6 +130,6 @@ def _op(project: Project, node: Node, name: str) -> dg.OpDefinition:
     def step(context: dg.OpExecutionContext) -> Iterator[Any]:
         session: Session = getattr(context.resources, SESSION)
         # The run's own plan has its overrides.
-        yield from do_in_op(session.run, session.run.plan.nodes[node.key], context.log, session.io_manager)
+        yield from do_in_op(session, session.run.plan.nodes[node.key], context.log)
 
     return step

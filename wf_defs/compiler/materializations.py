@@ -12,8 +12,8 @@ from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.outputs import partition_of
+from wf_defs.execution.page_address import rows_url
 from wf_defs.execution.session import AssetEvent
-from wf_defs.page.address import rows_url
 from wf_defs.spec.steps import PromptStep
 from wf_resources.journal.records import Usage
 from wf_resources.storage.artifacts import Artifact

@@ -152,7 +152,7 @@ def used_by(project: Project, steps: Iterable[Step]) -> set[str]:
                 used.update([keys[name]], ["guard"] if kind and kind.is_agent else [])
         elif isinstance(step, CallStep):
             used |= used_by(project, project.pipeline(step.call).steps)
-        elif step.kind == "run":
+        elif step.kind in ("run", "checkout", "push"):
             used.add("guard")
         if step.kind == "store" or step.save_to:
             used.add("stores")

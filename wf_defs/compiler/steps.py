@@ -12,13 +12,14 @@ from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.executor import PlainFailure
-from wf_defs.execution.session import AssetEvent
+from wf_defs.execution.session import AssetEvent, Session
 
 RESULT = "result"
 
 
-def do_in_op(run: Run, node: Node, log: logging.Logger, io_manager: dg.IOManager | None) -> Iterator[Any]:
-    work = StepWork(run, node, log)
+def do_in_op(session: Session, node: Node, log: logging.Logger) -> Iterator[Any]:
+    run, io_manager = session.run, session.io_manager
+    work = StepWork(run, node, log, session.crew)
     artifact = work.perform()
     if artifact is None and work.record.status == "waiting":
         return

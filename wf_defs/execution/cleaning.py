@@ -14,9 +14,9 @@ from wf_defs.engine.runs.storage import Storage, open_storage
 from wf_defs.execution.instance import open_instance
 from wf_defs.spec.project import load_project
 from wf_defs.steps.data.store import open_stores
-from wf_resources.errors import UsageError
+from wf_resources.errors import StorageError, UsageError
 from wf_resources.providers import attachments
-from wf_resources.storage.state import FOLDER
+from wf_resources.storage.state import FOLDER, give_up_reserve
 
 _SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
 
@@ -31,6 +31,7 @@ class Freed:
 
 def old_runs(root: Path, *, age_s: float, keep: int) -> list[str]:
     """Previews and trials are counted apart, and runs that go on not at all: neither may displace a real run."""
+    give_up_reserve(root)
     with open_storage(root) as storage:
         over = [run for run in storage.journal.runs() if run["status"] not in ("running", "waiting")]
         partial = {run["run_id"] for run in over if Options(**storage.journal.run(run["run_id"]).options).is_partial}
@@ -40,13 +41,17 @@ def old_runs(root: Path, *, age_s: float, keep: int) -> list[str]:
 
 def clean(root: Path, run_ids: Sequence[str], *, keep_answers: bool) -> Freed:
     project, before, dropped = load_project(root), _size(root / FOLDER), []
+    with open_storage(root) as storage:
+        # Files go first, so that a full disk has room for the changes to the databases.
+        for run_id in run_ids:
+            with contextlib.suppress(UsageError), storage.journal.locks.holding(run_id):
+                storage.artifacts.drop_run(run_id)
+        storage.artifacts.sweep()
     with open_storage(root) as storage, open_instance(root) as instance:
         journal = storage.journal
         for run_id in run_ids:
             # One that was resumed a moment ago is locked, and stays.
             with contextlib.suppress(UsageError), journal.locks.holding(run_id):
-                # Files go first, so that a full disk has room for the journal's own change.
-                storage.artifacts.drop_run(run_id)
                 _remove(root / FOLDER / "runs" / run_id)
                 for dagster_run_id in journal.drop_run(run_id):
                     if instance.has_run(dagster_run_id):
@@ -57,14 +62,18 @@ def clean(root: Path, run_ids: Sequence[str], *, keep_answers: bool) -> Freed:
                 dropped.append(run_id)
         with contextlib.closing(open_stores(root, project.config, project.secrets(), {})) as stores:
             stores.forget(dropped)
-        answers = journal.drop_orphans(keep_answers=keep_answers)
-        if dropped and all(run["status"] != "running" for run in journal.runs()):
+        # A run that is at work may be about to reuse any answer. The next clean drops those that it left.
+        is_busy = any(run["status"] == "running" for run in journal.runs())
+        answers = journal.drop_orphans(keep_answers=keep_answers or is_busy)
+        if dropped and not is_busy:
             _drop_copies_of_documents(root, storage)
         if not (keep_answers or journal.runs()):
             # They belong to no one run, and to make them again may cost calls.
             _remove_databases(root, "vectors", "cascades")
             _remove(root / FOLDER / "comparisons")
-        journal.compact()
+        # To compact the journal takes as much room again.
+        with contextlib.suppress(StorageError):
+            journal.compact()
     return Freed(len(dropped), answers, max(0, before - _size(root / FOLDER)))
 
 

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import dagster as dg
 
-from wf_defs.engine.runs.leg import Action, Leg
+from wf_defs.engine.runs.leg import Leg
 from wf_defs.engine.runs.plan import Node
-from wf_defs.execution.selection import Selection
+from wf_defs.engine.steps.gates import Action
 from wf_resources.errors import cause_of
 
 _POLL_S = 0.05
@@ -40,7 +40,8 @@ class _Ended:
 
 
 class Driver:
-    def __init__(self, leg: Leg, ops: Ops, selection: Selection | None) -> None:
+    def __init__(self, leg: Leg, ops: Ops, selection: set[Node] | None) -> None:
+        """With a `selection`, only those nodes are done."""
         self._leg, self._run, self._ops, self._selection = leg, leg.run, ops, selection
         self._messages: queue.SimpleQueue[dg.DagsterEvent | _Ended] = queue.SimpleQueue()
         self._running = 0
@@ -71,8 +72,8 @@ class Driver:
             if action == "skip":
                 if self._ops.includes(node):
                     yield self._ops.skipped(node)
-            elif self._selection and node not in self._selection.to_do:
-                self._leg.borrow(node, self._selection.earlier.get(node.key))
+            elif self._selection is not None and node not in self._selection:
+                self._leg.leave_out(node)
             else:
                 execute = self._ops.prepare(node)
                 self._running += 1
@@ -88,7 +89,7 @@ class Driver:
                     if event.is_step_failure:
                         ended.crash = _cause(event)
                     # Dagster has logged the failure already. Passing it on would fail the whole run.
-                    if not (event.is_step_failure and self._run.forgives(node)):
+                    if not (event.is_step_failure and self._leg.flow.forgives(node)):
                         self._messages.put(event)
         except Exception as error:
             ended.crash = cause_of(error)

@@ -34,6 +34,7 @@ from dagster._serdes import ConfigurableClassData, pack_value
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
 from dagster_shared.error import SerializableErrorInfo
 
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.execution import tags
@@ -231,7 +232,7 @@ def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan
 
 def causes(run: Run) -> str:
     """For a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
-    failed = [f'Step "{node.step_name}" failed: {run.steps.record(node).error}' for node in run.failures()]
+    failed = [f'Step "{node.step_name}" failed: {run.steps.record(node).error}' for node in Flow(run).failures()]
     return "\n".join(filter(None, [run.record.error, *failed])) or "The run timed out."
 
 

@@ -1,26 +1,27 @@
-"""A selection of steps takes the outputs of the steps before it from an earlier run."""
+"""A selection of steps takes over the work of the steps before it from an earlier run.
+
+That work is held to the same rule as a resume's: what today's files no longer lead to is done again.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain
 
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import no_such_step
 from wf_defs.engine.runs.run import Run
+from wf_defs.engine.runs.targets import target_of
+from wf_defs.spec.steps import ReadStep, Step, StoreStep
 from wf_resources.errors import UsageError
+from wf_resources.journal.journal import GATE_MARK
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.values import Json
 
 _RUNS_SEARCHED = 20
 
-
-@dataclass(frozen=True)
-class Selection:
-    to_do: set[Node]
-    """The selected nodes, and those that they need and no earlier run has."""
-    earlier: dict[str, StepRecord]
-    """By a node's key, the record of another run that stands for it."""
+_Lent = dict[Node, tuple[str, StepRecord]]
+"""For each node, a run's id and the node's record there."""
 
 
 def named_nodes(plan: Plan, names: Collection[str]) -> list[Node]:
@@ -39,30 +40,62 @@ def with_inner(node: Node) -> list[Node]:
     return [node, *(node.inner.every_node() if node.inner else ())]
 
 
-def select(run: Run, selected: Sequence[Node], parent_id: str | None) -> Selection:
-    """The outputs come from the run that is re-executed, or else each from the latest run that made it.
+def select(run: Run, selected: Sequence[Node], parent_id: str | None) -> set[Node]:
+    """The nodes to go through. Work comes from the run that is re-executed, or else from the latest run that did it.
 
     With an approval among them all come from one run, so that it is never paired with another run's draft.
     """
     redone, needed = run.plan.downstream(selected), run.plan.upstream(selected)
     wanted = [node for node in needed.difference(selected) if not (_asks(node) and node in redone)]
-    offers: list[dict[Node, StepRecord]] = []
-    for other in _candidates(run, parent_id, wanted) if wanted else ():
-        # This run's own present leg has only just begun.
-        leg = other.leg - (other.id == run.id)
+    offers: list[_Lent] = []
+    for other in _candidates(run, parent_id, wanted) if wanted and run.record.leg == 1 else ():
         records = run.storage.journal.steps(other.id)
-        offers.append({node: records[node.key] for node in wanted if _is_usable(run, records.get(node.key), leg)})
+        offers.append(
+            {each: (other.id, records[each.key]) for each in wanted if _has_ended(records.get(each.key), other)}
+        )
         if all(node in offers[-1] or _may_be_unused(node) for node in wanted):
             break
     if any(map(_asks, wanted)):
         offers = [max(offers, key=len, default={})]
-    earlier: dict[Node, StepRecord] = {}
+    remade = _workspaces_to_remake(run, selected)
     for unit in {_outermost_rounds(node) for node in wanted}:
         parts = [{node: each for node, each in offer.items() if _outermost_rounds(node) is unit} for offer in offers]
         # A run that took an output over from another does not make it any newer.
-        made = (part for part in parts if any(each.made_during for each in part.values()) or _is_skipped(part))
-        earlier |= next(chain(made, filter(None, parts)), {})
-    return Selection(needed.difference(earlier), {node.key: record for node, record in earlier.items()})
+        made = (part for part in parts if any(record.made_during for _, record in part.values()))
+        for node, (lender, record) in next(chain(made, filter(None, parts)), {}).items():
+            _borrow(run, node, lender, record, remade)
+    return needed
+
+
+def _borrow(run: Run, node: Node, lender: str, theirs: StepRecord, remade: Collection[object]) -> None:
+    journal, steps = run.storage.journal, run.steps
+    for each in with_inner(node):
+        if not (_looks_outside(each.step) or (target_of(run, each) in remade and each.step.kind != "push")):
+            journal.outcomes.borrow(run.id, each.key, lender)
+        if record := journal.step(lender, each.key):
+            own = steps.record(each)
+            own.origin, own.fingerprint, own.files = record.origin or lender, record.fingerprint, record.files
+            own.question, own.asked, own.answer = record.question, record.asked, record.answer
+    if theirs.artifact and run.storage.artifacts.exists(theirs.artifact):
+        copy = steps.artifact(node.key, steps.content(theirs.artifact), theirs.artifact["schema"])
+        steps.record(node).artifact = steps.store(copy)
+    inside = tuple(each.key + GATE_MARK for each in with_inner(node))
+    gates = [replace(gate, leg=0) for gate in journal.gates(lender) if gate.key.startswith(inside)]
+    steps.save(*map(steps.record, with_inner(node)), *gates)
+
+
+def _workspaces_to_remake(run: Run, selected: Sequence[Node]) -> set[tuple[str, str] | None]:
+    """A run's own workspaces start empty, so a selected step needs the earlier steps to work there again."""
+    if any(node.step.kind == "checkout" for node in run.plan.every_node()):
+        return {("workspace", "run"), ("workspace", "item")}
+    return {target_of(run, each) for node in selected for each in with_inner(node)} & {("workspace", "run")}
+
+
+def _looks_outside(step: Step) -> bool:
+    """What a database or a store holds shows in no task, so it is read anew. Which files were new must be kept."""
+    if isinstance(step, ReadStep):
+        return not step.options.get("only")
+    return isinstance(step, StoreStep) and not step.store.writes
 
 
 def _asks(node: Node) -> bool:
@@ -75,15 +108,9 @@ def _outermost_rounds(node: Node) -> Node:
     return starts[-1] if starts else node
 
 
-def _is_skipped(part: dict[Node, StepRecord]) -> bool:
-    return bool(part) and all(record.status == "skipped" for record in part.values())
-
-
 def _candidates(run: Run, parent_id: str | None, wanted: list[Node]) -> Iterator[RunRecord]:
     journal, own = run.storage.journal, run.options
-    if run.record.leg > 1:
-        ids = [run.id]
-    elif parent := parent_id and journal.leg(parent_id):
+    if parent := parent_id and journal.leg(parent_id):
         ids = [parent[0]]
     else:
         ids = [line["run_id"] for line in journal.runs(run.plan.pipeline.name) if line["run_id"] != run.id]
@@ -103,12 +130,8 @@ def _overrides(options: Options, nodes: list[Node]) -> dict[str, Json]:
     return {target: value for target, value in options.overrides.items() if target.startswith(bearing)}
 
 
-def _is_usable(run: Run, record: StepRecord | None, leg: int) -> bool:
-    if record is None or record.leg != leg:
-        return False
-    if record.status == "succeeded":
-        return bool(record.artifact and run.storage.artifacts.exists(record.artifact))
-    return record.status == "skipped"
+def _has_ended(record: StepRecord | None, run: RunRecord) -> bool:
+    return record is not None and record.leg == run.leg and record.status in ("succeeded", "skipped")
 
 
 def _may_be_unused(node: Node) -> bool:

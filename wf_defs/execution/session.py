@@ -15,6 +15,7 @@ from wf_defs.engine.runs.preflight import check_environment
 from wf_defs.engine.runs.resuming import apply_resume, check_resume, first_leg, next_leg
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.storage import Storage
+from wf_defs.engine.steps.window import Crew
 from wf_defs.execution import tags
 from wf_defs.execution.admission import admit, needed_part, planned
 from wf_defs.execution.outputs import AssetReader, FindAsset, partition_of
@@ -62,6 +63,8 @@ class Session:
     do_without_op: Callable[[Run, Node, logging.Logger, dg.IOManager | None], list[AssetEvent]]
     io_manager: dg.IOManager | None = None
     """The team's own."""
+    crew: Crew | None = None
+    """On a worker: the others."""
     has_replacements: bool = False
     replaced_providers: Sequence[str] = ()
     is_selection: bool = False
@@ -124,10 +127,6 @@ class Session:
     @contextlib.contextmanager
     def _leg(self) -> Iterator[Leg]:
         run = self.run
-        if run.budgets:
-            run.budgets.start_from(
-                {key: used for key, (_, used) in run.storage.journal.attempts.totals(run.id).items()}
-            )
         if self.host:
             self.host.began = True
         with tracing(run) as tracer:

@@ -20,7 +20,6 @@ from wf_defs.review.trials import EVERY_ROW
 from wf_defs.spec.steps import ScoreStep
 from wf_resources.errors import StorageError, UsageError
 from wf_resources.journal.records import ArtifactRef, StepRecord
-from wf_resources.journal.row_outcomes import times
 from wf_resources.journal.times import timestamp
 from wf_resources.values import Json
 
@@ -186,7 +185,7 @@ class RunView:
     def _times(self) -> dict[str, list[tuple[float, float, str | None]]]:
         log = self.result.storage.journal.attempts
         return {
-            name: [each for record in self.result.rounds(name) for each in times(log, self._run.id, record.key)]
+            name: [each for record in self.result.rounds(name) for each in log.times(self._run.id, record.key)]
             for name in self.result.steps
         }
 

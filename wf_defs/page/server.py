@@ -14,8 +14,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution.page_address import HOST
 from wf_defs.page import document
-from wf_defs.page.address import HOST
 from wf_defs.page.api import CHANGES, READS, Api
 from wf_resources.errors import UsageError, WfError
 from wf_resources.values import Json, decode, encode

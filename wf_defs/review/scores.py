@@ -24,7 +24,6 @@ def scores(result: Result) -> Iterator[Score]:
                 last = [{}, *result.attempts(name)][-1]
             except StorageError:
                 continue
-            # A plugin's step may have the same name.
             match last:
                 case {"invocation": {"got": got, "want": want}, "output": {"accuracy": _} as figures}:
                     yield Score(name, got, want, figures)

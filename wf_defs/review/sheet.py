@@ -1,18 +1,20 @@
 """A step's rows in one run: each item beside its answer, however far the step has come."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import FOR_EACH, Result, no_such_step
-from wf_defs.engine.steps.picking import row_id
+from wf_defs.engine.steps.row_names import row_id
+from wf_defs.spec.merging import Merging
 from wf_defs.spec.project import Project
 from wf_resources.errors import ItemError, UsageError, WfError
-from wf_resources.journal.row_outcomes import endings
-from wf_resources.values import Json, decode, elements_at
+from wf_resources.journal.outcomes import Shown, State
+from wf_resources.values import Json, decode
 
 ANSWER, ITEM = "answer", "item"
 """What an output and an item are called that have no fields."""
@@ -21,7 +23,8 @@ _OUTCOMES_SHARED = 10_000
 
 
 class Outcome(NamedTuple):
-    status: Literal["succeeded", "failed", "waiting", "skipped", "not_run"]
+    status: str
+    """One of succeeded, failed, waiting, skipped and not_run."""
     answer: Json = None
     error: str | None = None
     by: str | None = None
@@ -35,8 +38,7 @@ def has_rows(result: Result, step: str) -> bool:
     if record.items:
         return True
     # Format 1 kept no list of items.
-    first = next(result.storage.journal.attempts.all_traces(result.run.id, record.key), None)
-    return first is not None and first.item is not None
+    return any(item is not None for item in result.storage.journal.outcomes.places_by_item(result.run.id, record.key))
 
 
 def present_plan(root: Path, pipeline: str) -> Plan | None:
@@ -71,7 +73,7 @@ class Sheet:
             )
         self.root, self.result, self.step = root, result, step
         self._record = result.steps[step]
-        self._holder = result.records[self._record.key.partition(FOR_EACH)[0]]
+        self._holder = result.block_of(self._record)
         self._is_inner = self._holder is not self._record
         self._keys = [each.key for each in result.rounds(step) if each.name == step and self._is_inner]
         self.run_key = self._holder.row_key
@@ -87,11 +89,21 @@ class Sheet:
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
-        return self._read(range(len(self.items)))
+        unknown = Outcome("skipped" if self._holder.status == "succeeded" else "not_run")
+        outcomes, own = [unknown] * len(self.items), self._shown(self._holder.key)
+        if self._is_inner:
+            return self._of_inner_step(outcomes, own)
+        shared: dict[tuple[int, str | None], Outcome] = {}
+        for index, _, state, text in own:
+            if (outcome := shared.get((state, text))) is None:
+                outcome = _outcome(state, text)
+                if len(shared) < _OUTCOMES_SHARED:
+                    shared[state, text] = outcome
+            outcomes[index or 0] = outcome
+        return outcomes
 
     def part(self, span: range) -> list[Outcome]:
-        """Without reading the others."""
-        return self.outcomes[span.start : span.stop] if "outcomes" in vars(self) else self._read(span)
+        return self.outcomes[span.start : span.stop]
 
     def __iter__(self) -> Iterator[tuple[Json, Outcome]]:
         return zip(self.items, self.outcomes, strict=True)
@@ -106,24 +118,14 @@ class Sheet:
     def key(self) -> str | None:
         """What later runs will know a row by."""
         around = [each.step for each in self.node.with_blocks() if each.step.for_each is not None] if self.node else []
-        return around[-1].row_key if around else self.run_key
+        return around[-1].key if around else self.run_key
 
     @cached_property
     def merge(self) -> bool | str:
-        """What the run did shows in its output. The file may have changed since."""
-        if self._output is None:
-            return self.node.step.merge if self.node else False
-        span = range(min(len(self.items), _ROWS_LOOKED_AT))
-        rows = list(zip(self.items, self._output, self._recorded(span), strict=False))
-        for _, row, (status, answer, *_) in rows:
-            if status == "succeeded" and row == answer:
-                return False
-            if status == "succeeded" and isinstance(row, dict):
-                if isinstance(answer, dict) and all(row.get(name) == value for name, value in answer.items()):
-                    return True
-                if name := next((name for name in reversed(row) if row[name] == answer), None):
-                    return str(name)
-        return all(isinstance(row, dict) and item_fields(item).keys() <= row.keys() for item, row, _ in rows)
+        """As in the run. One of format 1 or 2 did not note it, and the file must do."""
+        if self._record.merge is None and not self._is_inner and self.node:
+            return self.node.step.merge
+        return self._record.merge or False
 
     @cached_property
     def item_columns(self) -> list[str]:
@@ -147,8 +149,10 @@ class Sheet:
     def row(self, item: Json, outcome: Outcome) -> dict[str, Json]:
         """The item with its answer laid over it, as `merge` does."""
         if outcome.status == "succeeded":
-            laid = {self.merge: outcome.answer} if isinstance(self.merge, str) else self.answer_fields(outcome.answer)
-            return {**item_fields(item), **laid}
+            merging = Merging(self.merge if isinstance(self.merge, str) else True, self._record.clears_error)
+            return merging.row(
+                item, outcome.answer if isinstance(self.merge, str) else self.answer_fields(outcome.answer)
+            )
         return {**item_fields(item), "_error": outcome.error} if outcome.status == "failed" else item_fields(item)
 
     def corrections(self) -> dict[int, Json]:
@@ -163,58 +167,35 @@ class Sheet:
     def ids(self) -> list[str]:
         return [identity(item, self.key) for item in self.items]
 
-    @cached_property
-    def _output(self) -> Sequence[Json] | None:
-        ref = None if self._is_inner else self.result.artifact(self.step)
-        output: Sequence[Json] = self.result.load(ref) if ref and self.result.storage.artifacts.exists(ref) else []
-        return output if output and len(output) == len(self.items) else None
+    def _shown(self, key: str) -> list[Shown]:
+        shown = self.result.storage.journal.outcomes.shown(self.result.run.id, key, self._holder.outcomes_leg)
+        count = len(self.items)
+        return [each for each in shown if each.item is not None and each.item < count]
 
-    def _read(self, span: range) -> list[Outcome]:
-        outcomes = self._recorded(span)
-        # A resume may go back to an older answer, and `--only` takes a step over, both without a new attempt.
-        may_differ = self.result.run.leg > 1 or not self.result.attempt_count(self.step)
-        if not may_differ or self._output is None:
-            return outcomes
-        return list(map(self._as_output, elements_at(self.items, span), elements_at(self._output, span), outcomes))
-
-    def _recorded(self, span: range) -> list[Outcome]:
-        run = self.result.run
-        outcomes = [Outcome("skipped" if self._holder.status == "succeeded" else "not_run")] * len(span)
-        may_have_moved = run.leg > 1 and self._holder.items
-        ids = [identity(item, self.run_key) for item in elements_at(self.items, span)] if may_have_moved else None
-        shared: dict[tuple[str | None, str | None], Outcome] = {}
-        log = self.result.storage.journal.attempts
-        for _, index, row, failure, text in endings(log, run.id, self._keys or [self._record.key], span):
-            if ids and row not in (None, ids[index - span.start]):
-                continue
-            if (outcome := shared.get((failure, text))) is None:
-                outcome = _outcome(failure, decode(text or "{}"))
-                if len(shared) < _OUTCOMES_SHARED:
-                    shared[failure, text] = outcome
-            outcomes[index - span.start] = outcome
+    def _of_inner_step(self, outcomes: list[Outcome], of_block: list[Shown]) -> list[Outcome]:
+        """Its last round stands for an item. Where it has a `for_each` of its own, the answer is a list."""
+        for key in self._keys:
+            lists: defaultdict[int, dict[int, Outcome]] = defaultdict(dict)
+            for index, inner, state, text in self._shown(key):
+                if inner is None:
+                    outcomes[index or 0] = _outcome(state, text)
+                else:
+                    lists[index or 0][int(inner)] = _outcome(state, text)
+            for index, parts in lists.items():
+                error = next((each.error for each in parts.values() if each.error), None)
+                outcomes[index] = Outcome("succeeded", [parts[number].answer for number in sorted(parts)], error)
+        # The block's own outcome tells of the steps that did no work, and of those whose items failed them.
+        for index, _, state, text in of_block:
+            if self.step in (statuses := decode(text or "{}").get("steps") or {}):
+                known, status = outcomes[index or 0], statuses[self.step] or "not_run"
+                error = known.error or _outcome(state, text).error if status in ("failed", "waiting") else None
+                outcomes[index or 0] = Outcome(status, error=error)
         return outcomes
 
-    def _as_output(self, item: Json, row: Json, known: Outcome) -> Outcome:
-        if row is None:
-            return known if known.answer is None else Outcome("skipped")
-        answer = row
-        if self.merge and isinstance(row, dict):
-            own = item_fields(item)
-            if row.get("_error") != own.get("_error"):
-                return Outcome("failed", error=row.get("_error"))
-            answered = known.answer if isinstance(known.answer, dict) else ()
-            laid = {name: v for name, v in row.items() if name in answered or name not in own or own[name] != v}
-            if not laid and known.status != "succeeded":
-                return known
-            answer = row.get(self.merge) if isinstance(self.merge, str) else laid
-        elif self.merge:
-            return Outcome("skipped")
-        return known if known.status == "succeeded" and known.answer == answer else Outcome("succeeded", answer)
 
-
-def _outcome(failure: str | None, stored: dict[str, Json]) -> Outcome:
-    if stored.get("waiting"):
-        return Outcome("waiting", error=stored["waiting"])
-    if failure and "error" in stored:
-        return Outcome("not_run" if stored.get("will_retry") else "failed", error=stored["error"])
-    return Outcome("succeeded", stored.get("output", stored.get("reply")), by=stored.get("by"))
+def _outcome(state: int, text: str | None) -> Outcome:
+    stored = decode(text or "{}")
+    if state == State.SUCCEEDED:
+        return Outcome("succeeded", stored.get("output", stored.get("reply")), by=stored.get("by"))
+    error = None if state == State.SKIPPED else stored.get("waiting") or stored.get("error")
+    return Outcome(State(state).status, error=error)

@@ -14,7 +14,7 @@ from wf_defs.review.sheet import Sheet, has_rows
 from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.overrides import parse_overrides
 from wf_defs.spec.project import Project
-from wf_defs.spec.steps import PromptStep, PythonStep, RunStep, ScoreStep, Step
+from wf_defs.spec.steps import PromptStep, ScoreStep, Step
 from wf_resources.errors import UsageError
 from wf_resources.scoring import Tally, sign_test
 from wf_resources.values import Json
@@ -43,7 +43,7 @@ def _acts(project: Project, step: Step) -> bool:
     if isinstance(step, PromptStep):
         provider = provider_class(project.config, project.config.agent(step.agent).provider)
         return bool(step.tools or (provider and provider.is_agent))
-    return isinstance(step, PythonStep | RunStep)
+    return step.kind in ("python", "run", "checkout", "push")
 
 
 class Comparison:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from wf_defs.spec.checks import Findings, check_pipeline
+from wf_defs.spec.checks import check_pipeline
 from wf_defs.spec.loading.config import load_config, secret_texts
 from wf_defs.spec.loading.document import Document, Mistake, Where, in_order, refuse
 from wf_defs.spec.loading.pipeline import Draft, load_pipeline, pipeline_name
@@ -75,14 +75,11 @@ class Project:
 
     def mistakes(self, name: str, inputs: Mapping[str, Json] | None = None) -> list[Mistake]:
         """Those of `pipeline`, and those that show in the files that it reads, given these inputs or else defaults."""
-        return self.findings(name, inputs).mistakes
-
-    def findings(self, name: str, inputs: Mapping[str, Json] | None = None) -> Findings:
         own, *called = self._with_called(name)
-        found, warnings = check_pipeline(self, own, inputs, reads_files=True)
+        found = check_pipeline(self, own, inputs, reads_files=True)
         for other in self.documents(name)[1:]:
             found += self._draft(other).document.mistakes
-        return Findings(in_order([*found, *(mistake for each in called for mistake in self._check(each))]), warnings)
+        return in_order([*found, *(mistake for each in called for mistake in self._check(each))])
 
     def overridden(self, name: str, overrides: Mapping[str, Json]) -> "Project":
         """The project as if each STEP.KEY of this pipeline had that value in its file, and checked as such."""
@@ -144,7 +141,7 @@ class Project:
 
     def _check(self, draft: Draft) -> list[Mistake]:
         if draft.pipeline.name not in self._checked:
-            self._checked[draft.pipeline.name] = check_pipeline(self, draft, None, reads_files=False).mistakes
+            self._checked[draft.pipeline.name] = check_pipeline(self, draft, None, reads_files=False)
         return self._checked[draft.pipeline.name]
 
     def _with_called(self, name: str) -> list[Draft]:

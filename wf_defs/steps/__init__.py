@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from wf_defs.spec.steps import NEWER_KINDS
 from wf_defs.steps.base import StepRunner
 from wf_resources.plugins import Table
 
@@ -22,5 +21,4 @@ RUNNERS: Table[type[StepRunner[Any]]] = Table(
         "group": "wf_defs.steps.data.group:GroupRunner",
         "store": "wf_defs.steps.data.store:StoreRunner",
     },
-    NEWER_KINDS,
 )

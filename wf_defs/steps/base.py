@@ -17,7 +17,9 @@ from wf_resources.values import Json, held
 if TYPE_CHECKING:
     from wf_defs.spec.config import Config
     from wf_defs.spec.shapes import Shape
+    from wf_defs.steps.data.own_changes import OwnChanges
     from wf_defs.steps.prompting.model import Model
+    from wf_resources.journal import Journal
     from wf_resources.providers.base import Observer, Provider, Reply
     from wf_resources.secrets import Secrets
     from wf_resources.storage.artifacts import Artifacts
@@ -81,6 +83,10 @@ class StepContext:
     """The pipeline's default."""
     earlier: Sequence[Step] = field(default=(), kw_only=True)
     """The steps that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
+    journal: Journal = field(default=cast("Journal", None), kw_only=True)
+    own_changes: OwnChanges = field(default=cast("OwnChanges", None), kw_only=True)
+    run_format: int = field(default=3, kw_only=True)
+    """That of the journal when the run began."""
 
 
 class Caller(Protocol):
@@ -140,10 +146,12 @@ class Attempt:
     """These five are for what is paid for without the `caller`, which counts its own calls."""
     files: dict[str, str] = field(default_factory=dict)
     """Promised files by name: where each is kept."""
-    steps: dict[str, str] = field(default_factory=dict)
-    """In a block: the status of each inner step."""
+    steps: dict[str, str | None] = field(default_factory=dict)
+    """In a block: the status of each inner step that did not succeed, or None if the item did not come to it."""
     failed_parts: int = 0
-    """How many rows of a good output stand for a failure. A resume tries the task again for their sake."""
+    """How many rows of a good output stand for a failure."""
+    may_undo: bool = False
+    """Later steps have worked on its workspace or file in an earlier leg. A runner that changes nothing clears this."""
     position: Position = field(default_factory=Position)
     folder: str | None = None
     """The name of its item's own workspace."""
@@ -233,9 +241,10 @@ class StepRunner(ABC, Generic[S]):
         """The output that a recorded answer stands for."""
         return output
 
-    def change_times(self, task: Json, invocation: Json) -> list[float] | None:
-        """If the task names the files that an earlier attempt read: when each that is still there was last changed."""
-        return None
+    @property
+    def acts(self) -> bool:
+        """Whether it may change files, or anything else in the world."""
+        return not (self.runs_in_preview or self.shares_answers)
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         """Stands in for `run` in a preview."""

@@ -14,6 +14,8 @@ from wf_resources.journal import tables
 from wf_resources.journal.attempts import AttemptLog
 from wf_resources.journal.batches import BatchLog
 from wf_resources.journal.locks import RunLocks
+from wf_resources.journal.outcome_migration import add_outcomes
+from wf_resources.journal.outcomes import OutcomeLog
 from wf_resources.journal.records import RunLine, RunRecord, StepRecord
 from wf_resources.journal.spending import Spending
 from wf_resources.journal.tables import attempts, events, legs, runs, steps
@@ -27,6 +29,9 @@ R = TypeVar("R", RunRecord, StepRecord)
 GATE_MARK = "@"
 """In the key of one item's gate, between the node and the item's place."""
 
+_MIGRATIONS = [tables.create_tables, tables.add_calls_and_places, add_outcomes]
+FORMAT = len(_MIGRATIONS)
+
 _SAVE_STEP = sa.text(
     f"INSERT INTO {steps.name} (run_id, key, record) VALUES (:run_id, :key, :record) "
     "ON CONFLICT (run_id, key) DO UPDATE SET record = excluded.record"
@@ -37,9 +42,10 @@ class Journal:
     """In `.wf/journal.db`, or in the PostgreSQL database at `url`."""
 
     def __init__(self, project: Path, url: str | None = None) -> None:
-        self._database = Database("journal", url or state_folder(project) / "journal.db", tables.MIGRATIONS)
+        self._database = Database("journal", url or state_folder(project) / "journal.db", _MIGRATIONS)
         self.is_shared = self._database.is_shared
         self.attempts = AttemptLog(self._database)
+        self.outcomes = OutcomeLog(self._database)
         self.corrections = Corrections(project, url)
         self.batches = BatchLog(project, url)
         self.locks = RunLocks(project, self._database)
@@ -145,11 +151,27 @@ class Journal:
         with self._database.reading() as connection:
             yield from map(decode, connection.scalars(query))
 
+    def own_changes(self, run_id: str) -> dict[str, tuple[Json, str]]:
+        """For each reading of files that the run has changed since: what it gave, and the digest of what they are."""
+        query = f"SELECT reading, as_read, as_left FROM {tables.own_changes.name} WHERE run_id = ?"
+        return {name: (decode(read), left) for name, read, left in self._database.query(query, [run_id])}
+
+    @insistent
+    def save_own_changes(self, run_id: str, changes: Mapping[str, tuple[Json, str]]) -> None:
+        with self._database.transaction() as statements:
+            statements.for_each(
+                f"INSERT INTO {tables.own_changes.name} (run_id, reading, as_read, as_left) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (run_id, reading) DO UPDATE SET as_read = excluded.as_read, as_left = excluded.as_left",
+                [(run_id, name, _text(read), left) for name, (read, left) in changes.items()],
+            )
+
     def drop_run(self, run_id: str) -> list[str]:
         """Forgets a run but not its answers. Returns the ids of its Dagster runs."""
         with self._database.writing() as connection:
             ids = list(connection.scalars(sa.select(legs.c.dagster_run_id).where(legs.c.run_id == run_id)))
-            for table in (legs, steps, events, tables.budgets):
+            own_steps = sa.select(tables.step_ids.c.id).where(tables.step_ids.c.run_id == run_id)
+            connection.execute(tables.outcomes.delete().where(tables.outcomes.c.step.in_(own_steps)))
+            for table in (legs, steps, events, tables.budgets, tables.step_ids, tables.own_changes):
                 connection.execute(table.delete().where(table.c.run_id == run_id))
             connection.execute(runs.delete().where(runs.c.id == run_id))
         return ids
@@ -158,7 +180,8 @@ class Journal:
         """Drops the attempts of dropped runs, but for answers that a kept run used. Returns how many answers went."""
         kept_runs = sa.select(runs.c.id)
         reuses = attempts.alias("reuses")
-        in_use = sa.select(reuses.c.source).where(reuses.c.source.is_not(None))
+        sources = reuses.c.source, tables.outcomes.c.source
+        in_use = sa.union_all(*(sa.select(source).where(source.is_not(None)) for source in sources))
         orphans = attempts.delete().where(attempts.c.run_id.not_in(kept_runs))
         is_answer = sa.and_(attempts.c.question.is_not(None), attempts.c.failure.is_(None), attempts.c.calls > 0)
         if not keep_answers:

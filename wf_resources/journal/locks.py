@@ -50,6 +50,19 @@ class RunLocks:
             over.set()
             keeper.join(1)
 
+    @contextlib.contextmanager
+    def turn(self, name: str, canceled: threading.Event) -> Iterator[None]:
+        """Like `holding`, but it waits for whoever has the lock."""
+        with contextlib.ExitStack() as stack:
+            while True:
+                try:
+                    stack.enter_context(self.holding(name))
+                    break
+                except UsageError:
+                    if canceled.wait(0.05):
+                        raise
+            yield
+
     def is_held(self, run_id: str) -> bool:
         if self._database.is_shared:
             with self._database.reading() as connection:

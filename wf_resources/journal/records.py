@@ -1,5 +1,6 @@
-"""What the journal holds. Fields may be added, with a default; none may be renamed or removed."""
+"""What the journal holds. A field may be added, with a default. To rename one takes a migration."""
 
+import time
 from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple
 
@@ -82,10 +83,8 @@ class RunRecord:
     """The providers that were not those of wf.yaml, as in a test. Only runs with the same take its outputs."""
     collector: Collector = "process"
     """Who waits for this leg's batches. Unless its own process does, the leg ends as waiting."""
-    leg_after: int = 0
-    """The newest attempt's id when this leg began."""
-    retried_after: int = 0
-    """The same for the last leg that was no answer. An item that has failed since is not tried again."""
+    format: int = 2
+    """That of the journal when the run began."""
 
 
 @dataclass
@@ -104,12 +103,12 @@ class StepRecord:
     duration_s: float = 0.0
     context: dict[str, Json] = field(default_factory=dict)
     fingerprint: str | None = None
-    """Names the work that made `artifact`."""
+    """The digest of the tasks that made `artifact`, followed by that of their output."""
     artifact: ArtifactRef | None = None
     made_during: tuple[float, float] | None = None
     """When the work that made `artifact` began and ended."""
     failure: tuple[str, str] | None = None
-    """The fingerprint of work that was allowed to fail, and its error."""
+    """For a step that was stopped, and allowed to fail: the digest of its tasks, and its error."""
     files: dict[str, Json] = field(default_factory=dict)
     snapshots: dict[str, tuple[str, ArtifactRef]] = field(default_factory=dict)
     """The stores that its templates read, as they were then, and after which of the run's own writes."""
@@ -121,13 +120,23 @@ class StepRecord:
     """What an `approve` step asks, and with `asked` the digest of that and its input."""
     asked: str | None = None
     answer: dict[str, Json] | None = None
+    open_until: float | None = None
+    """With a `timeout`: when the answer becomes no."""
     waits_for: str | None = None
     """Why its work stopped, to go on in a later leg."""
     batches: list[str] = field(default_factory=list)
     """Those that it waits for."""
     items: ArtifactRef | None = None
     """The list that a `for_each` went through. It is stored before the first item starts."""
+    item_count: int = 0
     row_key: str | None = None
+    merge: bool | str | None = None
+    clears_error: bool = False
+    """These two say how answers are laid over the items."""
+    outcomes_leg: int = 0
+    """The leg whose outcomes are the step's, and those of the steps inside it."""
+    origin: str | None = None
+    """The run whose work a selection took over. Its id is in the digests of that work."""
     notes: dict[str, Json] = field(default_factory=dict)
     """What its kind adds to the step's result."""
     counts: dict[str, int] = field(default_factory=dict)
@@ -136,6 +145,10 @@ class StepRecord:
     """In a preview of a long list: how many items each of the sample stands for."""
     item: int | None = None
     """Set only in the record of one item's gate, which holds a question and its answer."""
+
+    def close_if_late(self) -> None:
+        if self.open_until and time.time() > self.open_until:
+            self.answer = {"approved": False, "note": "Nobody answered within the step's `timeout`."}
 
 
 class Position(NamedTuple):
@@ -201,33 +214,16 @@ class AttemptRecord(NamedTuple):
         return Usage(self.calls, 0, tokens_in, tokens_out, cost, 0, None, self.cached_tokens, unpriced, self.resent)
 
 
-class Trace(NamedTuple):
-    """That an attempt was made, and at what."""
-
-    id: int
-    item: int | None
-    row_id: str | None
-    inner_items: str | None
-    place: str | None
-    number: int
-    question: str | None
-    source: int | None
-    failure: str | None
-
-
 class Answer(NamedTuple):
     """An attempt as reuse needs it."""
 
     id: int
     run_id: str
     step: str
-    item: int | None
     question: str
     sample: int
-    failure: str | None
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
     answer: str
     place: str | None = None
-    inner_items: str | None = None

@@ -1,16 +1,14 @@
-"""The journal's tables, and the migrations that lead to them."""
+"""The journal's tables, and the migrations to its first two formats."""
 
 import sqlalchemy as sa
 
-from wf_resources.storage.database import Migration
-
-_metadata = sa.MetaData()
+metadata = sa.MetaData()
 # SQLite numbers rows only in a column of exactly this type.
 _serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 runs = sa.Table(
     "wf_runs",
-    _metadata,
+    metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("pipeline", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
@@ -22,7 +20,7 @@ runs = sa.Table(
 
 legs = sa.Table(
     "wf_legs",
-    _metadata,
+    metadata,
     sa.Column("dagster_run_id", sa.Text, primary_key=True),
     sa.Column("run_id", sa.Text, nullable=False, index=True),
     sa.Column("ended", sa.Double),
@@ -30,7 +28,7 @@ legs = sa.Table(
 
 steps = sa.Table(
     "wf_steps",
-    _metadata,
+    metadata,
     sa.Column("run_id", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("record", sa.Text, nullable=False),
@@ -38,7 +36,7 @@ steps = sa.Table(
 
 events = sa.Table(
     "wf_events",
-    _metadata,
+    metadata,
     sa.Column("id", _serial, primary_key=True),
     sa.Column("run_id", sa.Text, nullable=False, index=True),
     sa.Column("event", sa.Text, nullable=False),
@@ -46,7 +44,7 @@ events = sa.Table(
 
 budgets = sa.Table(
     "wf_budgets",
-    _metadata,
+    metadata,
     sa.Column("run_id", sa.Text, primary_key=True),
     sa.Column("scope", sa.Text, primary_key=True),
     sa.Column("calls", sa.BigInteger, nullable=False),
@@ -56,7 +54,7 @@ budgets = sa.Table(
 
 attempts = sa.Table(
     "wf_attempts",
-    _metadata,
+    metadata,
     sa.Column("id", _serial, primary_key=True),
     sa.Column("run_id", sa.Text, nullable=False),
     sa.Column("step", sa.Text, nullable=False),
@@ -85,16 +83,53 @@ attempts = sa.Table(
     sqlite_autoincrement=True,
 )
 
+step_ids = sa.Table(
+    "wf_step_ids",
+    metadata,
+    sa.Column("id", _serial, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.UniqueConstraint("run_id", "step"),
+)
 
-def _create_tables(connection: sa.Connection) -> None:
-    _metadata.create_all(connection)
+outcomes = sa.Table(
+    "wf_outcomes",
+    metadata,
+    sa.Column("step", sa.BigInteger, primary_key=True),
+    sa.Column("place", sa.LargeBinary, primary_key=True),
+    sa.Column("item", sa.Integer),
+    sa.Column("inner_items", sa.Text),
+    sa.Column("leg", sa.Integer, nullable=False),
+    sa.Column("state", sa.SmallInteger, nullable=False),
+    sa.Column("digest", sa.BigInteger),
+    sa.Column("source", sa.BigInteger),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("is_reused", sa.SmallInteger, nullable=False),
+    sa.Column("checks", sa.BigInteger),
+    sa.Column("is_given", sa.SmallInteger, nullable=False),
+    sa.Column("answer", sa.Text),
+    sqlite_with_rowid=False,
+)
+
+own_changes = sa.Table(
+    "wf_own_changes",
+    metadata,
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("reading", sa.Text, primary_key=True),
+    sa.Column("as_read", sa.Text, nullable=False),
+    sa.Column("as_left", sa.Text, nullable=False),
+)
+
+
+def create_tables(connection: sa.Connection) -> None:
+    metadata.create_all(connection)
     # As an sa.Index with `postgresql_where`, it would make every command import that dialect.
     connection.exec_driver_sql(
         f"CREATE INDEX IF NOT EXISTS wf_attempts_of_question ON {attempts.name} (question) WHERE question IS NOT NULL"
     )
 
 
-def _add_calls_and_places(connection: sa.Connection) -> None:
+def add_calls_and_places(connection: sa.Connection) -> None:
     present = {column["name"] for column in sa.inspect(connection).get_columns(attempts.name)}
     for column in attempts.columns:
         if column.name not in present:
@@ -105,6 +140,3 @@ def _add_calls_and_places(connection: sa.Connection) -> None:
     # Format 1 took a reply for whole that a filter had cut, if the server added its reason.
     was_cut = attempts.c.detail.contains('"finish_reason":"content_filter', autoescape=True)
     connection.execute(attempts.update().where(attempts.c.failure.is_(None), was_cut).values(question=None))
-
-
-MIGRATIONS: list[Migration] = [_create_tables, _add_calls_and_places]

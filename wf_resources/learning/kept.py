@@ -47,7 +47,10 @@ class KeptVectors(SideDatabase):
 
     def add(self, names: Sequence[str], vectors: Array) -> None:
         rows = [(name, vector.tobytes()) for name, vector in zip(names, vectors.astype(_HALF), strict=True)]
-        self.database.insert(f"INSERT INTO {_vectors.name} (name, vector) VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+        with self.database.transaction() as statements:
+            statements.for_each(
+                f"INSERT INTO {_vectors.name} (name, vector) VALUES (?, ?) ON CONFLICT DO NOTHING", rows
+            )
 
     def read(self, names: Array) -> Array:
         """`names` are ASCII bytes, as that takes least memory."""

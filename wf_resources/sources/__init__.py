@@ -19,7 +19,6 @@ SOURCES: "Table[type[Source[Any]]]" = Table(
         "git": "wf_resources.sources.git:GitSource",
         "asset": "wf_resources.sources.asset:AssetSource",
     },
-    newer=["asset"],
 )
 
 

@@ -83,17 +83,12 @@ class PathSource(Source[PathOptions]):
     def cancel(self) -> None:
         self._cancelled.set()
 
-    def stamp(self) -> Json:
-        """Differs whenever the content may. None if there is nothing at the path."""
+    def files(self) -> list[tuple[str, Path]] | None:
+        """Those that it would read, by name. None if there is nothing at the path."""
         found = self._find(dataclasses.replace(self.reading, warn=_ignore))
         if found is None:
             return None
-        stamps = []
-        for name, path in found.files() if isinstance(found, Folder) else [("", found)]:
-            with contextlib.suppress(OSError):
-                facts = path.stat()
-                stamps.append([name, facts.st_size, facts.st_mtime_ns])
-        return stamps
+        return list(found.files()) if isinstance(found, Folder) else [("", found)]
 
     def _find(self, reading: Reading) -> Folder | Path | None:
         name = self.options.path

@@ -1,6 +1,8 @@
-"""Two ways to tell whether a file has changed."""
+"""Ways to tell whether a file has changed."""
 
+import contextlib
 import hashlib
+import os
 from pathlib import Path
 
 
@@ -16,3 +18,14 @@ def content_of(path: Path) -> str:
         while piece := file.read(2**16):
             hashed.update(piece)
     return hashed.hexdigest()[:32]
+
+
+def stamp_of_folder(folder: Path) -> str:
+    """Changes when a file in it is made, removed or written. git rewrites its own files when it only looks."""
+    hashed = hashlib.sha256()
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        for path in (Path(parent, name) for name in sorted(names)):
+            with contextlib.suppress(OSError):
+                hashed.update(os.fsencode(f"{path} {stamp_of(path)}"))
+    return hashed.hexdigest()

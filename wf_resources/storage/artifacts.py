@@ -1,26 +1,30 @@
 """Steps' outputs, as JSON files in a folder or on S3."""
 
 import contextlib
-import os
+import hashlib
 import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from wf_resources.errors import StorageError
 from wf_resources.journal.records import ArtifactRef
-from wf_resources.storage.rows import Rows
+from wf_resources.storage.rows import Rows, chunk_name
 from wf_resources.storage.state import FOLDER, replacing
 from wf_resources.values import Json, decode, encode_in_pieces
 
 if TYPE_CHECKING:
     from upath import UPath
 
-FORMAT = 2
-"""Format 1 holds its `content`. Format 2 is for a long list: its `rows` are in a JSON Lines file beside it."""
+FORMAT = 3
+"""Format 1 holds its `content`. A long list's `rows` lie beside it: one file in format 2, a folder in format 3."""
+
+_SHARED = "shared"
+"""The folder in which each large file has a second name, by its content, so that another run can take a third."""
+_WORTH_SHARING = 1 << 16
 
 
 @dataclass(eq=False)
@@ -33,14 +37,14 @@ class Artifact:
     size: int | None = None
     """Known once it is stored."""
     rows_size: int = 0
-    """The part of `size` that lies in a file of rows."""
+    """The part of `size` that lies in files of rows."""
 
     @property
     def ref(self) -> ArtifactRef:
         stem = re.sub(r"\W+", "-", self.name, flags=re.ASCII)[:100]
         path = f"{self.run_id}/artifacts/{stem}.{self.id[:12]}.json"
         ref = {"id": self.id, "path": path, "schema": self.schema, "size": self.size}
-        return {**ref, "rows_size": self.rows_size} if self.rows_size else ref
+        return {**ref, "rows_size": self.rows_size, "format": FORMAT} if self.rows_size else ref
 
 
 class Artifacts:
@@ -76,7 +80,9 @@ class Artifacts:
         """Whether it is there, and whole."""
         with self._reaching(), contextlib.suppress(OSError):
             is_whole = (self.root / ref["path"]).stat().st_size == ref["size"] - ref.get("rows_size", 0)
-            return bool(is_whole and ("rows_size" not in ref or self._rows(ref).stat().st_size == ref["rows_size"]))
+            return bool(
+                is_whole and sum(each.stat().st_size for each in self._row_files(ref)) == ref.get("rows_size", 0)
+            )
         return False
 
     def save(self, artifact: Artifact) -> None:
@@ -84,15 +90,16 @@ class Artifacts:
         stored = {"format": 1, "id": artifact.id, "schema": artifact.schema}
         try:
             if isinstance(content, Rows):
-                self._keep_rows(content, artifact.ref)
                 artifact.rows_size = content.size
-                stored.update(
-                    format=2, rows={"count": len(content), "digest": content.digest, "chunks": content.chunks}
-                )
+                for number in range(len(content.chunks) - 1):
+                    self._put(self._rows(artifact.ref) / chunk_name(number), content.chunk_bytes(number))
+                rows = {"count": len(content), "digest": content.digest, "chunks": content.chunks}
+                stored.update(format=FORMAT, rows=rows)
             else:
                 stored["content"] = content
-            with self._writing(self.root / artifact.ref["path"]) as file:
-                artifact.size = sum(map(file.write, encode_in_pieces(stored))) + artifact.rows_size
+            data = b"".join(encode_in_pieces(stored))
+            self._put(self.root / artifact.ref["path"], data)
+            artifact.size = len(data) + artifact.rows_size
         except Exception as error:  # Each fsspec backend has exceptions of its own.
             raise StorageError(
                 f"{self.uri(artifact.ref)} cannot be written: {_cause(error)}. "
@@ -103,8 +110,9 @@ class Artifacts:
         try:
             stored = decode((self.root / ref["path"]).read_bytes())
             version, content = int(stored["format"]), stored.get("content")
-            if version == 2:
-                content = Rows(self._rows(ref), *(stored["rows"][name] for name in ("count", "digest", "chunks")))
+            if version in (2, 3):
+                rows = stored["rows"]
+                content = Rows(self._rows(ref), rows["count"], rows["digest"], rows["chunks"], is_one_file=version == 2)
         except Exception as error:
             raise StorageError(
                 f"The artifact {self.uri(ref)} is missing or damaged: {_cause(error)}. "
@@ -119,9 +127,17 @@ class Artifacts:
 
     def drop(self, ref: ArtifactRef) -> None:
         with self._reaching():
-            (self.root / ref["path"]).unlink(missing_ok=True)
-            if "rows_size" in ref:
-                self._rows(ref).unlink(missing_ok=True)
+            for path in (self.root / ref["path"], *self._row_files(ref)):
+                path.unlink(missing_ok=True)
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Removes the shared files that no run has any more."""
+        if isinstance(folder := self.root / _SHARED, Path):
+            with contextlib.suppress(OSError):
+                for path in [each for each in folder.iterdir() if each.stat().st_nlink == 1]:
+                    path.unlink()
+                folder.rmdir()
 
     def drop_run(self, run_id: str) -> None:
         folder = self.root / run_id
@@ -145,24 +161,33 @@ class Artifacts:
             ) from error
 
     def _rows(self, ref: ArtifactRef) -> "Path | UPath":
-        return self.root / f"{ref['path']}l"
+        return self.root / (f"{ref['path']}.rows" if "format" in ref else f"{ref['path']}l")
 
-    def _keep_rows(self, rows: Rows, ref: ArtifactRef) -> None:
-        """On one disk, a second name for the file will do: one step's output is often the next one's items."""
-        target = self._rows(ref)
-        if isinstance(target, Path) and isinstance(rows.path, Path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.unlink(missing_ok=True)
-            with contextlib.suppress(OSError), rows.path.open("rb") as source:
-                os.fsync(source.fileno())
-                target.hardlink_to(rows.path)
+    def _row_files(self, ref: ArtifactRef) -> "list[Path | UPath]":
+        if "rows_size" not in ref or not (rows := self._rows(ref)).exists():
+            return []
+        return list(rows.iterdir()) if "format" in ref else [rows]
+
+    def _put(self, path: "Path | UPath", data: bytes) -> None:
+        """On a disk, bytes that any run has stored are given another name, and take no more room."""
+        if not isinstance(path, Path):
+            # An object store shows an upload only once it is complete.
+            path.write_bytes(data)
+            return
+        shared = Path(str(self.root), _SHARED, hashlib.sha256(data).hexdigest())
+        is_large = len(data) >= _WORTH_SHARING
+        with contextlib.suppress(OSError):
+            if is_large and shared.read_bytes() == data:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.hardlink_to(shared)
                 return
-        with rows.path.open("rb") as source, self._writing(target) as file:
-            shutil.copyfileobj(source, file, 1 << 20)
-
-    def _writing(self, path: "Path | UPath") -> contextlib.AbstractContextManager[IO[bytes]]:
-        # An object store shows an upload only once it is complete.
-        return replacing(path) if isinstance(path, Path) else path.open("wb")
+        with replacing(path) as file:
+            file.write(data)
+        if is_large:
+            with contextlib.suppress(OSError):
+                shared.parent.mkdir(exist_ok=True)
+                shared.unlink(missing_ok=True)
+                shared.hardlink_to(path)
 
 
 def _cause(error: Exception) -> str:

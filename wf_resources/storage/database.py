@@ -51,6 +51,41 @@ def insistent(work: Callable[P, T]) -> Callable[P, T]:
     return insisting
 
 
+def marks(count: int) -> str:
+    return ",".join("?" * count)
+
+
+class Statements:
+    """Those of one transaction, with `?` for their values."""
+
+    def __init__(self, connection: sa.Connection | sqlite3.Connection) -> None:
+        self._connection = connection
+        self._is_sqlite = isinstance(connection, sqlite3.Connection) or connection.dialect.name == "sqlite"
+
+    def query(self, statement: str, values: Sequence[Any]) -> list[Any]:
+        if isinstance(self._connection, sqlite3.Connection):
+            return list(self._connection.execute(statement, values))
+        result = self._connection.exec_driver_sql(self._spelt(statement), tuple(values))
+        return list(result) if result.returns_rows else []
+
+    def for_each(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        if isinstance(self._connection, sqlite3.Connection):
+            self._connection.executemany(statement, rows)
+        elif rows:
+            self._connection.exec_driver_sql(self._spelt(statement), list(map(tuple, rows)))
+
+    def new_ids(self, table: str, count: int) -> Sequence[int]:
+        """For rows that this transaction is about to add."""
+        if not self._is_sqlite:
+            query = "SELECT nextval(pg_get_serial_sequence(?, 'id')) FROM generate_series(1, ?)"
+            return sorted(each for (each,) in self.query(query, (table, count))) if count else ()
+        last = self.query("SELECT COALESCE(MAX(seq), 0) FROM sqlite_sequence WHERE name = ?", [table])[0][0]
+        return range(last + 1, last + 1 + count)
+
+    def _spelt(self, statement: str) -> str:
+        return statement if self._is_sqlite else statement.replace("?", "%s")
+
+
 class Database:
     """A database at the newest version of its format. SQLAlchemy's errors leave it as StorageError.
 
@@ -90,8 +125,7 @@ class Database:
         """One statement with `?` for its values, at a tenth of the cost of `reading`. A change is committed."""
         if self.is_shared:
             with self.writing() as connection:
-                result = connection.exec_driver_sql(statement.replace("?", "%s"), tuple(values))
-                return list(result) if result.returns_rows else []
+                return Statements(connection).query(statement, values)
         with self._using_kept:
             try:
                 self._kept = self._kept or self._engine.raw_connection()
@@ -99,14 +133,24 @@ class Database:
             except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
                 raise self._failure(error) from error
 
-    @insistent
-    def insert(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        """All rows or none."""
-        if len(rows) == 1:
-            self.query(statement, rows[0])
-        elif rows:
+    def stream(self, statement: str, values: Sequence[Any]) -> Iterator[Any]:
+        """For rows that may be too many to hold."""
+        with self.reading() as connection:
+            text = statement.replace("?", "%s") if self.is_shared else statement
+            yield from connection.execution_options(yield_per=1000).exec_driver_sql(text, tuple(values))
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Statements]:
+        """Like `writing`, at the cost of `query`."""
+        if self.is_shared or self._is_read_only:
             with self.writing() as connection:
-                connection.exec_driver_sql(statement.replace("?", "%s") if self.is_shared else statement, list(rows))
+                yield Statements(connection)
+            return
+        with self._using_kept, self._translating():
+            self._kept = self._kept or self._engine.raw_connection()
+            with self._kept.driver_connection as own:
+                own.execute("BEGIN IMMEDIATE")
+                yield Statements(own)
 
     def close(self) -> None:
         with self._using_kept:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from wf_resources.errors import StorageError
 
 FOLDER = ".wf"
+_RESERVE, _RESERVE_BYTES = "reserve", 1 << 17
 
 
 def state_folder(project: Path, *parts: str) -> Path:
@@ -19,16 +20,28 @@ def state_folder(project: Path, *parts: str) -> Path:
     folder = root.joinpath(*parts)
     try:
         root.mkdir(mode=0o700, exist_ok=True)
-        if not (root / ".gitignore").exists():
+        if not ((ignore := root / ".gitignore").exists() and ignore.stat().st_size):
             # Dagster's own commands may have made the folder, with the usual permissions.
             root.chmod(0o700)
-            (root / ".gitignore").write_text("*\n")
+            ignore.write_text("*\n")
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise StorageError(
             f"{folder} cannot be made: {error.strerror}. Free some space, or check its owner."
         ) from error
     return folder
+
+
+def keep_reserve(project: Path) -> None:
+    """Even to be read, a database needs a little room. This file holds that room for `wf clean` on a full disk."""
+    if not (path := state_folder(project) / _RESERVE).exists() or path.stat().st_size < _RESERVE_BYTES:
+        with contextlib.suppress(OSError):
+            path.write_bytes(os.urandom(_RESERVE_BYTES))
+
+
+def give_up_reserve(project: Path) -> None:
+    with contextlib.suppress(OSError):
+        (project / FOLDER / _RESERVE).unlink()
 
 
 @contextlib.contextmanager

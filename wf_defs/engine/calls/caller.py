@@ -149,8 +149,8 @@ class TaskCalls:
     address: Address
     """Of the task's own answer."""
     budget: Budget
-    is_in_use: Callable[[Address], bool]
-    """For an address of a task's answer."""
+    is_in_use: Callable[[str, int], bool]
+    """For the place and sample of a task's answer."""
     has_task: Callable[[str], bool]
     """Whether a place is that of one of the step's tasks."""
     made: dict[tuple[str, int], _Made] = field(default_factory=dict)
@@ -164,6 +164,7 @@ class AttemptCaller:
         self._task, self._step, self._attempt = task, task.step, attempt
         self._asked: Counter[str] | None = None
         self._turns = 0
+        self._last_request: list[Json] = []
         self.own = Admission(attempt, task.budget, task.step.progress)
         """For an attempt that is one call, or that pays by itself."""
         self.provider: str | None = None
@@ -263,7 +264,7 @@ class AttemptCaller:
         more = self._step.secrets.mask({name: getattr(reply, name) for name in _REPLY_FIELDS})
         reply = Reply(**more)
         answer = {"reply": more.pop("text"), "more": {name: part for name, part in more.items() if part}}
-        detail = {"kind": "model", "provider": taker.provider.name, "request": messages}
+        detail = {"kind": "model", "provider": taker.provider.name, **self._new_part(messages)}
         used.update(calls=1, cached_tokens=reply.cached_tokens, failure="BadReply" if reply.flaw else None)
         await self._record(began, detail, answer, question=question, **used)
         return _Made(reply, question)
@@ -311,13 +312,20 @@ class AttemptCaller:
     async def _find(self, question: str, asker: Address, *, only_this_run: bool, shared: bool = False) -> Taken | None:
         step, task = self._step, self._task
 
-        def is_in_use(other: Address) -> bool:
-            return task.is_in_use(other) if asker is task.address else task.has_task(other.place)
+        def is_in_use(place: str, sample: int) -> bool:
+            return task.is_in_use(place, sample) if asker is task.address else task.has_task(place)
 
         pool = step.known_pool(question, only_this_run) or step.pool(
             question, await step.recorder.answers(question), only_this_run
         )
         return step.reuse.take(pool, asker, lambda _: True, is_in_use, shared=shared)
+
+    def _new_part(self, messages: Sequence[Json]) -> dict[str, Json]:
+        """A turn of a conversation repeats the messages of the turn before it, which need not be stored again."""
+        before, self._last_request = self._last_request, list(messages)
+        if before and list(messages[: len(before)]) == before:
+            return {"after": digest(self._step.secrets.mask(before)), "request": messages[len(before) :]}
+        return {"request": messages}
 
     def _address(self, sample: int) -> Address:
         return Address(self._step.key, self._task.position.place or "", sample)

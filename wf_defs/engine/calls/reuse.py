@@ -34,7 +34,7 @@ def _mark_of_step(step: str) -> int:
 
 
 def _mark(address: Address) -> int:
-    own = zlib.crc32(address.place.encode(), address.sample) >> 1
+    own = zlib.crc32(f"{address.place} {address.sample}".encode()) >> 1
     return _mark_of_step(address.step) << 32 | own << 1
 
 
@@ -52,8 +52,12 @@ class Claims:
         if not self._is_loaded:
             with self.lock:
                 for source, step, place, sample in () if self._is_loaded else self._earlier():
-                    self.put(source, _mark(Address(step, place or "", sample)))
+                    if not self._known(source):
+                        self.put(source, _mark(Address(step, place or "", sample)))
                 self._is_loaded = True
+        return self._known(answer_id)
+
+    def _known(self, answer_id: int) -> int:
         page = self._pages.get(answer_id // _PAGE)
         return page[answer_id % _PAGE] if page else 0
 
@@ -66,14 +70,12 @@ class Claims:
 class Pool:
     """The answers to one question that a step may take."""
 
-    __slots__ = ("by_address", "by_claim", "last_own", "spare")
+    __slots__ = ("by_address", "by_claim", "spare")
 
     def __init__(self) -> None:
         self.by_address: dict[Address, list[Answer]] = {}
         """This run's first, and then the newest."""
         self.by_claim: dict[int, list[Answer]] = {}
-        self.last_own: dict[Address, Answer] = {}
-        """This run's last attempt at each address, also one that failed."""
         self.spare: list[Address] | None = None
 
 
@@ -102,29 +104,30 @@ class Reuse:
             may_be_foreign = self.across_runs and (claim or not only_this_run)
             if answer.id <= self._afresh_after or not (is_own or may_be_foreign):
                 continue
-            address = address_of(answer)
-            if is_own:
-                pool.last_own[address] = answer
-            if answer.failure is None:
-                group = pool.by_address.setdefault(address, [])
-                group.insert(0 if is_own else sum(each.run_id == self._run_id for each in group), answer)
-                if claim:
-                    pool.by_claim.setdefault(claim & ~_THIS_LEG, []).insert(0, answer)
+            group = pool.by_address.setdefault(address_of(answer), [])
+            group.insert(0 if is_own else sum(each.run_id == self._run_id for each in group), answer)
+            if claim:
+                pool.by_claim.setdefault(claim & ~_THIS_LEG, []).insert(0, answer)
         return pool
+
+    def hold(self, answer_id: int, asker: Address) -> None:
+        """Keeps others from an answer that the asker has."""
+        with self._claims.lock:
+            self._claims.put(answer_id, _mark(asker) | _THIS_LEG)
 
     def take(
         self,
         pool: Pool,
         asker: Address,
         accept: Callable[[Answer], bool],
-        is_in_use: Callable[[Address], bool],
+        is_in_use: Callable[[str, int], bool],
         *,
         shared: bool = False,
     ) -> Taken | None:
         """The first answer that `accept` agrees to.
 
-        `is_in_use` says whether another address of the asker's step still has an item. With `shared`, equal questions
-        all get one answer.
+        `is_in_use` says whether another place and sample of the asker's step still has an item. With `shared`,
+        equal questions all get one answer.
         """
         if not pool.by_address:
             return None
@@ -139,7 +142,7 @@ class Reuse:
         return None
 
     def _candidates(
-        self, pool: Pool, asker: Address, mark: int, is_in_use: Callable[[Address], bool], shared: bool
+        self, pool: Pool, asker: Address, mark: int, is_in_use: Callable[[str, int], bool], shared: bool
     ) -> Iterator[Answer]:
         here = [answer for answer in pool.by_address.get(asker, ()) if shared or self._is_free(answer, mark)]
         yield from (answer for answer in here if answer.run_id == self._run_id)
@@ -155,7 +158,9 @@ class Reuse:
             pool.spare = sorted(pool.by_address, reverse=True)
         while pool.spare:
             group = pool.by_address[address := pool.spare.pop()]
-            is_spoken_for = address.step == asker.step and (address == asker or is_in_use(address))
+            is_spoken_for = address.step == asker.step and (
+                address == asker or is_in_use(address.place, address.sample)
+            )
             # An older try at one address is no further sample.
             if not is_spoken_for and all(self._is_free(answer, mark) for answer in group):
                 yield from group

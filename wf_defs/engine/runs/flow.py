@@ -1,47 +1,65 @@
 """One pass through a plan: the run's own, or that of one item of a block. The rules are the same for both."""
 
-from __future__ import annotations
-
+import asyncio
+import contextlib
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterator
+from typing import ParamSpec, Protocol, TypeVar
 
-from wf_defs.engine.calls.budget import Budget, Budgets
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.calls.budget import Budget
+from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.step_records import StepRecords
-from wf_defs.engine.steps.crew import Crew
 from wf_defs.engine.steps.endings import StepFailed, Stop
-from wf_defs.engine.steps.scope import Names
-from wf_defs.spec.steps import ApproveStep, CallStep
-from wf_defs.spec.templates import evaluate, render_text
+from wf_defs.spec.steps import CallStep
 from wf_defs.steps.base import Scope
-from wf_resources.errors import StepError, WfError
+from wf_resources.errors import StepError
 from wf_resources.journal.records import Position, StepRecord
-from wf_resources.values import digest_large
 
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.run import Run
-
-Action = Literal["run", "skip", "wait"]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-class Flow(ABC):
-    run: Run
-    plan: Plan
-    steps: StepRecords
-    budgets: Budgets
-    crew = Crew()
+class OuterNames(Protocol):
+    """Those of the block around an item."""
+
+    @property
+    def scope(self) -> Scope: ...
+
+    @property
+    def simulated(self) -> bool: ...
+
+    def writes_to(self, store: str) -> str: ...
+
+
+class Flow:
+    """As it stands, the run's own. All its state is in the run, so any number may be made."""
+
     position = Position()
     depth = 0
     """How many items it lies in."""
     folder: str | None = None
     """The name of the item's own workspace."""
-    around: tuple[Names, Scope] | None = None
-    """What the block's own step sees for this item."""
+    around: tuple[OuterNames, Scope] | None = None
+    """What the block's own step sees, and what it sees for this item."""
     stop: Stop | None = None
-    undone_at = 0
-    """What its steps did to the world up to this attempt id does not count."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.plan, self.budgets = run, run.plan, run.budgets
+        self.steps: StepRecords = run.steps
+
+    @property
+    def failed(self) -> bool:
+        """Whether it can no longer succeed."""
+        return self.run.out_of_time or bool(self.failures())
+
+    async def aside(self, work: Callable[P, T], *args: P.args, **options: P.kwargs) -> T:
+        """For work that grows with a step's items. Other steps' calls go on meanwhile."""
+        return await asyncio.to_thread(work, *args, **options)
+
+    def turn_at(self, node: Node, width: int) -> contextlib.AbstractAsyncContextManager[object]:
+        """A step's items are done inside this."""
+        return contextlib.nullcontext()
 
     def has_item(self, place: str) -> bool:
         """Whether the blocks around it still have an item at this place."""
@@ -62,26 +80,6 @@ class Flow(ABC):
     def forgives(self, node: Node) -> bool:
         """Whether the flow can succeed although this node fails."""
         return self.goes_on_after(node) or any(self.goes_on_after(block.end) for block in node.enclosing())
-
-    def screen(self, node: Node) -> Action:
-        """Judges the node's `if` and its gate. Call it on any thread."""
-        step = node.step
-        has_condition = node.role in ("step", "start") and step.condition is not None
-        has_gate = isinstance(step, ApproveStep) and not self.run.options.preview
-        if not (has_condition or has_gate):
-            return "run"
-        names = Names(self, node.frame, node)
-        try:
-            # A preview cannot know, so it counts the step in.
-            if has_condition and not evaluate(step.condition, names.scope) and not names.simulated:
-                if self is self.run:
-                    self.steps.record(node).context = self.run.services.secrets.mask(names.as_read())
-                return "skip"
-            if has_gate and not self._is_answered(node, names):
-                return "wait"
-        except WfError:
-            pass  # The step's own work meets the same error, and fails with it.
-        return "run"
 
     def start(self, node: Node) -> list[StepRecord]:
         """Gives the records that have changed. A block's end counts as running from the block's start."""
@@ -113,24 +111,13 @@ class Flow(ABC):
             return StepError("Canceled.")
         return StepFailed(limit[1]) if limit and time.time() >= limit[0] else None
 
-    @abstractmethod
     def gate(self, node: Node) -> StepRecord:
         """The record that holds an `approve` step's question and answer."""
-
-    def _is_answered(self, node: Node, names: Names) -> bool:
-        assert isinstance(node.step, ApproveStep)
-        record = self.gate(node)
-        question = self.run.services.secrets.mask_text(render_text(node.step.approve, names.scope))
-        # An answer was given to one question about one input, and passes no other.
-        asked = digest_large({"question": question, "input": names.scope["input"]})
-        if record.asked != asked:
-            warning = f'"{node.name}" asks again, since its question or input has changed.'
-            if record.answer and warning not in self.run.record.warnings:
-                self.run.record.warnings.append(warning)
-            record.question, record.asked, record.answer = question, asked, None
-        return record.answer is not None
+        return self.steps.record(node)
 
     def _timeouts(self, node: Node) -> Iterator[tuple[float, float, str]]:
+        if not self.depth and self.run.deadline and self.plan.pipeline.timeout:
+            yield self.run.deadline, self.plan.pipeline.timeout, "The run"
         for block in node.enclosing():
             step = block.start.step
             called = block.frames[0].pipeline.timeout if isinstance(step, CallStep) else None

@@ -3,22 +3,22 @@
 import time
 from collections.abc import Callable, Iterator
 
-from wf_defs.engine.runs.flow import Action
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.hooks import Hooks
+from wf_defs.engine.runs.new_files import confirm_new_files
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.schedule import Schedule
 from wf_defs.engine.steps.control import frame_output
+from wf_defs.engine.steps.gates import Action, screen
 from wf_defs.engine.steps.scope import Names
-from wf_defs.spec.steps import ReadStep
 from wf_resources.errors import StorageError, WfError
 from wf_resources.journal.records import ArtifactRef, RunStatus, StepRecord
 from wf_resources.journal.times import timestamp
+from wf_resources.storage.state import keep_reserve
 from wf_resources.values import Json
 
 Listener = Callable[[Run, Json], None]
-
-__all__ = ["Action", "Leg", "Listener"]
 
 _HOOK_PATIENCE_S = 30
 
@@ -26,10 +26,15 @@ _HOOK_PATIENCE_S = 30
 class Leg:
     def __init__(self, run: Run, listener: Listener | None = None) -> None:
         self.run, self._records, self._listener = run, run.steps, listener
-        self._schedule = Schedule(run.plan, run.goes_on_after)
+        self.flow = Flow(run)
+        self._schedule = Schedule(run.plan, self.flow.goes_on_after)
         self._hooks = Hooks(run.services.project, [] if run.options.preview else run.services.config.hooks)
         self._halted_by_time = self._timed_out = self._canceled = False
-        self._is_whole = True
+        keep_reserve(run.services.project)
+        if run.budgets:
+            run.budgets.start_from(
+                {key: used for key, (_, used) in run.storage.journal.attempts.totals(run.id).items()}
+            )
         self._announce("start", resumed=run.record.leg > 1)
         if run.settled:
             self._carry_over()
@@ -58,27 +63,19 @@ class Leg:
                 yield node, "skip"
 
     def screen(self, node: Node) -> Action:
-        return self.run.screen(node)
+        return screen(self.flow, node)
 
     def start(self, node: Node) -> None:
         """Call it on any thread."""
-        records = self.run.start(node)
+        records = self.flow.start(node)
         if node.role == "until":
             self._record(*records)
         elif records:
             self._announce("step:start", node.block.end if node.block else node, *records)
 
-    def borrow(self, node: Node, earlier: StepRecord | None) -> None:
-        """Settles a node that is not to run, with its outcome in another run, or else as not run."""
-        if earlier and earlier.status == "succeeded" and earlier.artifact:
-            record = self._records.reach(node, "succeeded")
-            content = self._records.content(earlier.artifact)
-            record.artifact = self._records.store(self._records.artifact(node.key, content, earlier.artifact["schema"]))
-            record.files, record.started = earlier.files, time.time()
-            self._is_whole = False
-        else:
-            record, self._is_whole = self._records.reach(node, "skipped" if earlier else "not_run"), False
-        self._record(record)
+    def leave_out(self, node: Node) -> None:
+        """Settles a node that a selection does not need."""
+        self._record(self._records.reach(node, "not_run"))
         self._tell_schedule(node)
 
     def settle(self, node: Node, action: Action, crash: str | None = None) -> None:
@@ -109,7 +106,7 @@ class Leg:
             self._schedule.halt()
 
     def _tell_schedule(self, node: Node) -> None:
-        self._schedule.settle(node, self._records.status(node), another_round=self.run.goes_another_round(node))
+        self._schedule.settle(node, self._records.status(node), another_round=self.flow.goes_another_round(node))
 
     def finish(self) -> RunStatus:
         run, record = self.run, self.run.record
@@ -120,7 +117,7 @@ class Leg:
         self._keep_variables()
         if status == "succeeded":
             self._drop_unsaved_outputs()
-            self._confirm_new_files()
+            record.warnings += confirm_new_files(run)
             self._tell_of_unused_batches()
             record.warnings += run.services.guard.clean_up(run.id, run.services.secrets)
         if run.options.preview:
@@ -142,7 +139,7 @@ class Leg:
             return "waiting"
         if self._timed_out:
             return "timed_out"
-        if self.run.record.error or self.run.failures():
+        if self.run.record.error or self.flow.failures():
             return "failed"
         return "succeeded"
 
@@ -190,7 +187,7 @@ class Leg:
             done = [node for node in chosen if steps.status(node) == "succeeded"]
             self.run.record.output = self._artifact_of((done or list(root.nodes.values()))[-1])
             return
-        names = Names(self.run, root)
+        names = Names(self.flow, root)
         try:
             output = self.run.services.secrets.mask(frame_output(root, names))
             self.run.record.output = steps.store(steps.artifact(":output", output))
@@ -200,19 +197,6 @@ class Leg:
                 self.run.record.warnings.append(message)
             else:
                 self.abort(message)
-
-    def _confirm_new_files(self) -> None:
-        run = self.run
-        readers = [
-            name for name, step in run.plan.steps.items() if isinstance(step, ReadStep) and step.options.get("only")
-        ]
-        if readers and self._is_whole and not run.options.is_partial:
-            from wf_defs.steps.data.new_files import confirm, read_again
-
-            run.record.warnings += confirm(run.services, run.id)
-            records = filter(None, map(self._records.current, run.plan.every_node()))
-            if any(each.status == "failed" or each.counts.get("failed") for each in records):
-                run.record.warnings += map(read_again, readers)
 
     def _tell_of_unused_batches(self) -> None:
         record = self.run.record
@@ -224,7 +208,7 @@ class Leg:
             )
 
     def _keep_variables(self) -> None:
-        sources = Names(self.run, self.run.plan.root).variable_sources()
+        sources = Names(self.flow, self.run.plan.root).variable_sources()
         self.run.record.variables = {name: ref for name, node in sources.items() if (ref := self._artifact_of(node))}
 
     def _artifact_of(self, node: Node | None) -> ArtifactRef | None:

@@ -83,9 +83,19 @@ class Node:
         return self.frame.holder
 
     @property
+    def steers(self) -> bool:
+        """Whether it is a decision of a `repeat`, `call` or `approve`, and no work."""
+        return self.role != "step" or self.step.kind == "approve"
+
+    @property
     def name(self) -> str | None:
         """Its step's name in the result, if it holds the step's outcome."""
         return self.step_name if self.role in ("step", "end") else None
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the result has it as a step. The `repeat` or `call` of one item is no step of its own."""
+        return self.name is not None and not (self.holder and self.name == self.holder.name)
 
     @property
     def step_name(self) -> str:

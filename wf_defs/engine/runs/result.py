@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from itertools import groupby
 
 from wf_defs.engine.runs.storage import Storage
 from wf_resources.errors import UsageError
+from wf_resources.journal.outcomes import State
 from wf_resources.journal.records import ArtifactRef, RunRecord, StepRecord, Usage
 from wf_resources.journal.times import timestamp
 from wf_resources.values import Json, encode, encode_in_pieces, held
@@ -36,6 +36,13 @@ class Result:
         latest = {record.name: record for record in self._current}
         self.steps = {name: latest.get(name) or StepRecord(name, name) for name in run.outline}
         """The record of each step's last round, in the file's order."""
+        self._places: dict[str, dict[int, bytes]] = {}
+        for record in (each for each in self._current if each.status == "running" and each.items):
+            # A step counts its items when it ends.
+            counts = storage.journal.outcomes.counts(run.id, record.key, record.outcomes_leg)
+            record.counts = {state.status: count for state, count in counts.items() if state}
+            if left := record.item_count - sum(record.counts.values()):
+                record.counts["not_run"] = max(left, 0)
         if run.status == "interrupted":
             for record in self._current:
                 if record.status == "running":
@@ -143,17 +150,31 @@ class Result:
                 each["time"] = timestamp(each["time"])
             yield attempt
 
-    def last_attempts(self, step: str) -> Iterator[dict[str, Json]]:
-        """How each item has ended, as far as the step has come."""
-        attempts = (each for each in self._attempts(self.steps[step], None) if not each["moved"])
-        return ([*own][-1] for _, own in groupby(attempts, lambda each: (each["item"], each["inner_items"])))
+    def unfinished(self, step: str) -> Iterator[dict[str, Json]]:
+        """The last attempt of each item that has failed or waits."""
+        record = self.steps[step]
+        shown = self.storage.journal.outcomes.shown(self.run.id, record.key, self.block_of(record).outcomes_leg)
+        ended = {(each.item, each.inner_items or "") for each in shown if each.state in (State.FAILED, State.WAITING)}
+        for item in sorted({item for item, _ in ended}, key=lambda item: item or 0):
+            lasts = {".".join(map(str, each["inner_items"])): each for each in self._attempts(record, item)}
+            yield from (last for inner, last in lasts.items() if (item, inner) in ended)
+
+    def block_of(self, record: StepRecord) -> StepRecord:
+        """The outermost block with `for_each` around it, or else itself."""
+        return self.records.get(record.key.partition(FOR_EACH)[0], record)
 
     def _attempts(self, record: StepRecord, item: int | None) -> Iterator[dict[str, Json]]:
-        log = self.storage.journal.attempts
-        block = self.records.get(record.key.partition(FOR_EACH)[0], record)
-        row = None if item is None or block is record else log.row_at(self.run.id, block.key, item)
+        journal, block = self.storage.journal, self.block_of(record)
+        if item is not None and block.key not in self._places:
+            self._places[block.key] = journal.outcomes.places_by_item(self.run.id, block.key)
+        place = None if item is None else self._places[block.key].get(item)
         items = None
-        for attempt in log.read(self.run.id, record.key, item, row):
+        for attempt in journal.attempts.read(self.run.id, record.key, item, place):
+            if attempt.pop("is_outcome"):
+                attempt["time"] = (block.started or 0) + (block.duration_s if record is block else 0)
+            if (inner := self._inner_steps(record)) and not attempt["by"]:
+                statuses = dict.fromkeys(inner, "succeeded") | (attempt["steps"] or {})
+                attempt["steps"] = {name: status for name, status in statuses.items() if status}
             if block.items and attempt["item"] is not None and not (attempt["context"] or attempt["moved"]):
                 items = items or (self.storage.artifacts.exists(block.items) and self.load(block.items)) or []
                 if attempt["item"] < len(items):
@@ -163,6 +184,10 @@ class Result:
             if attempt.pop("output_in_artifact") and record.status == "succeeded":
                 attempt["output"] = self.load(record.artifact)
             yield attempt
+
+    def _inner_steps(self, block: StepRecord) -> list[str]:
+        keys = ((each.key.partition(FOR_EACH), each.name) for each in self._current if each.name)
+        return [name for (outer, mark, rest), name in keys if mark and outer == block.key and FOR_EACH not in rest]
 
     def summary(self) -> dict[str, Json]:
         """The result without its outputs, variables and steps."""

@@ -3,19 +3,18 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import no_such_step
+from wf_defs.engine.runs.run import Run
 from wf_resources.errors import UsageError
 from wf_resources.journal import Journal
-from wf_resources.journal.journal import GATE_MARK
+from wf_resources.journal.journal import FORMAT, GATE_MARK
+from wf_resources.journal.outcomes import LEVEL_BYTES, State
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.values import Json
-
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.run import Run
 
 
 def first_leg(plan: Plan, options: Options, run_id: str) -> RunRecord:
@@ -26,7 +25,7 @@ def first_leg(plan: Plan, options: Options, run_id: str) -> RunRecord:
         for name, value in options.inputs.items()
         if name not in declared or declared[name].required or value != declared[name].default
     }
-    record = RunRecord(run_id, plan.pipeline.name, time.time(), preview=options.preview)
+    record = RunRecord(run_id, plan.pipeline.name, time.time(), preview=options.preview, format=FORMAT)
     record.options = asdict(replace(options, inputs=given))
     return _begin(record, plan, run_id)
 
@@ -63,11 +62,11 @@ def check_resume(journal: Journal, plan: Plan, record: RunRecord, resume: Resume
             raise UsageError(f'{run} has no input "{name}". Give it a default in the pipeline, or start a new run.')
     if resume.approve is not None:
         _gates(list(journal.steps(record.id).values()), journal.gates(record.id), record, resume)
-    elif record.status == "succeeded" and resume.from_step is None:
+    elif record.status == "succeeded" and resume.from_step is None and not _has_failures(journal, record):
         raise UsageError(f"{run} succeeded, so there is nothing to resume. `--from STEP` does a part of it afresh.")
 
 
-def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
+def apply_resume(run: Run, before: RunRecord, resume: Resume) -> None:
     """Notes the answer, or forgets the steps that are to be done afresh. `before` is the run as it was found."""
     steps = run.steps
     # Like an answer, the end of a batch only lets the run go on: nothing that has failed is tried again.
@@ -75,27 +74,56 @@ def apply_resume(run: "Run", before: RunRecord, resume: Resume) -> None:
         each.batches for each in steps.records.values() if each.leg == before.leg
     )
     goes_on = resume.approve is not None or collects
-    changed = list(_reopen_failures(run, is_answer=goes_on))
-    of_items, newest = run.storage.journal.gates(run.id), run.storage.journal.attempts.last_id()
-    run.record.leg_after = newest
+    changed, of_items = list(_reopen_failures(run, is_answer=goes_on)), run.storage.journal.gates(run.id)
     if not goes_on:
-        run.record.retried_after = newest
+        _retry_items(run, before)
         changed += _reopen_item_gates(run, of_items)
     if resume.approve is not None:
         for gate in _gates(list(steps.records.values()), of_items, before, resume):
             gate.answer = {"approved": resume.approve, "note": run.services.secrets.mask_text(resume.note)}
+            gate.close_if_late()
             changed.append(gate)
         run.settled = _standing_outcomes(run, before.leg)
     elif run.out_of_time:
         run.record.timeout_used_s = 0
     if resume.from_step is not None:
+        newest = run.storage.journal.attempts.last_id()
         for node in _redone_from(run.plan, resume.from_step):
+            run.storage.journal.outcomes.void(run.id, node.key)
             steps.records[node.key] = StepRecord(node.key, node.name, position=node.position, afresh_after=newest)
             changed.append(steps.records[node.key])
             changed += [
                 StepRecord(gate.key, gate.name) for gate in of_items if gate.key.startswith(node.key + GATE_MARK)
             ]
     steps.save(*changed)
+
+
+def _has_failures(journal: Journal, run: RunRecord) -> bool:
+    """Those that `tolerate` or `continue_on_error` let pass. In a round they are history."""
+    records = (each for each in journal.steps(run.id).values() if each.leg == run.leg and not each.round)
+    return any((each.status == "failed" and not each.answer) or each.counts.get("failed") for each in records)
+
+
+def _retry_items(run: Run, before: RunRecord) -> None:
+    """Failed items are tried again, but not in a round that was judged.
+
+    Where the run was stopped further on, a step that has ended keeps the failures that it tolerated.
+    """
+    log = run.storage.journal.outcomes
+    for node in run.plan.every_node():
+        record = run.steps.records.get(_outermost(node).key)
+        if record is None or (record.status == "succeeded" and before.status not in ("succeeded", "waiting")):
+            continue
+        failed = log.places(run.id, node.key, State.FAILED)
+        for until in filter(None, (each.frame.until for each in node.with_blocks()) if failed else ()):
+            judged = set(log.places(run.id, until.key, State.SUCCEEDED))
+            size = LEVEL_BYTES * sum(bool(each.inner) for each in until.with_blocks())
+            failed = [place for place in failed if place[:size] not in judged]
+        log.retry(run.id, node.key, failed)
+
+
+def _outermost(node: Node) -> Node:
+    return _outermost(node.holder) if node.holder else node
 
 
 def _redone_from(plan: Plan, name: str) -> Iterator[Node]:
@@ -108,20 +136,20 @@ def _redone_from(plan: Plan, name: str) -> Iterator[Node]:
             yield from _redone_from(node.inner, name) if node in around else node.inner.every_node()
 
 
-def _reopen_item_gates(run: "Run", gates: list[StepRecord]) -> Iterator[StepRecord]:
+def _reopen_item_gates(run: Run, gates: list[StepRecord]) -> Iterator[StepRecord]:
     """A rejection is asked about again if it has failed its block."""
     for gate in filter(_is_rejected, gates):
         block = run.steps.records.get(gate.key.partition("[].")[0])
         if block and block.status == "failed":
-            gate.answer = None
+            gate.answer = gate.open_until = None
             yield gate
 
 
-def _standing_outcomes(run: "Run", leg: int) -> list[Node]:
+def _standing_outcomes(run: Run, leg: int) -> list[Node]:
     """Once a failure, a timeout or a rejection has decided the run, an answer leads only to `always` steps."""
     records = {node: record for node in run.plan.nodes.values() if (record := run.steps.record(node)).leg == leg}
     failures = (node for node, record in records.items() if record.status == "failed" or _is_rejected(record))
-    if run.out_of_time or not all(map(run.forgives, failures)):
+    if run.out_of_time or not all(map(Flow(run).forgives, failures)):
         return [node for node, record in records.items() if record.status != "waiting"]
     return []
 
@@ -130,7 +158,7 @@ def _is_rejected(record: StepRecord) -> bool:
     return record.answer is not None and not record.answer["approved"]
 
 
-def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
+def _reopen_failures(run: Run, *, is_answer: bool) -> Iterator[StepRecord]:
     """What failed is tried again, unless it was allowed to fail and a person or an `until` has decided since."""
     for node in run.plan.nodes.values():
         if (record := run.steps.records.get(node.key)) is None:
@@ -139,9 +167,9 @@ def _reopen_failures(run: "Run", *, is_answer: bool) -> Iterator[StepRecord]:
         if is_rejected or record.failure or record.status == "failed":
             frames = [each.frame for each in node.with_blocks()]
             is_judged = any(frame.until and run.steps.record(frame.until).artifact for frame in frames)
-            if not (run.forgives(node) and (is_rejected or is_answer or is_judged)):
+            if not (Flow(run).forgives(node) and (is_rejected or is_answer or is_judged)):
                 record.failure, record.snapshots = None, {}
-                record.answer = None if is_rejected else record.answer
+                record.answer, record.open_until = None if is_rejected else record.answer, None
                 yield record
 
 

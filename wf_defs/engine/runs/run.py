@@ -4,13 +4,11 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from wf_defs.engine.calls.budget import Budgets
 from wf_defs.engine.calls.recorder import Recorder
 from wf_defs.engine.calls.reuse import Claims
-from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.step_records import StoredRecords
@@ -18,20 +16,20 @@ from wf_defs.engine.runs.storage import Storage
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.steps.base import Services
+from wf_defs.steps.data.own_changes import OwnChanges
 from wf_defs.steps.functions.loop import Loop
-from wf_resources.journal.records import RunRecord, StepRecord
+from wf_resources.journal.records import RunRecord
+from wf_resources.workspace.checkouts import Checkouts
 
 _CLOSING_S = 0.5
 
 
-class Run(Flow):
+class Run:
     """All its state is in the journal, so any machine can make one from the run's record and do a step of it."""
-
-    steps: StoredRecords
 
     def __init__(self, plan: Plan, services: Services, storage: Storage, record: RunRecord) -> None:
         self.plan, self.services, self.storage, self.record = plan, services, storage, record
-        self.id, self.run = record.id, self
+        self.id = record.id
         self.options = Options(**record.options)
         self.inputs = services.secrets.mask(resolve_inputs(plan.pipeline, self.options.inputs))
         self.steps = StoredRecords(storage, record)
@@ -41,6 +39,10 @@ class Run(Flow):
         self.progress: dict[str, Progress] = {}
         self.settled: list[Node] = []
         """The nodes whose outcome in the last leg stands, so that this one does not run them."""
+        self.own_changes = OwnChanges(storage.journal, record.id)
+        self.checkouts = Checkouts(services.project, record.id, services.secrets)
+        self.is_shared = False
+        """Whether other workers do its steps too."""
         self.canceled = threading.Event()
         self.loop = Loop("wf-run")
         if self.options.is_rehearsal:
@@ -55,13 +57,10 @@ class Run(Flow):
     def out_of_time(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
 
-    @property
-    def failed(self) -> bool:
-        """Whether the run can no longer succeed."""
-        return self.out_of_time or bool(self.failures())
-
-    def gate(self, node: Node) -> StepRecord:
-        return self.steps.record(node)
+    @cached_property
+    def former_steps(self) -> list[str]:
+        """The keys of the steps that an edit has renamed or removed."""
+        return sorted(set(self.storage.journal.outcomes.steps(self.id)).difference(self.plan.every_key))
 
     def close(self) -> None:
         async def close_all() -> None:
@@ -72,8 +71,3 @@ class Run(Flow):
         with contextlib.suppress(TimeoutError):
             self.loop.submit(close_all()).result(_CLOSING_S if self.canceled.is_set() else 10)
         self.loop.close()
-
-    def _timeouts(self, node: Node) -> Iterator[tuple[float, float, str]]:
-        if self.deadline and self.plan.pipeline.timeout:
-            yield self.deadline, self.plan.pipeline.timeout, "The run"
-        yield from super()._timeouts(node)

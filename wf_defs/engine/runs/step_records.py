@@ -9,7 +9,7 @@ from wf_defs.engine.runs.storage import Storage
 from wf_resources.journal.records import ArtifactRef, RunRecord, StepRecord, StepStatus
 from wf_resources.storage.artifacts import Artifact
 from wf_resources.storage.rows import Rows
-from wf_resources.values import Json, digest
+from wf_resources.values import Json, digest_large
 
 _CACHED_BYTES = 64 * 2**20
 
@@ -35,9 +35,11 @@ class StepRecords(ABC):
     def reach(self, node: Node, status: StepStatus) -> StepRecord:
         """Makes the node's record describe this leg. What it remembers of finished work stays."""
         record = self.record(node)
-        record.name, record.position, record.round = node.name, node.position, node.frame.round
-        if node.holder and node.name == node.holder.name:
-            record.name = None  # The `repeat` or `call` of one item is no step of its own.
+        record.name, record.position, record.round = (
+            node.name if node.is_listed else None,
+            node.position,
+            node.frame.round,
+        )
         record.leg, record.status, record.error = self._leg, status, None
         return record
 
@@ -87,7 +89,7 @@ class StoredRecords(StepRecords):
         return None
 
     def artifact(self, name: str, content: Json, schema: dict[str, str] | None = None) -> Artifact:
-        identity = digest([self._run.id, self._run.leg, name])
+        identity = digest_large([name, schema, content])
         schema = schema or {"name": f"{self._run.pipeline}.{name}", "version": "1"}
         return Artifact(identity, self._run.id, name, schema, content)
 

@@ -1,6 +1,7 @@
 """Does one task: attempt after attempt, each held to the step's shape and committed before it is used."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from contextvars import ContextVar
@@ -8,14 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from wf_defs.engine.calls.caller import AttemptCaller, TaskCalls, current
-from wf_defs.engine.steps.endings import Deferred, Misfit, Stop, Waiting
+from wf_defs.engine.steps.endings import Deferred, Misfit, Waiting
+from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.reading import masking_warning
-from wf_defs.engine.steps.scope import Names
+from wf_defs.engine.steps.tasks import Ticket
 from wf_defs.spec.steps import PromptStep, RunStep
-from wf_defs.spec.templates import evaluate
+from wf_defs.spec.templates import evaluate, holds
 from wf_defs.spec.templating.lazy import Layer
 from wf_defs.spec.templating.placeholder import Placeholder
-from wf_defs.spec.templating.references import Template, references
+from wf_defs.spec.templating.references import Template, path_of, references
 from wf_defs.steps.base import Attempt, Rejection, Scope, StepRunner
 from wf_defs.steps.prompting.envelope import read_envelope
 from wf_defs.steps.prompting.replies import find_json
@@ -30,6 +32,7 @@ from wf_resources.errors import (
     WfError,
     cause_of,
 )
+from wf_resources.journal.outcomes import VOID, Outcome, State, packed, short
 from wf_resources.journal.records import AttemptRecord
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, encode, is_within, shortened
@@ -40,23 +43,22 @@ _log = logging.getLogger("wf")
 
 @dataclass(slots=True)
 class Task:
-    index: int
+    items: Items
+    ticket: Ticket
     runner: StepRunner[Any]
-    names: Names
     scope: Scope
     calls: TaskCalls
-    question: str
-    key: str
-    """The same in every leg."""
-    first_number: int
     rejected: Rejection | None
     retries: int
     """Those that it has had before a stop."""
-    stop: Stop
-    is_recorded: bool
-    undone_at: int
     folder: str | None
     """The name of its item's own workspace."""
+
+    @property
+    def key(self) -> str:
+        """The same in every leg."""
+        parts = self.items.setup.attempt_key, self.ticket.question, self.ticket.sample, self.calls.address.place
+        return ":".join(map(str, parts)).removesuffix(":")
 
 
 doing: ContextVar[Task] = ContextVar("task")
@@ -66,6 +68,7 @@ def check_output(runner: StepRunner[Any], output: Json, scope: Scope) -> Json:
     """The output as its shape spells it. Raises Misfit."""
     step, shape = runner.step, runner.context.shape
     try:
+        output = runner.finish(output, scope)
         output = shape.conform(output) if shape else output
     except BadReply as error:
         raise Misfit(str(error), "shape") from None
@@ -76,7 +79,7 @@ def check_output(runner: StepRunner[Any], output: Json, scope: Scope) -> Json:
         try:
             fault = (
                 None
-                if evaluate(expression, names)
+                if holds(expression, names)
                 else f"and does not{_values_in(expression, names, runner.services.secrets)}."
             )
         except TemplateError as error:
@@ -86,40 +89,42 @@ def check_output(runner: StepRunner[Any], output: Json, scope: Scope) -> Json:
     return output
 
 
-async def do_task(task: Task, last: list[Attempt]) -> Json:
-    """The task's output. Raises the last attempt's error. Either way, `last` gets that attempt."""
-    rejected, retries, step = task.rejected, task.retries, task.runner.step
+async def do_task(task: Task) -> tuple[State, Json]:
+    """How the task has ended, and its answer. Raises what stops the step."""
+    rejected, retries, step, stop = task.rejected, task.retries, task.runner.step, task.items.stop
     doing.set(task)
     while True:
-        number = task.first_number + retries - task.retries
-        attempt = Attempt(task.names.for_attempt(task.scope, number), task.key, number, rejected)
+        number = task.ticket.number + retries - task.retries
+        attempt = Attempt(task.items.names.for_attempt(task.scope, number), task.key, number, rejected)
         attempt.caller = caller = AttemptCaller(task.calls, attempt)
-        attempt.position, attempt.folder, began, last[:] = task.calls.position, task.folder, time.time(), [attempt]
+        attempt.position, attempt.folder, began = task.calls.position, task.folder, time.time()
+        attempt.may_undo = bool(task.items.setup.later_on_target)
         current.set(caller.own)
         try:
             output = _masked(task, await _try(task, attempt))
         except asyncio.CancelledError as error:
-            await _commit(task, attempt, caller, began, None, task.stop.reason or StepError("Canceled."), cut=error)
+            await _commit(task, attempt, caller, began, None, stop.reason or StepError("Canceled."), cut=error)
             raise
-        except (BudgetSpent, Deferred):
-            raise  # Nothing was tried, so there is no attempt.
         except WfError as error:
+            if isinstance(error, Deferred) or (isinstance(error, BudgetSpent) and not attempt.calls):
+                raise  # Nothing was tried, so there is no attempt.
             will_retry = isinstance(error, AttemptError) and retries < step.retries
             if retries and not will_retry:
                 error.args = (f"{error} (after {retries + 1} attempts)",)
-            await _commit(task, attempt, caller, began, None, error, retry=(retries + 1) * will_retry)
-            if not will_retry:
+            state, answer = await _commit(task, attempt, caller, began, None, error, retry=(retries + 1) * will_retry)
+            if state != State.OPEN:
                 if isinstance(error, BadReply):
                     await caller.reject_final_replies()
+                return state, answer
+            if not will_retry:
                 raise
-            if reason := task.stop.reason:
+            if reason := stop.reason:
                 raise reason from None
             # The correction quotes the reply, so it must not pass on a secret that the reply held.
             rejected, retries = Rejection(*task.calls.step.secrets.mask([attempt.reply, str(error)])), retries + 1
         else:
-            if task.is_recorded:
-                await _commit(task, attempt, caller, began, output, None)
-            return output
+            _, answer = await _commit(task, attempt, caller, began, output, None)
+            return State.SUCCEEDED, {**answer, "output": output}
 
 
 async def _try(task: Task, attempt: Attempt) -> Json:
@@ -129,8 +134,9 @@ async def _try(task: Task, attempt: Attempt) -> Json:
         work = runner.prepare(attempt.scope)
         if _simulates(runner):
             return runner.simulate(work, attempt)
-        output = await (runner.run(work, attempt) if timeout is None else _within(timeout, runner, work, attempt))
-        if task.names.simulated or isinstance(output, Placeholder):
+        with task.items.run.own_changes.acting(attempt.position.place) if runner.acts else contextlib.nullcontext():
+            output = await (runner.run(work, attempt) if timeout is None else _within(timeout, runner, work, attempt))
+        if task.items.names.simulated or isinstance(output, Placeholder):
             return output
         return check_output(runner, _parsed(runner, output), attempt.scope)
     except WfError:
@@ -175,22 +181,43 @@ async def _commit(
     *,
     retry: int = 0,
     cut: BaseException | None = None,
-) -> None:
-    step, (item, row_id, inner_items, _), address = task.calls.step, task.calls.position, task.calls.address
-    answer: dict[str, Json] = {"reply": attempt.reply}
-    # An attempt that was stopped from outside says nothing about its question.
-    is_reusable = not (_simulates(task.runner) or cut or isinstance(error, StepError))
+) -> tuple[State, Json]:
+    step, (item, row_id, inner_items, place), address = task.calls.step, task.calls.position, task.calls.address
+    items, answer, state = task.items, dict[str, Json](reply=attempt.reply), State.SUCCEEDED
     if isinstance(error, Waiting):
+        state = State.WAITING
         answer.update(output=None, waiting=str(error))
     elif error:
+        # An attempt that was stopped from outside says nothing about its task.
+        state = State.FAILED if isinstance(error, ItemError) and not (retry or cut) else State.OPEN
         answer.update(output=getattr(error, "output", None), error=str(error), will_retry=retry)
         if isinstance(error, BadReply):
             answer["check"] = getattr(error, "check", "shape")
-    elif item is None and not attempt.calls and not is_within(output, _RECORDED_OUTPUT_BYTES):
-        answer, is_reusable = {"output_in_artifact": True}, False
+    elif item is None and not (
+        attempt.calls or task.runner.shares_answers or is_within(output, _RECORDED_OUTPUT_BYTES)
+    ):
+        answer = {"output_in_artifact": True}
     elif output != attempt.reply:
         answer["output"] = output
-    answer.update({name: part for name in ("files", "steps") if (part := getattr(attempt, name))})
+    answer.update({name: part for name in ("files", "steps", "failed_parts") if (part := getattr(attempt, name))})
+    for later, shared in items.setup.later_on_target if attempt.may_undo else ():
+        items.run.storage.journal.outcomes.void(step.run_id, later.key, packed(place)[:shared])
+    outcome = Outcome(
+        items.setup.step_id,
+        packed(place),
+        item,
+        inner_items,
+        items.run.record.leg,
+        int(state),
+        VOID if state == State.OPEN and not retry else short(task.ticket.question),
+        number=attempt.number,
+        checks=items.checks(task.scope) if state == State.FAILED else None,
+    )
+    if not items.setup.is_recorded:
+        answer = step.secrets.mask({name: part for name, part in answer.items() if part or name == "output"})
+        if items.setup.node.is_listed and state != State.OPEN:
+            step.recorder.note(outcome._replace(is_given=1, answer=encode(answer).decode()))
+        return state, answer
     has_item = task.runner.step.for_each is not None
     context = {"item": task.scope["item"], "index": task.scope["index"]} if has_item else {}
     detail = {"prompt": attempt.prompt, "context": context, "invocation": attempt.invocation}
@@ -199,6 +226,7 @@ async def _commit(
     answer, detail = step.secrets.mask([answer, detail])
     source = caller.source
     paid = source or attempt
+    is_reusable = task.runner.shares_answers and not (error or source or _simulates(task.runner))
     record = AttemptRecord(
         step.run_id,
         step.key,
@@ -206,7 +234,7 @@ async def _commit(
         attempt.number,
         began,
         duration_s=time.time() - began,
-        question=(caller.question or task.question) if is_reusable and not source else None,
+        question=(caller.question or task.ticket.question) if is_reusable else None,
         sample=address.sample,
         source=source.id if source else None,
         failure=("BadReply" if isinstance(error, BadReply) else type(error).__name__) if error else None,
@@ -224,14 +252,15 @@ async def _commit(
     )
     step.progress.count(record.usage)
     caller.own.settle(attempt.calls, attempt.input_tokens + attempt.output_tokens, attempt.cost_usd, cut or error)
-    await step.recorder.commit(record)
+    await step.recorder.commit(record, outcome)
+    return state, answer
 
 
 def _values_in(expression: str, scope: Scope, secrets: Secrets) -> str:
     """What the names in an expression stand for, as the end of a sentence."""
     named = []
     for reference in sorted(references(Template((), expression, True))):
-        path = reference[0] + "".join(f".{name}" if name.isidentifier() else f"[{name!r}]" for name in reference[1:])
+        path = path_of(reference)
         try:
             # Once it is cut short, a secret is no longer known for one.
             named.append(f"{path} is {shortened(secrets.mask(evaluate(path, scope)), 80, quoted=True)}")

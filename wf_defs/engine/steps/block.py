@@ -1,57 +1,65 @@
 """A `steps`, `repeat` or `call` with `for_each`. Each item is one task, whose attempt goes through the inner plan.
 
-The inner steps' attempts are in the journal like any others. Their outputs are only held, so an item that goes on in a
-later leg starts from its first step, and finds there what it has done.
+Each inner step has outcomes like any other. Their outputs are only held, so in a later leg an item starts from its
+first step again, and each step finds for itself whether its work stands.
 """
 
 import asyncio
 import contextlib
-from functools import cached_property
+from collections.abc import Callable
+from typing import ParamSpec, Protocol, TypeVar
 
 from wf_defs.engine.calls.budget import Budget, Budgets, ItemBudgetSpent
-from wf_defs.engine.runs.definition import definition_of
-from wf_defs.engine.runs.flow import Action, Flow
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.schedule import Schedule
 from wf_defs.engine.runs.step_records import HeldRecords
 from wf_defs.engine.steps.attempts import Task, doing
-from wf_defs.engine.steps.control import steers
 from wf_defs.engine.steps.endings import StepFailed, Waiting
-from wf_defs.engine.steps.items import Items
+from wf_defs.engine.steps.gates import screen
 from wf_defs.engine.steps.progress import Progress
-from wf_defs.engine.steps.saving import save_to_store
 from wf_defs.engine.steps.scope import Names, item_folder
 from wf_defs.engine.steps.setup import StepSetup
-from wf_defs.spec.links import all_references
-from wf_defs.spec.steps import BlockStep, PromptStep, ReadStep, Step, StepsStep
-from wf_defs.spec.templates import evaluate, render
-from wf_defs.spec.templating.data import plain, warner
-from wf_defs.spec.templating.lazy import Layer, Lazy
-from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
+from wf_defs.spec.steps import BlockStep, PromptStep, Step, StepsStep
+from wf_defs.spec.templates import render
+from wf_defs.spec.templating.lazy import Layer
+from wf_defs.steps.base import Attempt, Scope, StepRunner
 from wf_resources.errors import ItemError, StorageError, WfError
 from wf_resources.journal.journal import GATE_MARK
 from wf_resources.journal.records import StepRecord
-from wf_resources.values import Json, digest_large, held
+from wf_resources.values import Json, held
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Body(Protocol):
+    names: Names
+
+    async def output(self) -> Json: ...
+
+
+MakeBody = Callable[[Flow, StepSetup], Body]
 
 
 class BlockRunner(StepRunner[Step]):
     runs_in_preview = True
 
-    def __init__(self, setup: StepSetup, context: StepContext, names: Names) -> None:
-        super().__init__(setup.step, context)
+    def __init__(self, setup: StepSetup, names: Names, make_body: MakeBody) -> None:
+        super().__init__(setup.step, setup.context)
         assert setup.node.inner
-        self._setup, self._plan, self._names, self._run = setup, setup.node.inner, names, names.flow.run
+        self._setup, self._plan, self._make_body = setup, setup.node.inner, make_body
         if not setup.inner:
             if setup.node.step.retries:
-                context.observer.warn(f"A `{self.step.kind}` is not tried again. Give `retries` to the steps in it.")
+                setup.progress.warn(f"A `{self.step.kind}` is not tried again. Give `retries` to the steps in it.")
             for node in self._plan.nodes.values():
                 progress = Progress(setup.progress.mask, around=setup.progress, name=node.step_name)
-                setup.inner[node] = StepSetup(self._run, node, progress)
+                setup.inner[node] = StepSetup(names.flow.run, node, progress)
 
     @property
     def concurrency(self) -> int:
         """With more items under way than a provider takes at once, it has work while some are at other steps."""
-        nodes = [node for node in self._plan.every_node() if not (steers(node) or node.inner)]
+        nodes = [node for node in self._plan.every_node() if not (node.steers or node.inner)]
         chats = [width for node in nodes if (width := self._chat_width(node.step))]
         around = (each for node in nodes for each in node.with_blocks()[1:])
         called = (node.frame.pipeline for node in nodes if node.frame.pipeline is not self._plan.pipeline)
@@ -62,15 +70,14 @@ class BlockRunner(StepRunner[Step]):
         return 2 * max(chats) if chats else 1
 
     def prepare(self, scope: Scope) -> Json:
-        definition, uses_index = self._definition
-        return [definition, scope["item"], scope["index"] if uses_index else None, self.input(scope)]
+        return self.input(scope)
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
-        flow = ItemFlow(self._setup, self._plan, doing.get(), attempt.scope, self.input(attempt.scope))
+        flow = ItemFlow(self._plan, doing.get(), Layer({"input": task}, attempt.scope), self._make_body)
         try:
             await flow.go()
         finally:
-            attempt.steps = flow.statuses()
+            attempt.steps = flow.exceptions()
             flow.budgets.write()
         return flow.output()
 
@@ -79,51 +86,33 @@ class BlockRunner(StepRunner[Step]):
             return None
         return int(self.services.providers[self.services.config.agent(step.agent).provider].settings.concurrency)
 
-    @cached_property
-    def _definition(self) -> tuple[str, bool]:
-        """Names all that decides an outcome, but for the item. While it stays, no finished item is gone through."""
-        run, node = self._run, self._setup.node
-        if node.holder:
-            return f"{run.record.leg}", True
-        own = self.step.model_copy(update={"for_each": None})
-        # A step may also take the inputs by `input: pipeline_input`.
-        read = sorted({("inputs",), *all_references(own)})
-        inner = [each.step for each in self._plan.every_node()]
-        # Only the steps themselves can tell whether their files have changed.
-        reads_files = any(isinstance(step, ReadStep) or getattr(step, "attach", None) for step in inner)
-        parts = {".".join(reference): _value_of(reference, self._names.scope) for reference in read}
-        parts[""] = [definition_of(self._plan, self.services), node.frame.env, reads_files and run.record.retried_after]
-        parts[":stores"] = [self._names.writes_to(store) for store in self.services.config.stores]
-        parts[":corrections"] = [setup.corrections for setup in self._setup.inner.values()]
-        return digest_large({name: digest_large(part) for name, part in parts.items()}), ("index",) in read
-
-
-def _value_of(reference: tuple[str, ...], scope: Json) -> Json:
-    """As far as the run has it. The item, and what is made from it, are not in this scope."""
-    if reference[0] in ("input", "env") or reference[:2] in (("run", "workspace"), ("run", "project")):
-        return None
-    for name in reference:
-        if not isinstance(scope, Lazy | Layer):
-            break
-        scope = scope.get(name)
-    return plain(scope) if isinstance(scope, Lazy | Layer) else scope
-
 
 class ItemFlow(Flow):
     steps: HeldRecords
 
-    def __init__(self, block: StepSetup, plan: Plan, task: Task, scope: Scope, first_input: Json) -> None:
-        outer = task.names.flow
-        self.run, self.plan, self._block, self._task = outer.run, plan, block, task
-        self.position, self.depth, self.stop = task.calls.position, outer.depth + 1, task.stop
-        self.undone_at = max(outer.undone_at, task.undone_at)
-        self.folder = item_folder(block.node, self.position)
-        self.around = task.names, Layer({"input": first_input}, scope)
+    def __init__(self, plan: Plan, task: Task, scope: Scope, make_body: MakeBody) -> None:
+        self._outer, self._block, self._task, self._make_body = task.items.flow, task.items.setup, task, make_body
+        self.run, self.plan = self._outer.run, plan
+        self.position, self.depth, self.stop = task.calls.position, self._outer.depth + 1, task.items.stop
+        self.folder = item_folder(self._block.node, self.position)
+        self.around = task.items.names, scope
         self.steps = HeldRecords(self.run.record.leg)
         self.budgets = Budgets(plan, self.run.storage.journal, self.run.id, self.position.place)
         self._schedule = Schedule(plan, self.goes_on_after)
         self._gates: dict[Node, StepRecord] = {}
         self._waits_for: list[str] = []
+
+    @property
+    def failed(self) -> bool:
+        return self._outer.failed or bool(self.failures())
+
+    async def aside(self, work: Callable[P, T], *args: P.args, **options: P.kwargs) -> T:
+        return work(*args, **options)
+
+    def turn_at(self, node: Node, width: int) -> contextlib.AbstractAsyncContextManager[object]:
+        """A function, a command or an agent works for one item at a time, unless the block has a `concurrency`."""
+        is_limited = width == 1 and not (self._block.step.concurrency or node.steers or node.inner)
+        return self._block.inner[node].one_at_a_time if is_limited else contextlib.nullcontext()
 
     def has_item(self, place: str) -> bool:
         return self._task.calls.has_task(place)
@@ -157,13 +146,13 @@ class ItemFlow(Flow):
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
 
-    def statuses(self) -> dict[str, str]:
-        """Of each inner step that the item came to, in its last round."""
-        own = self._block.node.name
-        reached = (
-            (node.name, self.steps.status(node)) for node in self.plan.nodes.values() if self.steps.current(node)
-        )
-        return {name: "not_run" if status == "running" else status for name, status in reached if name and name != own}
+    def exceptions(self) -> dict[str, str | None]:
+        """The status of each inner step that did not succeed in its last round. None: the item did not come to it."""
+        statuses: dict[str, str | None] = {}
+        for node in (each for each in self.plan.nodes.values() if each.is_listed):
+            status = self.steps.status(node) if self.steps.current(node) else statuses.get(node.step_name)
+            statuses[node.step_name] = "not_run" if status == "running" else status
+        return {name: status for name, status in statuses.items() if status != "succeeded"}
 
     def output(self) -> Json:
         """Raises ItemError, or Waiting."""
@@ -177,7 +166,9 @@ class ItemFlow(Flow):
         names = Names(self, root)
         assert isinstance(step, BlockStep)
         output = render(step.output, names.scope) if "output" in step.model_fields_set else names.scope["input"]
-        self._task.names.simulated |= names.simulated or any(each.simulated for each in self.steps.records.values())
+        self._task.items.names.simulated |= names.simulated or any(
+            each.simulated for each in self.steps.records.values()
+        )
         # An item whose last step was skipped has nothing to merge.
         return {} if output is None and step.merge is True and not step.json_schema else held(output)
 
@@ -194,7 +185,7 @@ class ItemFlow(Flow):
         if self.stop and (reason := self.stop.reason):
             raise reason
         is_gate = node.step.kind == "approve"
-        action: Action = await self.run.recorder.aside(self.screen, node) if is_gate else self.screen(node)
+        action = await self.run.recorder.aside(screen, self, node) if is_gate else screen(self, node)
         if action == "run":
             self.start(node)
             with self._block.progress.counting_at(node.name if node.role == "step" else None):
@@ -202,15 +193,12 @@ class ItemFlow(Flow):
         elif action == "skip":
             self.steps.reach(node, "skipped")
         else:
+            self._wait(node, f'Step "{node.name}" asks: {self.gate(node).question}')
+        if is_gate and action != "skip" and not self.run.options.preview:
             gate = self.gate(node)
-            gate.leg, gate.status, gate.item, gate.round = (
-                self.run.record.leg,
-                "waiting",
-                self.position.item,
-                node.frame.round,
-            )
+            gate.leg, gate.status = self.run.record.leg, self.steps.status(node)
+            gate.item, gate.round = self.position.item, node.frame.round
             await self.run.recorder.aside(self.run.steps.save, gate)
-            self._wait(node, f'Step "{node.name}" asks: {gate.question}')
         self._schedule.settle(node, self.steps.status(node), another_round=self.goes_another_round(node))
 
     def _wait(self, node: Node, reason: str) -> None:
@@ -218,15 +206,14 @@ class ItemFlow(Flow):
         self._waits_for.append(reason)
 
     async def _do(self, setup: StepSetup) -> None:
-        node, names = setup.node, Names(self, setup.node.frame, setup.node)
-        record = self.steps.record(node)
-        warner.set(setup.progress.warn)
+        node, body = setup.node, self._make_body(self, setup)
+        record, names = self.steps.record(node), body.names
         try:
-            output = await self._output_of(setup, names)
+            output = await body.output()
         except Waiting as waiting:
             return self._wait(node, str(waiting))
         except WfError as error:
-            is_own = isinstance(error, ItemError | StepFailed | ItemBudgetSpent) or steers(node)
+            is_own = isinstance(error, ItemError | StepFailed | ItemBudgetSpent) or node.steers
             if reason := self.stop and self.stop.reason:
                 raise reason from None
             if not is_own or isinstance(error, StorageError) or self.run.canceled.is_set():
@@ -239,28 +226,3 @@ class ItemFlow(Flow):
         record.status, record.simulated = "succeeded", names.simulated
         self.steps.outputs[node] = output
         return None
-
-    async def _output_of(self, setup: StepSetup, names: Names) -> Json:
-        step = setup.step
-        if step.condition is not None:
-            # A false `if` never gets here, but one that cannot be judged does, to fail its step.
-            evaluate(step.condition, names.scope)
-        items = Items(setup, names)
-        with contextlib.closing(items.outcomes):
-            items.prepare()
-            self.steps.record(setup.node).fingerprint = items.tasks.digest
-            is_shared = items.shares_one_answer and items.values is None
-            async with setup.calls.turn(items.tasks.question(0)) if is_shared else contextlib.nullcontext():
-                await self.run.recorder.aside(items.begin)
-                async with self._turn_at(setup, items):
-                    await items.do_remaining()
-            output = items.output()
-            self.steps.record(setup.node).files = items.files()
-            if step.save_to and not self.run.options.preview:
-                await save_to_store(setup, items, output)
-        return output
-
-    def _turn_at(self, setup: StepSetup, items: Items) -> contextlib.AbstractAsyncContextManager[object]:
-        """A function, a command or an agent works for one item at a time, unless the block has a `concurrency`."""
-        is_limited = not (self._block.step.concurrency or steers(setup.node) or setup.node.inner)
-        return setup.one_at_a_time if is_limited and items.width == 1 else contextlib.nullcontext()

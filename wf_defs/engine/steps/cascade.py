@@ -4,28 +4,27 @@ Where the cascade stands is saved before each round is asked. So a resume or a r
 finds its answers on record.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import hashlib
 import time
 from collections.abc import Awaitable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from wf_defs.engine.calls.caller import Admission
-from wf_defs.engine.steps.crew import Crew
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.engine.steps.outcomes import State as Ended
-from wf_defs.engine.steps.picking import describe_item
+from wf_defs.engine.steps.items import Items
+from wf_defs.engine.steps.row_names import describe_item
+from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.steps.learning import Cascade as Settings
 from wf_defs.spec.templates import render_text
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.data.embedding import RowVectors, database_of
 from wf_resources.errors import ItemError
+from wf_resources.journal.outcomes import State as Ended
 from wf_resources.journal.records import AttemptRecord
 from wf_resources.learning.arrays import Array, in_parts
 from wf_resources.learning.cascade import FEWEST_ROWS, UNKNOWN, Cascade, Goal, State, extended
@@ -33,9 +32,6 @@ from wf_resources.learning.kept import KeptCascades, Standing
 from wf_resources.learning.texts import Frame
 from wf_resources.providers.messages import text_of
 from wf_resources.values import Json, digest, encode
-
-if TYPE_CHECKING:
-    from wf_defs.engine.steps.items import Items
 
 T = TypeVar("T")
 
@@ -47,18 +43,18 @@ class CascadeCrew(Crew):
     def __init__(self, inner: Crew, settings: Settings) -> None:
         self._inner, self._settings = inner, settings
 
-    async def do(self, items: Items, indices: Sequence[int]) -> None:
-        run, learnt = items.names.flow.run, 0
+    async def do(self, window: Window, indices: Sequence[int]) -> None:
+        items, run, learnt = window.items, window.items.run, 0
         if run.options.preview:
             items.setup.progress.warn("The estimate is an upper bound: it counts the rows that `cascade` will spare.")
-            return await self._inner.do(items, indices)
+            return await self._inner.do(window, indices)
         if run.options.is_trial:
             reason = "a trial learns nothing"
         elif not indices:
             reason = "its answers were all on record"
         else:
-            learnt, reason = await _Work(items, self._inner, self._settings).learn()
-        await self._inner.do(items, [index for index in indices if items.outcomes.states[index] == Ended.OPEN])
+            learnt, reason = await _Work(window, self._inner, self._settings).learn()
+        await self._inner.do(window, [index for index in indices if items.outcomes.states[index] == Ended.OPEN])
         corrected = await asyncio.to_thread(_corrected, items)
         asked = items.count - items.outcomes.counts[Ended.SKIPPED] - corrected - learnt
         summary = _guarantee(asked, learnt, self._settings) if learnt else f"The model answered every row: {reason}."
@@ -81,11 +77,11 @@ class _Rows:
 
 
 class _Work:
-    def __init__(self, items: Items, inner: Crew, settings: Settings) -> None:
-        step = items.setup.step
+    def __init__(self, window: Window, inner: Crew, settings: Settings) -> None:
+        self._window, items, step = window, window.items, window.items.setup.step
         assert isinstance(step, PromptStep)
         self._items, self._inner, self._settings, self._step = items, inner, settings, step
-        self._run = items.names.flow.run
+        self._run = items.run
         self._goal = Goal(settings.agree, settings.confidence, is_slow=step.batch)
         self._fields = list(step.json_schema["properties"])
         self._states = np.frombuffer(items.outcomes.states, np.uint8)
@@ -110,7 +106,7 @@ class _Work:
             while not state.is_over:
                 picked = np.sort(rows.leaders[state.picks])
                 if wanted := picked[self._states[picked] == Ended.OPEN].tolist():
-                    await self._inner.do(self._items, wanted)
+                    await self._inner.do(self._window, wanted)
                 labels = await asyncio.to_thread(self._labels, labels, standing)
                 await self._watched(asyncio.to_thread(cascade.advance, labels))
                 await asyncio.to_thread(kept.save, name, line, standing)
@@ -163,7 +159,7 @@ class _Work:
             self._items.heed_stop()
             guesses = state.guesses[places[rows.row_of[part]]].tolist()
             outputs = (dict(zip(self._fields, map(standing.values.__getitem__, each), strict=True)) for each in guesses)
-            self._items.give(dict(zip(rows.items[part].tolist(), outputs, strict=True)), by="cascade")
+            self._window.recall.give(dict(zip(rows.items[part].tolist(), outputs, strict=True)), "cascade")
         return int(np.count_nonzero(states[rows.items[learnt]] == Ended.SUCCEEDED))
 
     def _texts(self) -> Iterator[tuple[int, str]]:
@@ -184,14 +180,14 @@ class _Work:
         try:
             return render_text(self._settings.text, scope)
         except ItemError as error:
-            which = describe_item(index, item, self._step.row_key)
+            which = describe_item(index, item, self._step.key)
             raise StepFailed(f"The `text` of `cascade` cannot be made for item {which}: {error}") from error
 
     @contextlib.contextmanager
     def _paying(self) -> Iterator[Admission]:
         """Hosted embeddings count toward the budget and the step's usage, as an attempt that belongs to no item."""
         items, paid, began = self._items, Attempt({}, ""), time.time()
-        admission = Admission(paid, items.budget, items.setup.progress)
+        admission = Admission(paid, self._window.budget, items.setup.progress)
         try:
             yield admission
         finally:
@@ -211,7 +207,7 @@ class _Work:
                     answer=encode({"output": "Vectors for the cascade."}).decode(),
                 )
                 items.setup.progress.count(record.usage)
-                self._run.storage.journal.attempts.add([record])
+                self._run.storage.journal.attempts.add([(record, None)])
 
     async def _watched(self, work: Awaitable[T]) -> T:
         task = asyncio.ensure_future(work)

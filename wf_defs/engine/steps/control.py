@@ -4,14 +4,10 @@ from wf_defs.engine.runs.plan import Block, Frame, Node
 from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.steps import ApproveStep, CallStep, RepeatStep, Step
-from wf_defs.spec.templates import evaluate, render, render_text
+from wf_defs.spec.templates import holds, render, render_text
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_resources.errors import ItemError, StepError, TemplateError, UsageError
 from wf_resources.values import Json
-
-
-def steers(node: Node) -> bool:
-    return node.role != "step" or isinstance(node.step, ApproveStep)
 
 
 def frame_output(frame: Frame, names: Names) -> Json:
@@ -69,14 +65,14 @@ class ControlRunner(StepRunner[Step]):
 
     def _is_done(self, step: RepeatStep, scope: Scope) -> bool:
         try:
-            holds = bool(evaluate(step.repeat.until, scope))
+            is_done = holds(step.repeat.until, scope)
         except TemplateError:
             if not self._names.simulated:
                 raise
         if self._names.simulated:
             self.context.observer.warn(f"The estimate is for one round of up to {step.repeat.max}.")
             return True
-        return holds
+        return is_done
 
     def _timed_out(self, node: Node) -> bool:
         limit = self._flow.time_limit(node)

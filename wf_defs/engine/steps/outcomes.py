@@ -5,27 +5,19 @@ import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import IntEnum
 from pathlib import Path
 from typing import IO
 
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.engine.steps.picking import describe_item
+from wf_defs.engine.steps.row_names import describe_item
+from wf_defs.spec.merging import Merging
 from wf_defs.spec.steps import Step
-from wf_defs.spec.templating import placeholder
 from wf_resources.errors import StorageError
+from wf_resources.journal.outcomes import State
 from wf_resources.storage.rows import LONGEST_HELD, ROW_WEIGHT
 from wf_resources.values import Json, decode, elements_at, encode
 
 _FAILURES_NAMED = 5
-
-
-class State(IntEnum):
-    OPEN = 0
-    SUCCEEDED = 1
-    FAILED = 2
-    SKIPPED = 3
-    WAITING = 4
 
 
 class Outcomes:
@@ -37,8 +29,11 @@ class Outcomes:
         self.counts = [count, 0, 0, 0, 0]
         """By state."""
         self.files: dict[int, dict[str, str]] = {}
-        self.inner_steps: Counter[tuple[str, str]] = Counter()
-        """In a block: for each inner step and status, how many items have it."""
+        self.failed_parts = 0
+        """Of outputs that succeeded all the same, such as the damaged files in a folder."""
+        self.gone_through = 0
+        self.exceptions: Counter[tuple[str, str | None]] = Counter()
+        """In a block: how many items have come to its steps, and how many have each status other than succeeded."""
         self._folder = folder
         self._held: dict[int, Json] = {}
         self._weight = 0
@@ -55,6 +50,10 @@ class Outcomes:
         else:
             self._held[index] = value
             self._weight += len(encode(value)) + ROW_WEIGHT if len(self.states) > 1 else 0
+
+    def note_steps(self, exceptions: dict[str, str | None]) -> None:
+        self.gone_through += 1
+        self.exceptions.update(exceptions.items())
 
     def __getitem__(self, index: int) -> Json:
         if self._file and (size := self._sizes[index]):
@@ -102,26 +101,16 @@ def judge_failures(step: Step, values: Sequence[Json] | None, outcomes: Outcomes
     return "\n".join([f"{summary}, which `tolerate` allows:", *lines])
 
 
-def output_rows(step: Step, values: Iterable[Json], outcomes: Outcomes, replaced: set[str]) -> Iterator[Json]:
-    """One for each item. `replaced` gets the fields in which `merge` overwrites something."""
-    if not step.merge:
-        yield from (
-            outcomes[index] if state == State.SUCCEEDED else None for index, state in enumerate(outcomes.states)
-        )
-        return
-    for index, (item, state) in enumerate(zip(values, outcomes.states, strict=True)):
-        row, output = item if isinstance(item, dict) else {"item": item}, outcomes[index]
-        if state == State.SKIPPED:
-            yield item
-        elif state == State.FAILED:
-            yield {**row, "_error": output}
-        else:
-            if isinstance(step.merge, str):
-                output = {step.merge: output}
-            elif not isinstance(output, dict):
-                output = {placeholder.TEXT: output}
-            replaced.update(name for name in output if row.get(name) not in (None, "", output[name]))
-            yield {**row, **output}
+def output_rows(merging: Merging, values: Iterable[Json], outcomes: Outcomes) -> Iterator[Json]:
+    """One for each item."""
+    if not merging.merge:
+        return (outcomes[index] if state == State.SUCCEEDED else None for index, state in enumerate(outcomes.states))
+    return (
+        item
+        if state == State.SKIPPED
+        else (merging.failed if state == State.FAILED else merging.row)(item, outcomes[i])
+        for i, (item, state) in enumerate(zip(values, outcomes.states, strict=True))
+    )
 
 
 def _failure_lines(step: Step, values: Sequence[Json], outcomes: Outcomes) -> list[str]:
@@ -136,7 +125,7 @@ def _failure_lines(step: Step, values: Sequence[Json], outcomes: Outcomes) -> li
     lines = []
     for error, indices in firsts.items():
         shown = [
-            describe_item(index, item, step.row_key)
+            describe_item(index, item, step.key)
             for index, item in zip(indices, elements_at(values, indices), strict=True)
         ]
         more = f" and {counts[error] - len(indices):,} more" if counts[error] > len(indices) else ""

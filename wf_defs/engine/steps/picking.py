@@ -1,30 +1,22 @@
-"""Which of a list's items a step takes, and what each is known by."""
-
-from __future__ import annotations
+"""Which of a list's items a step takes."""
 
 import contextlib
-import random
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.spec.templates import evaluate, render
-from wf_defs.spec.templating.data import as_text, choices, in_other_case, is_placeholder
-from wf_defs.spec.templating.placeholder import TEXT, Placeholder
-from wf_resources.errors import ItemError, TemplateError
-from wf_resources.values import Json, LongList, digest, elements_at, shortened
-
-if TYPE_CHECKING:
-    from wf_defs.engine.steps.scope import Names
-    from wf_defs.engine.steps.setup import StepSetup
-    from wf_defs.spec.steps import Step
-    from wf_defs.steps.base import Scope
-
-PREVIEW_SAMPLE = 2000
+from wf_defs.engine.steps.reading import PREVIEW_SAMPLE, spread
+from wf_defs.engine.steps.scope import Names
+from wf_defs.engine.steps.setup import StepSetup
+from wf_defs.spec.templates import evaluate, holds, render
+from wf_defs.spec.templating.placeholder import Placeholder
+from wf_defs.steps.base import Scope
+from wf_resources.errors import TemplateError
+from wf_resources.values import Json, LongList, elements_at
 
 
 class Picked(NamedTuple):
@@ -49,14 +41,14 @@ def pick_items(setup: StepSetup, names: Names) -> Picked | None:
 
     def is_wanted(item: Json, index: int) -> bool:
         with contextlib.suppress(TemplateError):
-            return passes_where(step, names, names.for_item(item, index))
+            return is_taken(setup, names, names.for_item(item, index))
         return True
 
     options = run.options
     if options.sample and len(values) > options.sample and run.plan.pairs_by_index:
         setup.progress.warn("The sample is the first items, since lists are paired by `index`. `merge` avoids that.")
         options = replace(options, limit=options.sample, sample=None)
-    picked = _pick(values, options, None if step.row_filter is None else is_wanted, setup.collect)
+    picked = _pick(values, options, None if step.where is None else is_wanted, setup.collect)
     if run.options.preview:
         # The output of another `for_each` has its real length, even if its elements are made up or a sample.
         like = [other for other in list(run.progress.values()) if other.total == len(values)]
@@ -69,9 +61,13 @@ def pick_items(setup: StepSetup, names: Names) -> Picked | None:
     return picked
 
 
-def passes_where(step: Step, names: Names, scope: Scope) -> bool:
+def is_taken(setup: StepSetup, names: Names, scope: Scope) -> bool:
+    """A row that failed in an earlier step passes through, unless `where` asks about its error."""
+    item, where = scope["item"], setup.step.where
+    if isinstance(item, dict) and item.get("_error") and "_error" not in (where or ""):
+        return False
     # A preview cannot know, so it counts the item in.
-    return step.row_filter is None or bool(evaluate(step.row_filter, scope)) or names.simulated
+    return where is None or holds(where, scope) or names.simulated
 
 
 def _pick(
@@ -94,40 +90,3 @@ def _pick(
         indices = spread(count, PREVIEW_SAMPLE)
         return Picked(list(values.at(indices)), indices, count / PREVIEW_SAMPLE)
     return Picked(values, range(count))
-
-
-def spread(count: int, size: int) -> list[int]:
-    """One from each of `size` equal stretches. Even steps would fall in with rows that come in a rhythm."""
-    chance, size = random.Random(0), min(size, count)
-    starts = [part * count // size for part in range(size)]
-    return [
-        start + int(chance.random() * (end - start)) for start, end in zip(starts, [*starts[1:], count], strict=False)
-    ]
-
-
-def row_id(item: Json, key: str | None) -> str:
-    """Names a row by its `key`, or else by its content. Corrections are found by it, so it must never change."""
-    return digest(item if key is None else as_text(key_of(item, key)))[:16]
-
-
-def key_of(item: Json, key: str) -> Json:
-    if is_placeholder(item) or (isinstance(item, dict) and TEXT in item and key not in item):
-        return TEXT
-    if not isinstance(item, dict):
-        raise ItemError(f"`key: {key}` names a field, and this item has none.")
-    name = key if key in item else in_other_case(key, item)
-    if name is None:
-        raise ItemError(f'`key` names "{key}", and this row has no such field.{choices(key, item, "Its fields are")}')
-    if item[name] in (None, ""):
-        raise ItemError(f'This row\'s "{name}" is empty, so it cannot be its `key`.')
-    return item[name]
-
-
-def describe_item(index: int, item: Json, key: str | None) -> str:
-    """Its index, which counts from 0, and enough of it to find it by."""
-    if item and isinstance(item, dict):
-        named = {
-            name: part for name, part in item.items() if name.casefold() == (key or "").casefold() and part
-        } or item
-        item = ", ".join(f"{name}: {shortened(part, 40)}" for name, part in islice(named.items(), 10))
-    return f"{index} ({' '.join(shortened(item, 40).split())})"

@@ -1,14 +1,12 @@
 """Takes in the rows of a `read` step: masked, and in a trial or a preview no more of a long source than is needed."""
 
-from __future__ import annotations
-
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from wf_defs.engine.runs.plan import Node
-from wf_defs.engine.steps.picking import PREVIEW_SAMPLE, spread
+from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.spec.links import all_references
 from wf_defs.spec.steps import Step
@@ -17,9 +15,7 @@ from wf_resources.errors import StepError
 from wf_resources.storage.rows import LONGEST_HELD, ROW_WEIGHT
 from wf_resources.values import Json, encode, pieces
 
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.run import Run
-
+PREVIEW_SAMPLE = 2000
 _ROWS_OF_A_TRIAL = 1000
 
 
@@ -54,7 +50,7 @@ class Collector:
     def _needed(self, rows: Iterator[Json]) -> Iterable[Json]:
         options = self.run.options
         loops = self._loops_over_it() if options.limit is not None or options.preview else None
-        if not loops or options.sample or (options.limit and any(step.row_filter is not None for step in loops)):
+        if not loops or options.sample or (options.limit and any(step.where is not None for step in loops)):
             return rows
         first, weight = [], 0
         for row in rows:
@@ -99,6 +95,15 @@ class Collector:
                 return None
             loops += [other.step] * is_loop
         return loops
+
+
+def spread(count: int, size: int) -> list[int]:
+    """One from each of `size` equal stretches. Even steps would fall in with rows that come in a rhythm."""
+    chance, size = random.Random(0), min(size, count)
+    starts = [part * count // size for part in range(size)]
+    return [
+        start + int(chance.random() * (end - start)) for start, end in zip(starts, [*starts[1:], count], strict=False)
+    ]
 
 
 def _thinned(rows: Iterable[Json]) -> tuple[int, list[Json]]:

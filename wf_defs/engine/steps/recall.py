@@ -1,169 +1,255 @@
-"""Finds in the journal how a step's tasks have ended before: in any run, an earlier leg, or on another machine."""
+"""Settles the items that need no attempt: by their own outcomes, by people's corrections, or by any run's answers.
 
-import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import NamedTuple
+There is one rule. Work stands while the item's task has the same digest, and its answer passes today's checks.
+"""
 
-from wf_defs.engine.calls.caller import StepCalls
-from wf_defs.engine.calls.reuse import Address, Pool
-from wf_defs.engine.steps.outcomes import State
-from wf_defs.engine.steps.tasks import Tasks
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from wf_defs.engine.calls.reuse import Address
+from wf_defs.engine.steps.attempts import check_output
+from wf_defs.engine.steps.endings import StepFailed
+from wf_defs.engine.steps.items import BATCH, Items
+from wf_defs.spec.steps import WriteStep
 from wf_defs.steps.base import Rejection
-from wf_resources.errors import BadReply
-from wf_resources.journal.attempts import AttemptLog
-from wf_resources.journal.records import Answer, AttemptRecord, Position, RunRecord, Trace
-from wf_resources.values import Json, decode
+from wf_resources.errors import ItemError
+from wf_resources.journal.outcomes import ANY_CHECKS, LEVEL_BYTES, Outcome, Remembered, State, packed, short, unpacked
+from wf_resources.journal.records import Answer, Usage
+from wf_resources.values import Json, decode, encode, pieces
 
 
-class Found(NamedTuple):
-    at: int
-    state: State
-    value: Json
-    stored: dict[str, Json]
-
-
-@dataclass
 class Recall:
-    log: AttemptLog
-    run: RunRecord
-    calls: StepCalls
-    tasks: Tasks
-    around: Position
-    """Of the block's item that the step is done for."""
-    has_items: bool
-    is_call: bool
-    """Each task is one call. Any other acts on the world, and a later one may have undone it."""
-    shared: bool
-    undone_at: int
-    is_in_use: Callable[[int, Address], bool]
-    _displaced: set[int] = field(default_factory=set)
-    """The items whose row has been at its index before, and another since."""
+    def __init__(self, items: Items) -> None:
+        self._items, self._setup, self._run, self._tasks = items, items.setup, items.run, items.tasks
+        self._log, self._leg = items.run.storage.journal.outcomes, items.run.record.leg
+        self._around = packed(items.flow.position.place)
 
-    def outcomes(self, items: Sequence[tuple[int, Json]], output_of: Callable[[int, Json, Json], Json]) -> list[Found]:
-        """For those of the items that need not be done. `output_of` reads a stored answer, and may raise BadReply."""
-        calls, tasks = self.calls, self.tasks
-        if not (items and (calls.is_begun or (self.is_call and (calls.reuse.across_runs or self.shared)))):
-            return []
-        self.count_attempts(items[0][0], items[-1][0])
-        questions = [tasks.question(index) for index, _ in items]
-        # The items of a block ask one by one.
-        known = {} if self.has_items and self.around.item is None else {q: calls.known_pool(q) for q in questions}
-        pools = {question: pool for question, pool in known.items() if pool}
-        for question, answers in self.log.answers([q for q in dict.fromkeys(questions) if q not in pools]).items():
-            pools[question] = calls.pool(question, answers) if known else calls.reuse.pool(answers)
-        records: list[AttemptRecord] = []
-        found = [
-            outcome
-            for (index, item), question in zip(items, questions, strict=True)
-            if question in pools
-            and (outcome := self._outcome(index, pools[question], partial(output_of, index, item), records))
-        ]
-        self.log.add(records)
-        for record in records:
-            calls.progress.count(record.usage)
-        return found
+    def begin(self) -> None:
+        """Raises StepFailed if too many items cannot be rendered."""
+        items, outcomes = self._items, self._items.outcomes
+        unasked = [index for state in (State.FAILED, State.SKIPPED) for index in outcomes.having(state)]
+        try:
+            items.judge("cannot be prepared, so none was started")
+            if corrections := self._setup.corrections:
+                rows = ((index, items.position(index).row_id) for index in outcomes.having(State.OPEN))
+                if unfit := self.give({index: corrections[row] for index, row in rows if row in corrections}, "person"):
+                    self._setup.progress.warn(
+                        f"Corrections that no longer fit the step are left out, such as: {unfit[0]}"
+                    )
+            self.find(outcomes.having(State.OPEN))
+            if self._setup.has_past and not items.runner.shares_answers:
+                self._sort_out_leftovers()
+        finally:
+            for index in unasked:
+                self.note(index, {"error": outcomes[index]} if outcomes.states[index] == State.FAILED else None)
 
-    def count_attempts(self, first: int, last: int) -> None:
-        for trace in self._traces(first, last) if self.calls.is_begun else ():
-            index = self._index(trace)
-            is_same_row = trace.row_id is None or self.around.item is not None or not self.has_items
-            if first <= index <= last and (is_same_row or trace.row_id == self.tasks.row_id(index)):
-                self.tasks.note_attempt(index, trace.number)
-                self._displaced.discard(index)
-            elif first <= index <= last and self.tasks.attempts_made(index):
-                self._displaced.add(index)
+    def find(self, indices: Iterable[int]) -> None:
+        """Settles those of these items that have an answer on record, or a failure that stands."""
+        items, reuse = self._items, self._setup.calls.reuse
+        if self._setup.calls.is_begun:
+            # Each item claims its own answer before any looks for a spare one.
+            indices = [index for batch in self._batches(indices) for index in self._by_outcomes(batch)]
+        if items.runner.shares_answers and (reuse.across_runs or self._setup.calls.is_begun or items.shares_one_answer):
+            for batch in self._batches(indices):
+                self._by_answers(batch)
 
-    def position(self, index: int) -> Position:
-        if not self.has_items:
-            return self.around
-        return self.around.within(index, self.tasks.row_id(index), self.tasks.equal_rows.number(index))
+    def give(self, outputs: Mapping[int, Json], by: str) -> list[str]:
+        """Settles items with outputs that are not the runner's, and so are never reused as its answers.
 
-    def record(self, index: int, **columns: Json) -> AttemptRecord:
-        """Of an attempt that was not made here and now."""
-        item, row_id, inner_items, _ = self.position(index)
-        columns.update(row_id=row_id, inner_items=inner_items, place=self.around.place)
-        number, sample = self.tasks.attempts_made(index) + 1, self.tasks.equal_questions.number(index)
-        return AttemptRecord(self.run.id, self.calls.key, item, number, time.time(), sample=sample, **columns)
-
-    def _outcome(
-        self, index: int, pool: Pool, output_of: Callable[[Json], Json], records: list[AttemptRecord]
-    ) -> Found | None:
-        asker = Address(self.calls.key, self.around.place or "", self.tasks.equal_questions.number(index))
-        found: list[Found] = []
-
-        def accept(answer: Answer) -> bool:
-            last = pool.last_own.get(asker, answer)
-            if not self.is_call and answer.id < max(self._overtaken_at(index, last), self.undone_at):
-                return False
-            stored = decode(answer.answer)
+        Returns what is wrong with those that fail the step's checks. Their items stay open.
+        """
+        items, faults = self._items, []
+        for index, item in items.with_items(sorted(outputs)):
+            scope = items.scope(index, item)
             try:
-                found.append(Found(index, State.SUCCEEDED, output_of(stored), stored))
-            except BadReply:
-                return False
+                output = self._run.services.secrets.mask(check_output(items.runner_at(scope), outputs[index], scope))
+            except ItemError as error:
+                faults.append(str(error))
+            else:
+                self._settle(index, State.SUCCEEDED, answer := {"output": output, "by": by})
+                self.note(index, answer)
+        return faults
+
+    def note(self, index: int, answer: Json, digest: int | None = None, checks: int | None = None) -> None:
+        """Puts on record how an item stands that has had no attempt."""
+        number = self._tasks.attempts_made(index)
+        given: Json = {"number": number, "checks": checks, "is_given": 1, "answer": answer and _text(answer)}
+        self._run.recorder.note(Outcome(*self._outcome(index)[:6], digest, **given))
+
+    def _batches(self, indices: Iterable[int]) -> Iterator[list[tuple[int, Json]]]:
+        for batch in pieces(self._items.with_items(indices), BATCH):
+            self._items.heed_stop()
+            yield batch
+
+    def _by_outcomes(self, batch: Sequence[tuple[int, Json]]) -> Iterator[int]:
+        """Gives the items that stay open."""
+        places = [self._place(index) for index, _ in batch]
+        known = self._log.at(self._setup.step_id, places)
+        for (index, item), place in zip(batch, places, strict=True):
+            if found := known.get(place):
+                self._tasks.note_attempts(index, found.outcome.number)
+            if not (found and self._stands(index, item, found)):
+                yield index
+
+    def _stands(self, index: int, item: Json, found: Remembered) -> bool:
+        outcome, made = found.outcome, decode(found.made or "{}")
+        if made.get("output_in_artifact"):
+            made = self._artifact(outcome)
+        elif outcome.digest != short(self._tasks.question(index)):
+            return False
+        shown = {**made, **decode(outcome.answer or "{}")}
+        if not self._setup.is_recorded:
+            # A block's item is gone through in every leg. Only another worker can have done so in this one.
+            if is_done := outcome.leg == self._leg and outcome.state != State.OPEN:
+                self._settle(index, State(outcome.state), shown)
+            return is_done
+        if made and not ("error" in made or "waiting" in made):
+            return self._take(index, item, made, outcome)
+        if outcome.state == State.FAILED and outcome.checks in (
+            ANY_CHECKS,
+            self._items.checks(self._items.scope(index, item)),
+        ):
+            self._settle(index, State.FAILED, shown)
+            self._keep(index, outcome, outcome.answer, outcome.is_given)
             return True
+        if made.get("will_retry"):
+            self._tasks.rejections[index] = Rejection(made["reply"], made["error"]), int(made["will_retry"])
+        return False
 
-        taken = self.calls.reuse.take(pool, asker, accept, partial(self.is_in_use, index), shared=self.shared)
-        if taken is None:
-            last = pool.last_own.get(asker)
-            return last and self._unfinished(index, last)
-        answer = taken.answer
-        is_at_index = self.tasks.attempts_made(index) and index not in self._displaced
-        if self.is_call and not (is_at_index and (self.shared or not taken.is_new)):
-            saved = {name: getattr(answer, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
-            records.append(self.record(index, source=answer.id, **saved))
-        elif self.has_items and not is_at_index:
-            # The row has moved, and the journal is read by index.
-            records.append(self.record(index, question=answer.question, answer=answer.answer))
-        return found[0]
+    def _artifact(self, outcome: Outcome) -> Json:
+        """A large output is stored once, as its step's artifact."""
+        record = self._items.flow.steps.record(self._setup.node)
+        is_its_own = (record.fingerprint or "").startswith(self._tasks.digest)
+        is_same = outcome.digest in (None, short(self._tasks.question(0)))
+        if is_its_own and is_same and record.artifact and self._run.storage.artifacts.exists(record.artifact):
+            return {"output": self._run.steps.content(record.artifact), "files": record.files, "is_stored": True}
+        return {}
 
-    def _unfinished(self, index: int, last: Answer) -> Found | None:
-        if not self.is_call and self.has_items:
-            overtaker = self._stale[0].get(self._index(last))
-            if overtaker and overtaker.id > last.id and overtaker.row_id != self.position(index).row_id:
-                self.tasks.undone_at[index] = overtaker.id
-        stored = decode(last.answer)
-        if last.failure is None:
-            return None
-        if "waiting" in stored:
-            return Found(index, State.WAITING, stored["waiting"], stored) if last.id > self.run.leg_after else None
-        if stored.get("will_retry"):
-            self.tasks.rejections[index] = Rejection(stored["reply"], stored["error"]), int(stored["will_retry"])
-        elif last.id > self.run.retried_after and "error" in stored:
-            return Found(index, State.FAILED, stored["error"], stored)
-        return None
+    def _take(self, index: int, item: Json, made: Json, outcome: Outcome) -> bool:
+        """Settles the item with a stored answer, if that passes."""
+        items, reply = self._items, made.get("reply")
+        runner, stored = items.runner_at(scope := items.scope(index, item)), made.get("output", reply)
+        try:
+            output = runner.recall(reply, stored)
+            if runner.shares_answers or not (items.names.simulated or made.get("is_stored")) or runner.step.expect:
+                output = check_output(runner, output, scope)
+        except ItemError:
+            return False
+        self._settle(index, State.SUCCEEDED, {**made, "output": output})
+        self._keep(index, outcome, None if output is stored or output == stored else _text({"output": output}))
+        if outcome.source and runner.shares_answers:
+            self._setup.calls.reuse.hold(outcome.source, self._address(index))
+        return True
 
-    def _overtaken_at(self, index: int, answer: Answer) -> int:
-        """The newest attempt in this one's place at a task that the step no longer has."""
-        by_index, by_row = self._stale
-        at_index, at_row = by_index.get(self._index(answer)), by_row.get(self.position(index).row_id or "")
-        return max(at_index.id if at_index else 0, at_row or 0)
+    def _by_answers(self, batch: Sequence[tuple[int, Json]]) -> None:
+        items, calls = self._items, self._setup.calls
+        questions = [self._tasks.question(index) for index, _ in batch]
+        # The items of a block ask one by one.
+        known = {q: calls.known_pool(q) for q in questions} if items.flow.depth else {}
+        pools = {question: pool for question, pool in known.items() if pool}
+        answers = self._run.storage.journal.attempts.answers([q for q in dict.fromkeys(questions) if q not in pools])
+        for question, some in answers.items():
+            pools[question] = calls.pool(question, some) if known else calls.reuse.pool(some)
+        shared, saved = items.shares_one_answer, Usage()
+        for (index, item), question in zip(batch, questions, strict=True):
+            if pool := pools.get(question):
+                accept, is_in_use = partial(self._accept, index, item, question), partial(items.has_sample, index)
+                if taken := calls.reuse.take(pool, self._address(index), accept, is_in_use, shared=shared):
+                    answer = taken.answer
+                    tokens = answer.input_tokens + answer.output_tokens
+                    saved.add(Usage(reused=1, saved_tokens=tokens, saved_usd=answer.cost_usd))
+        self._setup.progress.count(saved)
 
-    @cached_property
-    def _stale(self) -> tuple[dict[int, Trace], dict[str, int]]:
-        by_index: dict[int, Trace] = {}
-        by_row: dict[str, int] = {}
-        is_outermost = self.has_items and self.around.item is None
-        for trace in self.log.all_traces(self.run.id, self.calls.key) if is_outermost else self._traces(0, 0):
-            was_not_made = trace.source or (trace.failure == "ItemError" and not trace.question)
-            if was_not_made or (trace.question and self.tasks.has_question(trace.question)):
-                continue
-            # Without a question it was cut short, and its task is not known.
-            if trace.question or not is_outermost:
-                index = self._index(trace)
-                by_index[index] = max(trace, by_index.get(index, trace))
-            if is_outermost and trace.row_id and not self.tasks.has_row(f"{trace.row_id}.1"):
-                by_row[trace.row_id] = max(trace.id, by_row.get(trace.row_id, 0))
-        return by_index, by_row
+    def _accept(self, index: int, item: Json, question: str, answer: Answer) -> bool:
+        number = self._tasks.attempts_made(index) + 1
+        outcome = Outcome(0, b"", None, None, 0, 0, short(question), answer.id, number, is_reused=1)
+        return self._take(index, item, decode(answer.answer), outcome)
 
-    def _traces(self, first: int, last: int) -> Iterable[Trace]:
-        item, key = self.around.item, self.calls.key
-        if item is None:
-            return self.log.traces(self.run.id, key, first if self.has_items else None, last)
-        return (trace for trace in self.log.traces(self.run.id, key, item, item) if trace.place == self.around.place)
+    def _sort_out_leftovers(self) -> None:
+        """Finds what was done for a row that has another place now, or under a step's former name."""
+        items, run, node = self._items, self._run, self._setup.node
+        if node.inner:
+            self._drop_gone_items()
+            return
+        steps = [node.key, *(run.former_steps if items.outcomes.counts[State.OPEN] else ())]
+        run.recorder.flush()
+        spare: defaultdict[int | None, list[tuple[str, Remembered]]] = defaultdict(list)
+        wanted = {short(self._tasks.question(index)) for index in items.outcomes.having(State.OPEN)}
+        for step in steps if wanted else ():
+            for found in self._log.left_over(run.id, step, self._around, self._leg):
+                if found.outcome.digest in wanted:
+                    spare[found.outcome.digest].append((step, found))
+        taken: defaultdict[str, list[bytes]] = defaultdict(list)
+        for index, item in items.with_items(items.outcomes.having(State.OPEN) if spare else ()):
+            if offers := spare.get(short(self._tasks.question(index))):
+                step, found = offers.pop(0)
+                if self._stands(index, item, found) and step != node.key:
+                    taken[step].append(found.outcome.place)
+        run.recorder.flush()
+        for step, places in taken.items():
+            self._log.void_each(run.id, step, places)
+        if items.values is None:
+            return
+        moved = {found.outcome.place for offers in spare.values() for _, found in offers}
+        left = [each.outcome for each in self._log.left_over(run.id, node.key, self._around, self._leg)]
+        gone = [each for each in left if each.digest not in wanted or each.place in moved]
+        self._refuse_rows_left_behind(
+            node.step_name, node.step, [each.place for each in gone if self._is_gone(each.place)]
+        )
+        if items.outcomes.counts[State.OPEN] or len(gone) < len(left):
+            # What is done now may undo that work, so it must not count if its rows come back.
+            self._log.void_each(run.id, node.key, [each.place for each in left])
 
-    def _index(self, made: Trace | Answer) -> int:
-        if not self.has_items:
-            return 0
-        return (made.item or 0) if self.around.item is None else int((made.inner_items or "0").rpartition(".")[2])
+    def _drop_gone_items(self) -> None:
+        items, run, plan = self._items, self._run, self._setup.node.inner
+        assert plan
+        size, gone, seen = len(self._around) + LEVEL_BYTES, defaultdict(list), set()
+        for node in plan.every_node():
+            for outcome, _ in self._log.left_over(run.id, node.key, self._around, self._leg):
+                if self._is_gone(outcome.place[:size]):
+                    gone[node].append(outcome.place)
+                else:
+                    seen.add(outcome.place[:size])
+        for node, places in gone.items():
+            self._refuse_rows_left_behind(node.step_name, node.step, places)
+            if len(seen) < items.outcomes.counts[State.OPEN]:
+                self._log.void_each(run.id, node.key, places)
+
+    def _is_gone(self, place: bytes) -> bool:
+        index = self._tasks.index_of(unpacked(place[-LEVEL_BYTES:]))
+        return index is None or self._items.outcomes.states[index] == State.SKIPPED
+
+    def _refuse_rows_left_behind(self, name: str, step: object, places: Sequence[bytes]) -> None:
+        if places and isinstance(step, WriteStep) and isinstance(step.write, dict) and not step.write.get("key"):
+            raise StepFailed(
+                f'Step "{name}" has added rows to its table for {len(places):,} items that the run no longer has. '
+                f"Delete those rows, then use `wf resume --from {name}`. With a `key`, a changed row is replaced."
+            )
+
+    def _settle(self, index: int, state: State, answer: Json) -> None:
+        self._items.settle(index, state, answer)
+        self._setup.progress.recalled += 1
+
+    def _keep(self, index: int, work: Outcome, answer: str | None, is_given: int = 0) -> None:
+        """Makes this work the item's, where the item stands now."""
+        now = self._outcome(index)
+        checks = work.checks if now.state == State.FAILED else None
+        kept = Outcome(*now[:6], work.digest, work.source, work.number, work.is_reused, checks, is_given, answer)
+        self._run.recorder.note(kept)
+
+    def _outcome(self, index: int) -> Outcome:
+        position, state = self._items.position(index), self._items.outcomes.states[index]
+        return Outcome(self._setup.step_id, self._place(index), position.item, position.inner_items, self._leg, state)
+
+    def _place(self, index: int) -> bytes:
+        return self._around if self._items.values is None else self._around + self._tasks.place(index)
+
+    def _address(self, index: int) -> Address:
+        return Address(
+            self._setup.node.key, self._items.flow.position.place or "", self._tasks.equal_questions.number(index)
+        )
+
+
+def _text(answer: Json) -> str:
+    return encode(answer).decode()

@@ -1,26 +1,22 @@
 """The names that a step's templates see. Each is rebuilt from the journal when it is first read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING
 
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Frame, Node
 from wf_defs.spec.steps import PromptStep, RepeatStep, Step, StoreStep
 from wf_defs.spec.templates import render, render_lazily
 from wf_defs.spec.templating.lazy import Layer, Lazy
+from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.spec.templating.references import references, templates_in
 from wf_defs.steps.base import Scope
 from wf_defs.steps.secret_scope import with_masked_secrets
 from wf_resources.journal.records import Position
 from wf_resources.storage.state import FOLDER
 from wf_resources.values import Json, digest, is_within
-
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.flow import Flow
 
 _RECORDED_BYTES = 4096
 
@@ -48,15 +44,18 @@ class Names:
             "env": lambda: self._environment(self.scope),
         }
         if (outside := self._outside) is not None:
-            shared = (name for name in ("inputs", "item", "index", "round", "last") if name in outside)
+            shared = (
+                name for name in ("inputs", "item", "index", "round", "last", *_aliases(frame)) if name in outside
+            )
             sources.update({name: partial(outside.__getitem__, name) for name in shared})
         if frame.round:
             sources["round"] = lambda: frame.round
             sources["last"] = lambda: self._steps([frame.last]) if frame.last else None
         self.scope: Lazy = Lazy(sources)
         step = node.step if node else None
+        self._alias = step.alias if step else None
         read = {name[:2] for template in templates_in(step and step.input) for name in references(template)}
-        self.input_varies = any(name[0] in ("item", "index") for name in read) and bool(
+        self.input_varies = any(name[0] in ("item", "index", self._alias) for name in read) and bool(
             step and step.for_each is not None
         )
         self._input_counts_attempts = ("run", "attempt") in read
@@ -72,7 +71,8 @@ class Names:
         self._is_simulated = is_simulated
 
     def for_item(self, item: Json, index: int) -> Scope:
-        return self._adding({"item": item, "index": index}, self.scope, changes_input=self.input_varies)
+        names = {"item": item, "index": index, self._alias: item} if self._alias else {"item": item, "index": index}
+        return self._adding(names, self.scope, changes_input=self.input_varies)
 
     def for_attempt(self, scope: Scope, number: int) -> Scope:
         if number == 1:
@@ -153,8 +153,17 @@ class Names:
                 "output": partial(self._output, node),
                 "status": partial(self._records.status, node),
                 "error": lambda: record and record.error,
+                "diff": partial(self._diff, node),
             }
         )
+
+    def _diff(self, node: Node) -> Json:
+        if self._records.status(node) not in ("succeeded", "failed"):
+            return None
+        if self._run.options.preview:
+            self.simulated = True
+            return Placeholder()
+        return self._run.checkouts.diff_of(node.key, self.flow.position.place)
 
     def _variables(self) -> Lazy:
         return Lazy({name: partial(self._output, node) for name, node in self.variable_sources().items()})
@@ -192,7 +201,7 @@ class Names:
                 "pipeline": lambda: self._frame.pipeline.name,
                 "step": lambda: self._node and self._node.step.id,
                 "attempt": lambda: 1,
-                "failed": lambda: run.failed or bool(self.flow.failures()),
+                "failed": lambda: self.flow.failed,
                 "project": lambda: str(run.services.project),
                 "workspace": self._workspace,
                 "files": self._files,
@@ -253,6 +262,11 @@ class Names:
 
         shared = self._frame.env
         return rendered({**shared, **(self._node.step.env if self._node else {})}, rendered(shared, {}))
+
+
+def _aliases(frame: Frame) -> list[str]:
+    """The names that `as` gives to the items around a frame."""
+    return [each.step.alias for each in frame.holder.with_blocks() if each.step.alias] if frame.holder else []
 
 
 def _writes(node: Node, store: str) -> bool:

@@ -1,40 +1,34 @@
 """What all tasks of one node share in a leg: its settings, its runner, and the rules for its calls."""
 
-from __future__ import annotations
-
 import asyncio
+import copy
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wf_defs.engine.calls.caller import StepCalls, StepObserver
 from wf_defs.engine.calls.reuse import Reuse
 from wf_defs.engine.runs.plan import Node
-from wf_defs.engine.steps.control import ControlRunner, steers
-from wf_defs.engine.steps.crew import Crew
+from wf_defs.engine.runs.run import Run
+from wf_defs.engine.runs.targets import later_on_target
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.reading import Collector
-from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.links import paths_are_trusted
+from wf_defs.spec.merging import Merging
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.shapes.from_data import needs_data, with_data
-from wf_defs.spec.steps import CallStep, PromptStep, PythonStep, ReadStep, RunStep, Step
+from wf_defs.spec.steps import CallStep, PromptStep, ReadStep, Step
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.spec.templating.references import references, templates_in
 from wf_defs.steps import RUNNERS
 from wf_defs.steps.base import Scope, StepContext, StepRunner
 from wf_resources.errors import WfError
-from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.storage.rows import collect
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, encode
-
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.flow import Flow
-    from wf_defs.engine.runs.run import Run
 
 _MOST_SHAPES = 256
 
@@ -46,86 +40,74 @@ class StepSetup:
         self.shape = Shape(step.json_schema) if step.json_schema else None
         self.shape_varies = step.fields is not None and needs_data(step.json_schema)
         self.input_shape = Shape(step.input_schema) if step.input_schema else None
-        self.is_recorded = not (node.holder and node.role in ("start", "end"))
-        """An item's own record tells how its `repeat` or `call` went."""
+        self.merging = Merging.of(step, run.plan.merged_before(node) if step.merge else ())
+        self.is_recorded = not (node.inner or (node.holder and node.role in ("start", "end")))
+        """Whether its work makes attempts. That of a block is told by the steps in it."""
         self.inner: dict[Node, StepSetup] = {}
         """Those of the steps that each of its items goes through."""
         self.one_at_a_time = asyncio.Lock()
         self.spare_files: list[Path] = []
-        afresh_after = run.steps.record(node).afresh_after
-        self.attempt_key = f"{run.id}:{node.key}:{afresh_after}"
+        record = run.steps.record(node)
+        self.origin, self.afresh_after = record.origin or run.id, record.afresh_after
+        self.attempt_key = f"{run.id}:{node.key}:{self.afresh_after}"
         across_runs = step.reuse and not run.options.fresh
-        reuse = Reuse(run.claims, run.id, run.plan.every_key, across_runs=across_runs, afresh_after=afresh_after)
+        reuse = Reuse(run.claims, run.id, run.plan.every_key, across_runs=across_runs, afresh_after=self.afresh_after)
+        self.has_past = run.record.leg > 1 or record.origin is not None
         # On a worker, another that died may have begun the step in this very leg.
-        is_begun = self.is_recorded and (run.record.leg > 1 or run.crew.has_others)
+        is_begun = (self.is_recorded and self.has_past) or (run.is_shared and (self.is_recorded or not node.holder))
         secrets = run.services.secrets
         self.calls = StepCalls(run.id, node.key, run.recorder, secrets, progress, reuse, is_begun, step.reuse)
-        self._context = self._make_context()
+        self.context = self._make_context()
         self._runners: dict[bytes, StepRunner[Any]] = {}
         self._is_agent = isinstance(step, PromptStep) and run.services.is_agent(step.agent)
         if (
             run.options.is_trial
             and not run.options.preview
-            and (self._is_agent or isinstance(step, PythonStep | RunStep))
+            and (self._is_agent or step.kind in ("python", "run", "checkout"))
         ):
             progress.warn("A trial runs this step for real, so what it changes stays changed.")
 
-    def runner(self, names: Names, scope: Scope | None = None) -> StepRunner[Any]:
-        """With a `scope`: one whose shape has the allowed values that the data gives there."""
-        schema = None if scope is None else with_data(self.step.json_schema, scope)
-        key = encode(schema) if schema else b""
-        if runner := self._runners.get(key):
-            return runner
-        context = replace(self._context, shape=Shape(schema)) if schema else self._context
-        if self.node.inner:
-            from wf_defs.engine.steps.block import BlockRunner
+    @cached_property
+    def step_id(self) -> int:
+        return self._run.storage.journal.outcomes.step_id(self._run.id, self.node.key)
 
-            return BlockRunner(self, context, names)
-        if steers(self.node):
-            return ControlRunner(self.step, context, self.node, names)
-        if len(self._runners) == _MOST_SHAPES:
-            self._runners.clear()
+    @cached_property
+    def later_on_target(self) -> list[tuple[Node, int]]:
+        return later_on_target(self._run, self.node) if self.has_past else []
+
+    @cached_property
+    def runner(self) -> StepRunner[Any]:
+        """Of a step that is neither a block nor a decision."""
         if self._is_agent:
             from wf_defs.steps.commands.agent import AgentRunner
 
             assert isinstance(self.step, PromptStep)
-            return self._runners.setdefault(key, AgentRunner(self.step, context))
-        return self._runners.setdefault(key, RUNNERS[self.step.kind](self.step, context))
+            return AgentRunner(self.step, self.context)
+        return RUNNERS[self.step.kind](self.step, self.context)
+
+    def reshaped(self, runner: StepRunner[Any], scope: Scope) -> StepRunner[Any]:
+        """One like it, whose shape has the allowed values that the data gives in this scope."""
+        schema = with_data(self.step.json_schema, scope)
+        if self.node.inner or self.node.steers:
+            reshaped = copy.copy(runner)
+            reshaped.context = replace(self.context, shape=Shape(schema))
+            return reshaped
+        if (key := encode(schema)) not in self._runners:
+            if len(self._runners) == _MOST_SHAPES:
+                self._runners.clear()
+            self._runners[key] = type(runner)(self.step, replace(self.context, shape=Shape(schema)))
+        return self._runners[key]
 
     @cached_property
     def corrections(self) -> dict[str, Json]:
         """People's answers, by row. A row is an item of the step, or of the one block around it."""
         run, node = self._run, self.node
         levels = sum(each.step.for_each is not None for each in node.with_blocks())
-        is_own = node.role == "step" and levels == 1 and run.options.corrections
+        is_own = not node.steers and levels == 1 and run.options.corrections
         return run.storage.journal.corrections.of(run.record.pipeline, node.step_name) if is_own else {}
 
-    def crew(self, flow: Flow) -> Crew:
-        """Who does its open items."""
-        crew = self._asking_crew(flow)
-        if flow is self._run:
-            self._run.steps.record(self.node).notes.pop("cascade", None)
-        if isinstance(self.step, PromptStep) and self.step.cascade:
-            from wf_defs.engine.steps.cascade import CascadeCrew
-
-            return CascadeCrew(crew, self.step.cascade)
-        return crew
-
-    def _asking_crew(self, flow: Flow) -> Crew:
-        run, step = self._run, self.step
-        if not isinstance(step, PromptStep) or step.tools or run.options.preview:
-            return flow.crew
-        crew, provider = flow.crew, run.services.providers[run.services.config.agent(step.agent).provider]
-        batches = step.batch and not run.options.is_trial
-        if isinstance(provider, HostedProvider) and (batches or self._finds_batches):
-            from wf_defs.engine.calls.batching import BatchCrew
-
-            self.calls.is_begun = True
-            crew = BatchCrew(provider, None if batches else crew)
-        return crew
-
     @cached_property
-    def _finds_batches(self) -> bool:
+    def finds_batches(self) -> bool:
         return self._run.storage.journal.batches.has_lines()
 
     def unknowable(self, error: WfError) -> Placeholder:
@@ -141,7 +123,7 @@ class StepSetup:
         if self.node.holder:
             return list(rows)
         folder = self._run.services.project / FOLDER / "runs" / self._run.id / "scratch"
-        self.spare_files.append(folder / f"{uuid.uuid4().hex}.jsonl")
+        self.spare_files.append(folder / uuid.uuid4().hex)
         return collect(rows, self.spare_files[-1])
 
     def _make_context(self) -> StepContext:
@@ -160,6 +142,9 @@ class StepSetup:
             paths_are_trusted=_paths_are_trusted(node, step),
             collect=Collector(run, node, self.progress, gathers) if isinstance(step, ReadStep) else gathers,
             artifacts=run.storage.artifacts,
+            journal=run.storage.journal,
+            own_changes=run.own_changes,
+            run_format=run.record.format,
             agent=node.frame.pipeline.agent,
             earlier=_earlier(node) if step.kind == "write" else (),
         )
@@ -197,13 +182,15 @@ def _effective_step(node: Node) -> Step:
 
 
 def _paths_are_trusted(node: Node, step: Step) -> bool:
-    if steers(node) or node.inner:
+    if node.steers or node.inner:
         return False
     template = getattr(step, "attach" if isinstance(step, PromptStep) else step.kind, None)
     if not paths_are_trusted(step, template):
         return False
     # An item, a variable or a called pipeline's input is only as trustworthy as what the steps around made it from.
     names = {name for each in templates_in(template) for name, *_ in references(each)}
+    if any(each.step.alias in names for each in node.with_blocks()):
+        names.add("item")
     if names.isdisjoint({"inputs", "env", "item"}):
         return True
     around = [each.step for each in node.with_blocks()[1:]]

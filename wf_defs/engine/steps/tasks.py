@@ -2,12 +2,13 @@
 
 import hashlib
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from wf_defs.steps.base import Rejection
+from wf_resources.journal.outcomes import LEVEL_BYTES
 
 _BITS_FOR_EACH = 32
 
@@ -23,8 +24,6 @@ class Ticket(NamedTuple):
     occurrence: int
     number: int
     """That of its next attempt."""
-    undone_at: int
-    """In a block: what the item did up to this attempt id may have been undone by another row in its place."""
 
 
 class _Repeats:
@@ -57,12 +56,16 @@ class _Repeats:
     def first_and_count(self, index: int) -> Sequence[int]:
         return self.firsts.get(self._keys[index], (index, 1))
 
-    def count(self, key: int) -> int:
-        return bisect_right(self._sorted, key) - bisect_left(self._sorted, key)
+    def index(self, key: int, number: int) -> int | None:
+        """Where the key stands for this time, counted from 0."""
+        position = bisect_left(self._order, key, key=self._keys.__getitem__) + number
+        return (
+            self._order[position] if position < len(self._order) and self._keys[self._order[position]] == key else None
+        )
 
     @cached_property
-    def _sorted(self) -> "array[int]":
-        return array("Q", sorted(self._keys))
+    def _order(self) -> "array[int]":
+        return array("I", sorted(range(len(self._keys)), key=self._keys.__getitem__))
 
 
 class Tasks:
@@ -75,7 +78,7 @@ class Tasks:
         self._numbers: array[int] | None = None
         self.rejections: dict[int, tuple[Rejection, int]] = {}
         """The items that were stopped between a bad reply and its repair, and which retry that is."""
-        self.undone_at: dict[int, int] = {}
+        self.is_closed = False
 
     def add(self, question: str, row_id: str) -> None:
         """The question is empty if there is nothing to ask."""
@@ -85,7 +88,7 @@ class Tasks:
 
     def close(self) -> None:
         self._hashed.update(b"]")
-        self.digest = self._hashed.hexdigest()[:32]
+        self.digest, self.is_closed = self._hashed.hexdigest()[:32], True
         self.equal_questions = _Repeats(memoryview(self._questions).cast("Q")[::2])
         self.equal_rows = _Repeats(self._rows)
 
@@ -95,21 +98,27 @@ class Tasks:
     def row_id(self, index: int) -> str:
         return f"{self._rows[index]:016x}"
 
-    def has_question(self, question: str) -> bool:
-        return self.equal_questions.count(memoryview(bytes.fromhex(question)).cast("Q")[0]) > 0
+    def place(self, index: int) -> bytes:
+        """The last level of a packed place."""
+        return (self._rows[index] << 32 | self.equal_rows.number(index)).to_bytes(LEVEL_BYTES)
 
-    def has_row(self, place: str) -> bool:
-        row_id, _, occurrence = place.partition(".")
-        return self.equal_rows.count(int(row_id, 16)) > int(occurrence)
+    def index_of(self, level: str) -> int | None:
+        """Of the row at this last level of a place."""
+        row_id, _, occurrence = level.partition(".")
+        return self.equal_rows.index(int(row_id, 16), int(occurrence))
+
+    def has_row(self, level: str) -> bool:
+        return self.index_of(level) is not None
 
     def attempts_made(self, index: int) -> int:
         return self._numbers[index] if self._numbers else 0
 
-    def note_attempt(self, index: int, number: int) -> None:
+    def note_attempts(self, index: int, number: int) -> None:
         self._numbers = self._numbers or array("I", bytes(4 * len(self._rows)))
         self._numbers[index] = max(self._numbers[index], number)
 
     def ticket(self, index: int) -> Ticket:
         sample, occurrence = self.equal_questions.number(index), self.equal_rows.number(index)
-        number, undone_at = self.attempts_made(index) + 1, self.undone_at.get(index, 0)
-        return Ticket(index, self.question(index), sample, self.row_id(index), occurrence, number, undone_at)
+        return Ticket(
+            index, self.question(index), sample, self.row_id(index), occurrence, self.attempts_made(index) + 1
+        )

@@ -1,14 +1,16 @@
 """Hands a leg's ops to workers."""
 
+import contextlib
 import time
 from functools import cached_property
 
+from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.steps.control import steers
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal, celery_app
 from wf_defs.execution.cluster.member import share_limits, version
+from wf_defs.spec.steps import PromptStep
 from wf_resources.errors import StepError
 from wf_resources.storage.broker import Broker
 
@@ -22,11 +24,12 @@ _LOCAL_KINDS = ("read", "write")
 class Coordinator:
     def __init__(self, run: Run, broker: Broker) -> None:
         self._run, self._broker, self._app = run, broker, celery_app(broker)
+        self._flow = Flow(run)
         share_limits(run, broker)
 
     def takes(self, node: Node) -> bool:
         inside = node.inner.every_node() if node.inner else ()
-        return not steers(node) and all(each.step.kind not in _LOCAL_KINDS for each in (node, *inside))
+        return not node.steers and all(each.step.kind not in _LOCAL_KINDS for each in (node, *inside))
 
     def execute(self, node: Node, op: str) -> list[str]:
         """Has a worker do the node's op, and returns the events in which it failed. Raises if no worker can."""
@@ -35,13 +38,14 @@ class Coordinator:
         lost: list[str] = []
         while len(lost) < _MOST_DEATHS:
             handover = Handover(self._broker, self._app, order)
-            report = self._follow(handover, node)
+            with run.own_changes.acting(None) if _may_act(run, node) else contextlib.nullcontext():
+                report = self._follow(handover, node)
             run.steps.reload(node)
             if report and report.error:
                 raise StepError(report.error)
             if report:
                 return report.events
-            if reason := run.reason_to_stop(run.time_limit(node)):
+            if reason := self._flow.reason_to_stop(self._flow.time_limit(node)):
                 raise reason
             if handover.worker is None:
                 raise StepError(
@@ -86,6 +90,13 @@ class Coordinator:
                     progress.waiting("a worker to be free", 0)
             else:
                 progress.waiting("a worker; none is running (`wf worker` starts one)", 0)
-            return time.monotonic() - seen_a_worker < _NO_WORKER_S and not run.reason_to_stop(run.time_limit(node))
+            return time.monotonic() - seen_a_worker < _NO_WORKER_S and not self._flow.reason_to_stop(
+                self._flow.time_limit(node)
+            )
 
         return handover.follow(signal, heard, still_waits)
+
+
+def _may_act(run: Run, node: Node) -> bool:
+    step = node.step
+    return not isinstance(step, PromptStep) or bool(step.tools) or run.services.is_agent(step.agent)

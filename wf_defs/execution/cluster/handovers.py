@@ -20,7 +20,7 @@ from wf_resources.errors import StorageError
 from wf_resources.storage.broker import LEASE_S, Broker
 from wf_resources.values import Json, decode, encode
 
-FORMAT = 2
+FORMAT = 3
 TASK = "wf_errand"
 """Workers of any version know this name, and so can say that they cannot read the order."""
 QUEUE = "wf"

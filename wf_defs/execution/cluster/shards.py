@@ -8,12 +8,12 @@ from functools import partial
 from celery import Celery
 
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.steps.crew import Crew
 from wf_defs.engine.steps.items import Items
-from wf_defs.engine.steps.outcomes import State
 from wf_defs.engine.steps.tasks import Ticket
+from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal
 from wf_resources.errors import StepError, WfError
+from wf_resources.journal.outcomes import State
 from wf_resources.providers.shared_limits import SharedPlaces
 from wf_resources.storage.broker import Broker
 from wf_resources.values import Json
@@ -24,43 +24,44 @@ _MOST_IN_A_ROUND = 50_000
 
 
 class Workers(Crew):
-    has_others = True
-
     def __init__(self, run: Run, broker: Broker, app: Celery, order: Order, worker: str) -> None:
         self._run, self._broker, self._app, self._order, self._worker = run, broker, app, order, worker
 
-    async def do(self, items: Items, indices: Sequence[int]) -> None:
+    async def do(self, window: Window, indices: Sequence[int]) -> None:
         """What a dead or busy worker leaves open is shared out again."""
         # An item of a block is many steps' work, and so worth a handover of its own.
         smallest = 1 if self._run.plan.nodes[self._order.node].inner else _SMALLEST_SHARD
+        items, progress, counts = window.items, window.items.setup.progress, window.items.outcomes.counts
         for start in range(0, len(indices), _MOST_IN_A_ROUND):
             some = indices[start : start + _MOST_IN_A_ROUND]
-            while helpers := self._helpers(min(items.width, len(some) // smallest) - 1):
-                self._share_width(items)
-                await self._round(items, some, helpers)
-                await asyncio.to_thread(items.recall, _still_open(items, some))
+            while helpers := self._helpers(min(window.width, len(some) // smallest) - 1):
+                self._share_width(window)
+                await self._round(window, some, helpers)
+                await asyncio.to_thread(window.recall.find, _still_open(items, some))
                 some = _still_open(items, some)
                 # Each of the others' items was counted twice, when it was reported and when it was recalled.
-                items.recount()
-            await super().do(items, some)
+                progress.done, progress.failed = items.count - counts[State.OPEN], counts[State.FAILED]
+                progress.paused = counts[State.WAITING]
+            await super().do(window, some)
 
-    async def do_shard(self, items: Items, shard: Sequence[Sequence[Json]]) -> None:
+    async def do_shard(self, window: Window, shard: Sequence[Sequence[Json]]) -> None:
         """Does what another worker's op has prepared and found open."""
-        self._share_width(items)
-        await items.do((Ticket(*ticket) for ticket in shard), len(shard))
+        self._share_width(window)
+        await window.do((Ticket(*ticket) for ticket in shard), len(shard))
 
-    def _share_width(self, items: Items) -> None:
-        items.gate = SharedPlaces(self._broker, f"wf:items:{self._run.id}:{self._order.node}", items.width)
+    def _share_width(self, window: Window) -> None:
+        window.gate = SharedPlaces(self._broker, f"wf:items:{self._run.id}:{self._order.node}", window.width)
 
     def _helpers(self, most: int) -> list[str]:
         return [name for name in self._broker.workers() if name != self._worker][:most] if most > 0 else []
 
-    async def _round(self, items: Items, indices: Sequence[int], helpers: list[str]) -> None:
+    async def _round(self, window: Window, indices: Sequence[int], helpers: list[str]) -> None:
         # An item whose repair was cut short stays here, where its bad reply is known.
+        items = window.items
         rejections, parts = items.tasks.rejections, len(helpers) + 1
         movable = [index for index in indices if index not in rejections]
         own, *others = (movable[part::parts] for part in range(parts))
-        own_work = asyncio.create_task(super().do(items, sorted([*own, *(i for i in indices if i in rejections)])))
+        own_work = asyncio.create_task(super().do(window, sorted([*own, *(i for i in indices if i in rejections)])))
         shards = [
             asyncio.to_thread(self._send, items, shard, helper, own_work)
             for shard, helper in zip(others, helpers, strict=True)

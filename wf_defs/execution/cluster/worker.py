@@ -114,7 +114,8 @@ class Worker:
     def _do(self, order: Order, heartbeat: Heartbeat, last: Report) -> None:
         with self._attached(order) as session, heartbeat.watching(session.run), masked_output(session.services.secrets):
             run, node = session.run, session.plan.nodes[order.node]
-            run.crew = crew = Workers(run, self._broker, self._app, order, self.name)
+            session.crew = crew = Workers(run, self._broker, self._app, order, self.name)
+            run.is_shared = True
             what = f"{len(order.shard):,} items of step" if order.shard else "step"
             _log.info("Run %s of %s: %s %s", run.id[:8], order.pipeline, what, node.key)
             if order.shard is None:
@@ -124,11 +125,13 @@ class Worker:
                 if not heartbeat.is_orphaned:
                     run.steps.save(run.steps.record(node))
             else:
-                heartbeat.items = StepWork(run, node, _log).items()
+                window = StepWork(run, node, _log).window()
+                heartbeat.items = window.items
                 with contextlib.closing(heartbeat.items.outcomes):
                     try:
-                        run.loop.submit(crew.do_shard(heartbeat.items, order.shard)).result()
+                        run.loop.submit(crew.do_shard(window, order.shard)).result()
                     finally:
+                        run.recorder.flush()
                         run.budgets.write()
 
     @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Finds what is wrong with a pipeline, short of running it. A false alarm blocks a run, so doubt means silence."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.data_files import DataFiles
@@ -14,13 +13,9 @@ from wf_defs.spec.steps import PromptStep, all_steps
 from wf_resources.values import Json
 
 
-class Findings(NamedTuple):
-    mistakes: list[Mistake]
-    warnings: list[Mistake]
-    """These keep nothing from running."""
-
-
-def check_pipeline(project: Catalog, draft: Draft, inputs: Mapping[str, Json] | None, *, reads_files: bool) -> Findings:
+def check_pipeline(
+    project: Catalog, draft: Draft, inputs: Mapping[str, Json] | None, *, reads_files: bool
+) -> list[Mistake]:
     """Those found by loading too. A mistake may be listed more than once."""
     document = draft.document
     found = [document.mistake(where, problem) for where, problem in pipeline_problems(draft, project)]
@@ -32,4 +27,4 @@ def check_pipeline(project: Catalog, draft: Draft, inputs: Mapping[str, Json] | 
         if reads_files and isinstance(step, PromptStep):
             files.look_for_attached(step)
     flow = Flow(project, draft, files if reads_files else None)
-    return Findings([*document.mistakes, *found, *flow.mistakes, *files.mistakes], flow.warnings)
+    return [*document.mistakes, *found, *flow.mistakes, *files.mistakes]

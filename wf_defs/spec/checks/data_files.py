@@ -125,8 +125,7 @@ class DataFiles:
         pipeline = self._draft.pipeline
         holders = [each for each in all_steps(pipeline.steps) if any(inner is step for inner in all_steps([each]))]
         may_do_without = any(
-            each.condition is not None or each.continue_on_error or each.tolerate or getattr(each, "row_filter", None)
-            for each in holders
+            each.condition is not None or each.continue_on_error or each.tolerate or each.where for each in holders
         )
         if (
             may_do_without

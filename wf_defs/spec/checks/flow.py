@@ -20,7 +20,7 @@ from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.loading.document import Mistake, Where
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown
-from wf_defs.spec.merging import merged_fields, overwrites
+from wf_defs.spec.merging import Merging, merged_fields, overwrites
 from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import (
     BlockStep,
@@ -59,7 +59,6 @@ class Flow:
 
     def __init__(self, project: Catalog, draft: Draft, files: DataFiles | None, outputs: _Names | None = None) -> None:
         self.mistakes: list[Mistake] = []
-        self.warnings: list[Mistake] = []
         self._local: dict[str, str] = {}
         """The steps inside each block that has been passed, whose outputs are its items' own, and that block."""
         self._made_sure: list[list[str]] = []
@@ -144,7 +143,11 @@ class Flow:
         item = None
         if isinstance(step.for_each, str):
             item = self._items(step, outer)
+        elif step.for_each:
+            item = _written_items(step.for_each, f'the items of "{step.id}"')
         per_item: _Names = {} if step.for_each is None else {"item": item, "index": None}
+        if step.alias and step.for_each is not None:
+            per_item[step.alias] = item
         names = {**before_input, **per_item}
         names["input"] = self._input(step, names)
         if step.for_each is not None and isinstance(step, BlockStep):
@@ -163,21 +166,16 @@ class Flow:
                 scope = {**names, "output": output}
             elif key == "env" or template.where[1:2] in secret_options(step):
                 scope = {**names, "secrets": secrets}
-            if key == "where" and step.row_filter is not None:
+            if key == "where" and step.where is not None:
                 self._read(template, place, {**outer, **per_item}, subject, _guards(step, "if"))
             elif key != "input":
                 self._read(template, place, scope, subject, guarded)
         if step.for_each is not None and step.merge:
             output = overlaid(item, self._merged(step, item, output))
-        if (
-            isinstance(item, Record)
-            and item.is_closed
-            and isinstance(step.row_key, str)
-            and not is_template(step.row_key)
-        ):
+        if isinstance(item, Record) and item.is_closed and isinstance(step.key, str) and not is_template(step.key):
             known = [name.casefold() for name in item.fields]
-            if step.row_key.casefold() not in known:
-                self._report(step, "key", f"for `key`, {unknown('field', step.row_key, item.fields)}")
+            if step.key.casefold() not in known:
+                self._report(step, "key", f"for `key`, {unknown('field', step.key, item.fields)}")
         quotes_item = has_quotes(step.json_schema) and "input" not in step.model_fields_set
         if quotes_item and isinstance(item, Record) and item.is_closed and step.quoting not in item.fields:
             self._report(step, "fields", f"for a quote, {unknown('field', step.quoting, item.fields)} Set `quoting`.")
@@ -205,14 +203,11 @@ class Flow:
 
     def _merged(self, step: Step, item: Outline, output: Outline) -> Outline:
         """What `merge` lays over each item."""
-        laid = (
-            [step.merge] if isinstance(step.merge, str) else list(output.fields) if isinstance(output, Record) else []
-        )
+        laid = sorted(merged_fields([step])) if Merging.guards(step) else []
         made = merged_fields(other for other in self._steps.values() if other is not step)
         for name in laid:
             if isinstance(item, Record) and name in item.fields and name not in made:
-                where = (*self._draft.places[step.id], "merge")
-                self.warnings.append(self._draft.document.mistake(where, f'step "{step.id}": {overwrites(name)}'))
+                self._report(step, "merge", overwrites(name))
         if isinstance(step.merge, str):
             return Record({step.merge: output}, f'"{step.id}"')
         if isinstance(output, Text | Rows):
@@ -365,6 +360,17 @@ class Flow:
         return reading.outline
 
 
+def _written_items(values: Sequence[Json], owner: str) -> Outline:
+    """What the items of a list that is written out have in common."""
+    if all(isinstance(each, dict) and not any(map(is_template, each)) for each in values):
+        fields = {name: [each[name] for each in values if name in each] for some in values for name in some}
+        return Record({name: _written_items(own, owner) for name, own in fields.items()}, owner)
+    if all(isinstance(each, list) for each in values):
+        return Rows(_written_items(inner, owner) if (inner := [part for each in values for part in each]) else None)
+    is_plain = all(isinstance(each, str | int | float) and not is_template(str(each)) for each in values)
+    return Text(" To reach the item of a loop around it, give that loop a name with `as`.") if is_plain else None
+
+
 def _worked_on(step: Step, names: _Names) -> Outline:
     return names["item" if step.for_each is not None and "input" not in step.model_fields_set else "input"]
 
@@ -375,7 +381,7 @@ def _result(step_id: str, output: Outline) -> Record:
 
 def _guards(step: Step, *keys: str) -> Iterator[str]:
     """What the step's `if` and `where` make sure of, or else those of them that are named."""
-    for key, condition in {"if": step.condition, "where": step.row_filter}.items():
+    for key, condition in {"if": step.condition, "where": step.where}.items():
         if isinstance(condition, str) and (key in keys or not keys):
             with contextlib.suppress(TemplateSyntax, RecursionError):
                 yield from guarded_in(parse(condition, True))

@@ -122,17 +122,43 @@ def _has_items(step: Step, draft: Draft, project: Catalog) -> bool:
     return any(each.for_each is not None for each in around) or any(is_called)
 
 
+_OWN_NAMES = [
+    "inputs",
+    "steps",
+    "vars",
+    "stores",
+    "run",
+    "input",
+    "env",
+    "item",
+    "index",
+    "round",
+    "last",
+    "output",
+    "secrets",
+    "true",
+    "false",
+    "none",
+]
+
+
 def _senseless_keys(step: Step, project: Catalog) -> Problems:
     fields = fields_by_key(type(step))
     shared = {key: name for key, name in fields.items() if name in Step.model_fields or isinstance(step, BlockStep)}
     written = [key for key, name in shared.items() if name in step.model_fields_set and getattr(step, name)]
     unfit: dict[str, str] = {}
-    if not isinstance(step.row_filter, str | bool | None):
+    if not isinstance(step.where, str | bool | None):
         unfit["where"] = 'is an expression, such as item.language == "en"'
-    if not isinstance(step.row_key, str | None) or is_template(step.row_key or ""):
+    if not isinstance(step.key, str | None) or is_template(step.key or ""):
         unfit["key"] = "is the name of one field, such as id"
+    if step.alias and (not step.alias.isidentifier() or step.alias in _OWN_NAMES):
+        unfit["as"] = "is a name of letters, digits and _ that templates do not have yet, such as ticket"
+    if step.merge is not True:
+        unfit["overwrite"] = "needs `merge: true`"
     if step.for_each is None:
-        unfit |= dict.fromkeys(("concurrency", "merge", "tolerate", "where", "key", "output"), "needs a `for_each`")
+        unfit |= dict.fromkeys(
+            ("concurrency", "merge", "tolerate", "where", "key", "as", "output"), "needs a `for_each`"
+        )
         if step.kind == "read":  # The files of a folder are its items.
             del unfit["tolerate"]
         if isinstance(step, StepsStep):

@@ -10,7 +10,7 @@ from wf_defs.spec.loading.document import Document, Where, read_text
 from wf_defs.spec.loading.shape import load_schema, load_shape
 from wf_defs.spec.loading.validation import keys_of, nearest, validate
 from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger, Input, Pipeline, Trigger
-from wf_defs.spec.steps import BUILT_IN_KINDS, NEWER_KINDS, ApproveStep, BlockStep, PromptStep, RunStep, Step, StepsStep
+from wf_defs.spec.steps import BUILT_IN_KINDS, ApproveStep, BlockStep, PromptStep, RunStep, Step, StepsStep
 from wf_defs.spec.templating.data import suggestion
 from wf_resources.errors import UsageError
 from wf_resources.plugins import Table
@@ -19,7 +19,7 @@ from wf_resources.values import Json
 
 TRIGGERS: dict[str, type[Trigger]] = {"cron": CronTrigger, "files": FilesTrigger, "after": AfterTrigger}
 
-_PLUGINS: Table[Any] = Table("wf.steps", dict.fromkeys(BUILT_IN_KINDS, ""), NEWER_KINDS)
+_PLUGINS: Table[Any] = Table("wf.steps", dict.fromkeys(BUILT_IN_KINDS, ""))
 _ID = re.compile(r"[A-Za-z0-9_]+")
 _MEANT_AS_TEXT = re.compile(r"#(\d|\{\{|\w.*\{\{)")
 _TYPE_OF_DEFAULT = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -45,7 +45,7 @@ def step_kinds() -> list[str]:
 
 
 def step_model(kind: str) -> type[Step]:
-    model = BUILT_IN_KINDS[kind] if _PLUGINS.is_built_in(kind) else getattr(_PLUGINS[kind], "Spec", None)
+    model = BUILT_IN_KINDS[kind] if kind in BUILT_IN_KINDS else getattr(_PLUGINS[kind], "Spec", None)
     if not (isinstance(model, type) and issubclass(model, Step)):
         raise UsageError(f'The plugin "{kind}" cannot be used: its runner has no `Spec`.')
     return model
@@ -147,7 +147,7 @@ class _StepLoader:
 
     def _model(self, data: dict[str, Json], where: Where, subject: str) -> type[Step] | None:
         kinds = [key for key in data if key in BUILT_IN_KINDS]
-        if len(kinds) != 1 or kinds[0] in NEWER_KINDS:
+        if len(kinds) != 1:
             # A plugin's own options may have the names of built-in kinds.
             kinds = [key for key in data if key in _PLUGINS.installed] or kinds
         if len(kinds) == 1:

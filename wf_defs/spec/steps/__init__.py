@@ -13,7 +13,6 @@ from wf_defs.spec.steps.score import ScoreStep
 
 __all__ = [
     "BUILT_IN_KINDS",
-    "NEWER_KINDS",
     "ApproveStep",
     "BlockStep",
     "CallStep",
@@ -57,8 +56,6 @@ _MODELS = (
     StepsStep,
 )
 BUILT_IN_KINDS: dict[str, type[Step]] = {model.kind: model for model in _MODELS}
-NEWER_KINDS = ("steps", "score", "group")
-"""A plugin may have had such a name first, and then keeps it."""
 
 
 def inner_steps(step: Step) -> Sequence[Step]:

@@ -42,10 +42,13 @@ class Step(Settings):
     condition: Expression | None = Field(None, alias="if")
     input: Json = "previous_step"
     for_each: str | list[Json] | None = None
-    where_: Json = Field(None, alias="where", description="With `for_each`: only items for which this holds are done.")
-    key_: Json = Field(None, alias="key", description="With `for_each`: the field that names a row, such as id.")
+    alias: str | None = Field(None, alias="as", description="With `for_each`: a second name for the item.")
+    where: Json = Field(None, description="With `for_each`: only items for which this holds are done.")
+    key: Json = Field(None, description="With `for_each`: the field that names a row, such as id.")
     concurrency: PositiveInt | None = None
     merge: bool | str = False
+    overwrite: bool = False
+    """Whether `merge: true` may replace a field that the row has."""
     tolerate: Annotated[int | str, BeforeValidator(_count_or_share)] = 0
     """A count, or a share such as `5%`."""
     fields: Json = None
@@ -68,17 +71,8 @@ class Step(Settings):
     sandbox: bool | None = None
     files: dict[str, str] = Field(default_factory=dict)
 
-    @property
-    def row_filter(self) -> Json:
-        """`where`, unless that is an option of a plugin's step."""
-        return self.where_ if fields_by_key(type(self))["where"] == "where_" else None
-
-    @property
-    def row_key(self) -> str | None:
-        return self.key_ if fields_by_key(type(self))["key"] == "key_" else None
-
 
 @functools.cache
 def fields_by_key(model: type[Step]) -> dict[str, str]:
-    """For each key of the file, the model's field. A subclass's own comes last, and wins."""
+    """For each key of the file, the model's field."""
     return {field.alias or name: name for name, field in model.model_fields.items()}

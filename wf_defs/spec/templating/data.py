@@ -4,8 +4,7 @@ import difflib
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from jinja2 import StrictUndefined, Undefined
@@ -17,9 +16,6 @@ from wf_resources.values import Json, LongList
 
 _NAMES_SHOWN = 30
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
-
-warner: ContextVar[Callable[[str], None]] = ContextVar("warner", default=lambda _: None)
-"""Takes the warnings of the templates that are rendered on this thread or task."""
 
 
 class Missing(StrictUndefined):

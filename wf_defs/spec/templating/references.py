@@ -16,7 +16,7 @@ from wf_resources.values import Json
 Reference = tuple[str, ...]
 """A name and the fields that are spelled out after it, such as ("steps", "label", "output")."""
 
-_EXPRESSIONS = {"condition", "for_each", "where_", "expect"}
+_EXPRESSIONS = {"condition", "for_each", "where", "expect"}
 _SHARED_TEMPLATES = {"input", "env", "workspace", "files", "fields", *_EXPRESSIONS}
 _NEVER_RENDERED = {"agent", "python", "repeat", "call", "tools"}
 _RENDERED_INSIDE = {"steps", "output"}
@@ -134,3 +134,8 @@ def _references(node: nodes.Node, local: frozenset[str]) -> Iterator[Reference]:
                 yield from _references(child, local)
                 if isinstance(child, nodes.Assign) and isinstance(node, nodes.Template | nodes.For):
                     local |= stored_names(child.target)
+
+
+def path_of(reference: tuple[str, ...]) -> str:
+    """The expression that gives a reference's value."""
+    return reference[0] + "".join(f".{name}" if name.isidentifier() else f"[{name!r}]" for name in reference[1:])

@@ -17,6 +17,7 @@ from wf_defs.steps.base import Attempt, Scope, StepContext
 from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
 from wf_resources.errors import AccessDenied, BadReply, CommandFailed, MissingProgram, WfError
 from wf_resources.secrets import has_secret_name, is_plain_word
+from wf_resources.sources.fingerprints import stamp_of_folder
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, encode, well_formed
 from wf_resources.workspace import landlock
@@ -104,7 +105,11 @@ class Workplace:
             if history := self.checkouts.of(access.folder, place):
                 await stack.enter_async_context(self._on_record(history, visit, task, attempt))
             with authors.at_work() if authors else contextlib.nullcontext():
-                yield visit
+                before = await asyncio.to_thread(stamp_of_folder, access.folder) if attempt.may_undo else None
+                try:
+                    yield visit
+                finally:
+                    attempt.may_undo = bool(before) and before != stamp_of_folder(access.folder)
             await self._keep_files(task, access, attempt, authors)
 
     def environment(self, scope: Scope, *, short: bool) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """`only: new`: which files each pipeline has read."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from wf_resources.secrets.urls import with_password_escaped
 from wf_resources.sources.fingerprints import content_of, stamp_of
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
-from wf_resources.values import digest
+from wf_resources.values import digest, pieces
 
 _tables = sa.MetaData()
 _reads = sa.Table(
@@ -27,23 +28,26 @@ _reads = sa.Table(
     sa.Column("step", sa.Text, nullable=False),
     sa.Column("task", sa.Text, nullable=False),
     sa.Column("confirmed", sa.Boolean, nullable=False),
+    sa.Column("time", sa.Double, nullable=False, server_default="0"),
 )
 
 
-def confirm(services: Services, run_id: str) -> list[str]:
-    """The run was whole and succeeded, so what it read is new no more. Gives the warnings."""
-    is_own, file = _reads.c.run_id == run_id, (_reads.c.pipeline, _reads.c.path, _reads.c.content)
-    others = sa.select(_reads.c.run_id, *file).where(~is_own, _reads.c.confirmed)
+def confirm(services: Services, run_id: str, failed: Collection[str | None]) -> list[str]:
+    """The run was whole and succeeded, so what it read is new no more, but for the `failed` paths. Gives the warnings.
+
+    If one of those is no file of the run's, nobody knows which file it came from, and all stay new.
+    """
+    is_own, project = _reads.c.run_id == run_id, services.project.resolve()
+    names = {path and _name(project, Path(os.path.realpath(project / path.replace("\0", "")))) for path in failed}
     with _opened(services) as database, database.writing() as connection:
-        connection.execute(_reads.update().where(is_own).values(confirmed=True))
-        # Compared here, since a join has no index to go by.
-        own = set(map(tuple, connection.execute(sa.select(*file).where(is_own))))
-        shared = {tuple(row) for row in connection.execute(others) if row[1:] in own}
-    return [
-        f"Run {rival[:8]} took {count:,} of this run's files for new too, and succeeded first, so they were done "
-        "twice. A table with no `key` has their rows twice."
-        for rival, count in Counter(row[0] for row in shared).items()
-    ]
+        own = set(connection.scalars(sa.select(_reads.c.path).where(is_own)))
+        kept = own & names if names <= own else own
+        connection.execute(_reads.update().where(is_own).values(confirmed=kept != own))
+        for some in pieces(kept if kept != own else (), 1000):
+            connection.execute(_reads.update().where(is_own, _reads.c.path.in_(some)).values(confirmed=False))
+    if not kept:
+        return []
+    return [f"{len(kept):,} of {len(own):,} files stay new, since rows failed. The next run takes them again."]
 
 
 def earlier_readers(context: StepContext) -> list[str]:
@@ -55,12 +59,13 @@ def earlier_readers(context: StepContext) -> list[str]:
         return sorted({row[0] for row in connection.execute(others) if row[1:] in own})
 
 
-def read_again(step: str) -> str:
-    """The warning of a run that confirms its files, though some of its work was allowed to fail."""
-    return (
-        f'The files of step "{step}" now count as read, also those whose rows failed. To read all files again, with '
-        f"the good answers reused, run once with `--set {step}.read.only=null`."
-    )
+def taken_over(context: StepContext) -> list[str]:
+    """Those of the run's files that a later run has done since. It must not put its older rows over that run's."""
+    query = sa.select(_reads.c.path, _reads.c.time).where(_reads.c.pipeline == context.pipeline)
+    with _opened(context.services) as database, database.reading() as connection:
+        own = {row.path: row.time for row in connection.execute(query.where(_reads.c.run_id == context.run_id))}
+        others = connection.execute(query.where(_reads.c.run_id != context.run_id, _reads.c.confirmed)) if own else ()
+        return sorted({row.path for row in others if row.time > own.get(row.path, row.time)})
 
 
 class NewFiles:
@@ -73,18 +78,17 @@ class NewFiles:
         self._found: dict[Path, dict[str, str]] = {}
         self._read: list[dict[str, str]] = []
         # A run that is resumed after it succeeded must still see its own files.
-        earlier = sa.select(_reads.c.path, _reads.c.stamp, _reads.c.content).where(
-            _reads.c.pipeline == context.pipeline, _reads.c.confirmed, _reads.c.run_id != context.run_id
-        )
+        others = sa.select(_reads).where(_reads.c.pipeline == context.pipeline, _reads.c.run_id != context.run_id)
+        at_work = {run["run_id"] for run in context.journal.runs() if run["status"] in ("running", "waiting")}
+        latest: dict[str, float] = {}
         with _opened(context.services) as database, database.reading() as connection:
-            for path, stamp, content in connection.execute(earlier):
-                self._seen[path] |= {stamp, content}
+            for row in connection.execute(others.order_by(_reads.c.time.desc())):
+                # Only a file's last reading counts, so one that is put back as it once was is new.
+                if (row.confirmed or row.run_id in at_work) and latest.setdefault(row.path, row.time) == row.time:
+                    self._seen[row.path] |= {row.stamp, row.content}
 
     def is_new(self, path: Path) -> bool:
-        # As a digest, since a file's name may hold a secret, or bytes that are no text.
-        name = digest(
-            os.fsencode(path.relative_to(self._project) if path.is_relative_to(self._project) else path).hex()
-        )
+        name = _name(self._project, path)
         seen = self._seen.get(name, ())
         with suppress(OSError):  # The read says what is wrong.
             if (stamp := stamp_of(path)) in seen or (content := content_of(path)) in seen:
@@ -98,16 +102,27 @@ class NewFiles:
 
     def save(self) -> None:
         """Replaces what an earlier leg read in this step's place. It counts once the run is confirmed."""
-        shared = {**self._own, "pipeline": self._context.pipeline, "confirmed": False}
+        shared = {**self._own, "pipeline": self._context.pipeline, "confirmed": False, "time": time.time()}
         with _opened(self._context.services) as database, database.writing() as connection:
             connection.execute(_reads.delete().filter_by(**self._own))
             if self._read:
                 connection.execute(_reads.insert(), [shared | each for each in self._read])
 
 
+def _name(project: Path, path: Path) -> str:
+    # As a digest, since a file's name may hold a secret, or bytes that are no text.
+    return digest(os.fsencode(path.relative_to(project) if path.is_relative_to(project) else path).hex())
+
+
+def _add_times(connection: sa.Connection) -> None:
+    if "time" not in {column["name"] for column in sa.inspect(connection).get_columns(_reads.name)}:
+        definition = sa.schema.CreateColumn(_reads.c.time).compile(connection)
+        connection.exec_driver_sql(f"ALTER TABLE {_reads.name} ADD COLUMN {definition}")
+
+
 @contextmanager
 def _opened(services: Services) -> Iterator[Database]:
     url = with_password_escaped(services.secrets.expand(services.config.storage.database or ""))
     location = url or state_folder(services.project) / "files_read.db"
-    with closing(Database("record of files read", location, [_tables.create_all])) as database:
+    with closing(Database("record of files read", location, [_tables.create_all, _add_times])) as database:
         yield database

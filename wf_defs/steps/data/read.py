@@ -12,7 +12,7 @@ from wf_defs.spec.steps import ReadStep
 from wf_defs.spec.templating.placeholder import TEXT, Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.data.column_types import SourceTypes
-from wf_defs.steps.data.new_files import NewFiles
+from wf_defs.steps.data.new_files import NewFiles, taken_over
 from wf_defs.steps.data.options import masked, revealed, validated
 from wf_defs.steps.data.paths import locate
 from wf_resources.errors import ItemError, StepError
@@ -21,7 +21,7 @@ from wf_resources.sources.base import holds_template
 from wf_resources.sources.documents.cache import Cache
 from wf_resources.sources.files import PathSource
 from wf_resources.sources.plain import plain
-from wf_resources.values import Json, encode
+from wf_resources.values import Json, digest, encode
 
 _FAILURES_SHOWN = 10
 
@@ -58,11 +58,6 @@ class ReadRunner(StepRunner[ReadStep]):
     def is_gone(self, task: Json) -> bool:
         return self._kind is PathSource and task["stamp"] is None
 
-    def change_times(self, task: Json, invocation: Json) -> list[float] | None:
-        if self._kind is not PathSource or invocation != task["options"]:
-            return None
-        return [nanoseconds / 1e9 for _, _, nanoseconds in task["stamp"] or ()]
-
     async def run(self, task: Json, attempt: Attempt) -> Json:
         options = task["options"]
         if self.context.preview and TEXT.encode() in encode(options):
@@ -75,11 +70,17 @@ class ReadRunner(StepRunner[ReadStep]):
         secret = {name: revealed(self._written[name], attempt.scope, self.services) for name in self._secret_options}
         source, cancelled = self._source(options | secret), threading.Event()
         try:
-            return await asyncio.to_thread(self._read, source, options, attempt, cancelled)
+            return await asyncio.to_thread(self._read_alone, source, options, attempt, cancelled)
         except asyncio.CancelledError:
             cancelled.set()
             source.cancel()
             raise
+
+    def _read_alone(self, source: Source[Any], options: Json, attempt: Attempt, cancelled: threading.Event) -> Json:
+        """Two runs that start together must not both take the same files for new."""
+        turn = self.context.journal.locks.turn(digest(["new files", self.context.pipeline]), cancelled)
+        with turn if self._takes_only_new(options) else contextlib.nullcontext():
+            return self._read(source, options, attempt, cancelled)
 
     def _read(self, source: Source[Any], options: Json, attempt: Attempt, cancelled: threading.Event) -> Json:
         context, history = self.context, None
@@ -140,11 +141,18 @@ class ReadRunner(StepRunner[ReadStep]):
         if self._kind is not PathSource:
             return None
         if self._takes_only_new(options) and not self.context.preview:
-            return []  # A resume keeps the files of the first leg. What has come or changed since is the next run's.
-        try:
-            return cast(PathSource, self._source(options)).stamp()
-        except ItemError:
-            return []  # `run` reports it, as the failure of this item alone.
+            # A resume keeps the files of the first leg. What has come or changed since is the next run's.
+            return taken_over(self.context)
+        own = self.context.own_changes
+
+        def look() -> Json:
+            try:
+                files = cast(PathSource, self._source(options)).files()
+            except ItemError:
+                return []  # `run` reports it, as the failure of this item alone.
+            return files and [[name, own.content(path)] for name, path in files]
+
+        return own.as_read(self.context.key, options, lambda: (seen := look()) and digest(seen))
 
     def _source(self, options: dict[str, Json]) -> Source[Any]:
         return self._kind(validated(self._kind.Options, options), self._reading)

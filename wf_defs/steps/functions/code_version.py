@@ -11,11 +11,11 @@ _FORMAT = 1
 def code_version(context: StepContext, target: str) -> str:
     """Changes with the function and with all of the project's code that it uses.
 
-    Stored runs may name a function by its own source alone. So that name holds for whatever helpers a run first finds.
+    A run of format 1 or 2 has named the function by its own source, which holds for the helpers that it first found.
     """
     project = context.services.project
     own, whole = digest(own_source(project, target)), digest(function_source(project, target))
-    if own == whole or context.preview:
+    if own == whole or context.run_format > 2:
         return whole
     from wf_resources.providers.attachments import write_whole
 

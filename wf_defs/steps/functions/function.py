@@ -6,7 +6,7 @@ from typing import Any
 
 from wf_defs.spec.steps import PythonStep
 from wf_defs.spec.templates import render
-from wf_defs.steps.base import Attempt, Scope, StepRunner
+from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.functions.code_version import code_version
 from wf_defs.steps.functions.user_code import call_function, load_function
 from wf_defs.steps.prompting.asking import asking
@@ -15,6 +15,18 @@ from wf_resources.values import Json, map_text
 
 class FunctionRunner(StepRunner[PythonStep]):
     """Calls one of the project's functions, plain or async."""
+
+    def __init__(self, step: PythonStep, context: StepContext) -> None:
+        super().__init__(step, context)
+        self.shares_answers = step.reuse and "reuse" in step.model_fields_set
+
+    @property
+    def is_deterministic(self) -> bool:
+        return self.shares_answers
+
+    def question(self, task: Json) -> Json:
+        """What is kept is the result as `parse` and the shape left it."""
+        return [task, self.step.parse, bool(self.step.json_schema)] if self.shares_answers else task
 
     @cached_property
     def _source(self) -> str:

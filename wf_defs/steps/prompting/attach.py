@@ -35,7 +35,11 @@ def attached(value: Json, context: StepContext) -> list[File]:
             f"`attach` takes a path, or a row with a `path` and perhaps a `page` from 1, not {as_json(value)[:200]}."
         )
     try:
-        return _parts(name, locate(context, name), page, context)
+        path, own = locate(context, name), context.own_changes
+        parts: list[File] = own.as_read(
+            context.key, [name, page], lambda: own.content(path), lambda: _parts(name, path, page, context)
+        )
+        return parts
     except OSError as error:
         raise ItemError(
             f"{name} cannot be attached: {error.strerror}. A relative path starts at the project."

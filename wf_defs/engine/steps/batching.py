@@ -13,25 +13,22 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from wf_defs.engine.calls.caller import Admission, batching
 from wf_defs.engine.steps.attempts import doing
-from wf_defs.engine.steps.crew import Crew
 from wf_defs.engine.steps.endings import Deferred, StepFailed, Waiting
-from wf_defs.engine.steps.outcomes import State
+from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.prompting.model import Model
 from wf_resources.errors import BudgetSpent, ProviderUnusable
 from wf_resources.journal.batches import Batch
+from wf_resources.journal.outcomes import State
 from wf_resources.providers.base import Reply
 from wf_resources.providers.batches.courier import Courier, SendAgain
 from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.providers.hosted.quirks import Quirk
 from wf_resources.values import Json, digest
-
-if TYPE_CHECKING:
-    from wf_defs.engine.steps.items import Items
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 60.0
 _MOST_FRUITLESS_ROUNDS = 4
@@ -45,16 +42,16 @@ class BatchCrew(Crew):
     def __init__(self, provider: HostedProvider, direct: Crew | None) -> None:
         self._provider, self._direct = provider, direct
 
-    async def do(self, items: Items, indices: Sequence[int]) -> None:
+    async def do(self, window: Window, indices: Sequence[int]) -> None:
         if indices:
-            await _Passes(items, self._provider, self._direct).go(indices)
+            await _Passes(window, self._provider, self._direct).go(indices)
 
 
 class _Passes:
-    def __init__(self, items: Items, provider: HostedProvider, direct: Crew | None) -> None:
-        self._items, self._direct, self._provider = items, direct, provider
-        self._run = run = items.names.flow.run
-        self._log, self._progress, self._budget = run.storage.journal.batches, items.setup.progress, items.budget
+    def __init__(self, window: Window, provider: HostedProvider, direct: Crew | None) -> None:
+        self._window, self._direct, self._provider = window, direct, provider
+        self._items, self._run = items, run = window.items, window.items.run
+        self._log, self._progress, self._budget = run.storage.journal.batches, items.setup.progress, window.budget
         self._key = items.setup.node.key
 
         def is_alive(run_id: str) -> bool:
@@ -85,7 +82,7 @@ class _Passes:
             if not (indices := self._open(indices)):
                 return
             if self._direct:
-                await self._direct.do(items, unsent)
+                await self._direct.do(self._window, unsent)
             elif unsent and not (self._is_crowded and self._awaited):
                 await self._submit(self._worth_sending(unsent))
             if not (indices := self._open(indices)):
@@ -109,7 +106,7 @@ class _Passes:
         if self._draft:
             await self._write(name, model, messages)
             raise Deferred
-        taken = self._taken.setdefault(task.index, [])
+        taken = self._taken.setdefault(task.ticket.at, [])
         for line in self._log.lines(name):
             batch = self._batch(line.batch)
             is_usable = batch and (batch.run_id == self._run.id or task.calls.step.reuse.across_runs)
@@ -130,7 +127,7 @@ class _Passes:
                     self._quirks.append(again.quirk)
                     if again.quirk.warning:
                         self._progress.warn(f'Provider "{self._provider.name}" {again.quirk.warning}')
-        self._unsent.append(task.index)
+        self._unsent.append(task.ticket.at)
         raise Deferred
 
     async def _collect(self, indices: Sequence[int]) -> list[int]:
@@ -152,7 +149,7 @@ class _Passes:
                 self._log.drop_lines(line for lines in self._taken.values() for line in lines)
                 self._taken.clear()
         # This finds where each repair stands, and the answer of any line that another run took meanwhile.
-        await asyncio.to_thread(self._items.recall, self._open(indices))
+        await asyncio.to_thread(self._window.recall.find, self._open(indices))
         return self._open(sorted(self._unsent))
 
     def _worth_sending(self, unsent: list[int]) -> list[int]:
@@ -177,7 +174,7 @@ class _Passes:
     async def _pass(self, indices: Sequence[int]) -> None:
         token = batching.set(self)
         try:
-            await self._items.do(map(self._items.tasks.ticket, indices), len(indices))
+            await self._window.do(map(self._items.tasks.ticket, indices), len(indices))
         finally:
             batching.reset(token)
 
@@ -255,7 +252,7 @@ class _Passes:
             pause = min(pause * 1.5, _LONGEST_PAUSE_S)
 
     async def _sleep(self, seconds: float) -> None:
-        flow, until = self._items.names.flow, time.monotonic() + seconds
+        flow, until = self._items.flow, time.monotonic() + seconds
         self._progress.waiting(self._describe(), 0)
         while time.monotonic() < until:
             if reason := self._items.stop.reason or flow.reason_to_stop(flow.time_limit(self._items.setup.node)):

@@ -1,0 +1,50 @@
+"""`only: new`, at the end of a run that succeeded: which of its files are done with."""
+
+from collections.abc import Iterator
+
+from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.runs.run import Run
+from wf_defs.spec.steps import ReadStep
+from wf_resources.journal.outcomes import State
+from wf_resources.values import Json, elements_at
+
+
+def confirm_new_files(run: Run) -> list[str]:
+    """A file stays new while a row made from it has failed. Gives the warnings."""
+    nodes, steps = run.plan.nodes.values(), run.steps
+    readers = [
+        node for node in nodes if any(map(_takes_only_new, (node, *(node.inner.every_node() if node.inner else ()))))
+    ]
+    is_selection = any(
+        steps.record(node).origin or steps.status(node) == "not_run" for node in nodes if steps.current(node)
+    )
+    if not readers or is_selection or run.options.is_partial:
+        return []
+    from wf_defs.steps.data.new_files import confirm
+
+    failed = (item for node in run.plan.downstream(readers) for item in _failed_items(run, node))
+    paths = {
+        item.get("path") if isinstance(item, dict) and isinstance(item.get("path"), str) else None for item in failed
+    }
+    return confirm(run.services, run.id, paths)
+
+
+def _takes_only_new(node: Node) -> bool:
+    return isinstance(node.step, ReadStep) and bool(node.step.options.get("only"))
+
+
+def _failed_items(run: Run, node: Node) -> Iterator[Json]:
+    """None stands for all. A rejection is a decision, and what failed in a round was judged: neither counts."""
+    journal, record = run.storage.journal, run.steps.current(node)
+    if record is None or record.round or record.answer:
+        return
+    if record.status == "failed":
+        yield None
+    elif record.items:
+        inner = [each for each in node.inner.every_node() if not each.frame.round] if node.inner else []
+        keys = [each.key for each in (node, *inner) if run.steps.record(each).counts.get("failed")]
+        shown = (each for key in keys for each in journal.outcomes.shown(run.id, key, record.outcomes_leg))
+        failed = {each.item or 0 for each in shown if each.state == State.FAILED}
+        gates = (gate for gate in journal.gates(run.id) if gate.key.startswith(f"{node.key}[")) if failed else ()
+        failed -= {gate.item for gate in gates if gate.leg == run.record.leg and gate.status == "failed"}
+        yield from elements_at(run.steps.content(record.items), sorted(failed)) if failed else ()

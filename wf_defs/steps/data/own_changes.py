@@ -1,0 +1,128 @@
+"""Tells the run's own changes to the files that it has read from a person's.
+
+A resume reads a file again if its bytes differ, unless the run itself left it so. Else a run that reads a file, revises
+it and writes it back would revise its own revision. So the files are looked at before and after each step that acts.
+"""
+
+import contextlib
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from stat import S_ISREG
+
+from wf_resources.journal import Journal
+from wf_resources.sources.fingerprints import content_of
+from wf_resources.values import Json, digest
+
+reading_for: ContextVar[str] = ContextVar("reading_for", default="")
+"""The place of the block's item that a step is done for."""
+
+_REST = 10
+"""Where files are many, so many times as long as a look at all of them took must pass before the next."""
+_TICK_S = 0.05
+"""A file's time may stay the same over changes that are this close."""
+
+
+@dataclass(slots=True)
+class _Watched:
+    look: Callable[[], Json]
+    state: str
+    acts: int
+    readings: dict[str, Json] = field(default_factory=dict)
+    """What each reading gave, since which only the run has made changes."""
+
+
+class OwnChanges:
+    def __init__(self, journal: Journal, run_id: str) -> None:
+        self._journal, self._run_id = journal, run_id
+        self._watched: dict[str, _Watched] = {}
+        self._by_item: defaultdict[str, list[_Watched]] = defaultdict(list)
+        self._contents: dict[Path, tuple[tuple[int, ...], str]] = {}
+        self._acts = self._under_way = self._acts_at_last_look = 0
+        self._next_look = 0.0
+        self._lock = threading.RLock()
+
+    def content(self, path: Path) -> str | None:
+        """Names a file's bytes. None if they cannot be read."""
+        try:
+            if not S_ISREG((facts := path.stat()).st_mode):
+                return None
+            stamp = facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+            if (known := self._contents.get(path)) and known[0] == stamp:
+                return known[1]
+            is_settled, content = time.time() - facts.st_ctime > _TICK_S, content_of(path)
+        except OSError:
+            return None
+        if is_settled:
+            self._contents[path] = stamp, content
+        return content
+
+    def as_read(self, step: str, what: Json, look: Callable[[], Json], read: Callable[[], Json] | None = None) -> Json:
+        """What `read`, or else `look`, gives for these files; or gave this step before the run itself changed them.
+
+        `look` is quick, and differs whenever their bytes do.
+        """
+        files, place = digest(what), reading_for.get()
+        name = digest([step, place, files])
+        if (watched := self._watched.get(files)) and name in watched.readings:
+            return watched.readings[name]
+        state = digest(seen := look())
+        value, as_left = self._earlier.get(name, (None, None))
+        if as_left != state:
+            value = read() if read else seen
+        with self._lock:
+            watched = self._watched.setdefault(files, _Watched(look, state, self._acts))
+            self._save(self._compare(watched, state))
+            watched.readings[name] = value
+            if place:
+                self._by_item[place.partition("/")[0]].append(watched)
+        return value
+
+    @contextlib.contextmanager
+    def acting(self, place: str | None) -> Iterator[None]:
+        """What changes meanwhile is the run's own doing. With no `place`, all files are looked at."""
+        with self._lock:
+            self._look_around(place)
+            self._acts, self._under_way = self._acts + 1, self._under_way + 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._acts, self._under_way = self._acts + 1, self._under_way - 1
+                self._look_around(place)
+
+    def catch_up(self) -> None:
+        with self._lock:
+            if self._acts != self._acts_at_last_look:
+                self._look_around(None)
+
+    @cached_property
+    def _earlier(self) -> dict[str, tuple[Json, str]]:
+        return self._journal.own_changes(self._run_id)
+
+    def _look_around(self, place: str | None) -> None:
+        if place and time.monotonic() < self._next_look:
+            self._look_at(self._by_item.get(place.partition("/")[0], ()))
+            return
+        began = time.monotonic()
+        self._look_at(self._watched.values())
+        self._acts_at_last_look, self._next_look = self._acts, began + _REST * (time.monotonic() - began)
+
+    def _look_at(self, some: Iterable[_Watched]) -> None:
+        self._save({name: now for each in some for name, now in self._compare(each, digest(each.look())).items()})
+
+    def _compare(self, watched: _Watched, state: str) -> dict[str, tuple[Json, str]]:
+        is_changed, has_acted = state != watched.state, self._under_way or self._acts != watched.acts
+        watched.state, watched.acts = state, self._acts
+        if is_changed and not has_acted:
+            watched.readings.clear()
+        return {name: (value, state) for name, value in watched.readings.items()} if is_changed else {}
+
+    def _save(self, changes: dict[str, tuple[Json, str]]) -> None:
+        if changes:
+            self._journal.save_own_changes(self._run_id, changes)
