@@ -120,6 +120,16 @@ async def test_a_bad_reply_keeps_its_work_but_a_step_that_is_done_anew_starts_cl
     assert files(bench) == {**FILES, "third": ""}
 
 
+async def test_a_step_that_is_done_anew_takes_back_the_work_of_its_followers_alone(bench, origin):
+    await bench.run(id="x", run="touch x1")
+    await bench.run(id="y", run="touch y1", follows=["x"])
+    await bench.run(id="x", run="touch x2")
+    await bench.run(id="y", run="touch y2")
+    with pytest.raises(ItemError, match="--from code"):
+        await bench.run(id="x", run="touch x3")
+    assert files(bench) == {**FILES, "x2": "", "y2": ""}
+
+
 async def test_a_failure_undoes_nothing_of_a_step_beside_it(bench, origin):
     steps = bench.run(id="x", run="sleep .3; exit 1"), bench.run(id="y", run="touch good")
     await asyncio.gather(*steps, return_exceptions=True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 from wf_defs.spec.config import Config
@@ -45,7 +46,7 @@ class Bench:
         guard = Guard(self.root, {name: (shared.path, shared.access) for name, shared in config.workspaces.items()})
         self.services = Services(self.root, config, secrets, made, guard, None)
 
-    async def run(self, scope=None, rejected=None, schema=None, place=None, **step):
+    async def run(self, scope=None, rejected=None, schema=None, place=None, follows=(), **step):
         kind = next(key for key in step if key in BUILT_IN_KINDS)
         model, runner = BUILT_IN_KINDS[kind], AgentRunner if kind == "prompt" else RUNNERS[kind]
         step.setdefault("id", "a")
@@ -53,6 +54,7 @@ class Bench:
         context = StepContext(
             self.services, self, "r1", "main", step["id"], shape, False, False, self.root / "kept", True
         )
+        context = replace(context, follows=lambda: follows)
         runner = runner(model(**step), context)
         self.attempt = attempt = Attempt({"input": None, **(scope or {})}, "key", rejected=rejected)
         attempt.caller, attempt.position, self.calls = self, Position(place=place), []

@@ -74,6 +74,8 @@ class StepContext:
     """The run has a `--limit`, so its results must not replace real ones."""
     files: Path
     """The folder in which the step's promised `files` are kept with its artifact. It may not exist yet."""
+    follows: Callable[[], Iterable[str]] = field(default=tuple, kw_only=True)
+    """Gives the keys of the steps that it waits for, however indirectly."""
     paths_are_trusted: bool
     """False if the step's own key (`read`, `write`) was made from a step's output, a variable or a store."""
     collect: Callable[[Iterable[Json]], Sequence[Json]] = list

@@ -35,7 +35,7 @@ class Checkouts:
         return History(self._root / digest(place) / digest(os.path.relpath(folder, self._root)), self._secrets)
 
     def of(self, folder: Path, place: str | None) -> History | None:
-        histories = (self.history(folder, each) for each in _with_outer(place)) if self._root.exists() else ()
+        histories = (self.history(folder, each) for each in with_outer(place)) if self._root.exists() else ()
         return next(filter(History.exists, histories), None)
 
     def keep_diff(self, key: str, place: str | None, diff: str) -> Path:
@@ -81,7 +81,7 @@ class Checkouts:
             remove(mark.parent)
 
     def _around(self, place: str | None) -> Iterator[History]:
-        for each in _with_outer(place):
+        for each in with_outer(place):
             for state in sorted((self._root / digest(each)).glob("*/state.json")):
                 yield History(state.parent, self._secrets)
 
@@ -89,7 +89,7 @@ class Checkouts:
         return self._root / "diffs" / f"{digest([key, place or None])[:24]}.patch"
 
 
-def _with_outer(place: str | None) -> Iterator[str | None]:
+def with_outer(place: str | None) -> Iterator[str | None]:
     while place:
         yield place
         place = place.rpartition("/")[0]

@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypedDict
@@ -58,6 +58,8 @@ class _State:
     """Whose attempt was the last, if that was undone."""
     found: dict[str, _Start] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)
+    """In the order in which the steps ended."""
+    follows: dict[str, list[str]] = field(default_factory=dict)
     gates: dict[str, _Gate] = field(default_factory=dict)
     commits: dict[str, str] = field(default_factory=dict)
     pushed: dict[str, str] = field(default_factory=dict)
@@ -106,23 +108,28 @@ class History:
             return stack.pop_all()
         return None
 
-    def begin(self, who: str, *, is_retry: bool, warn: Callable[[str], None]) -> bool:
-        """In a turn to write, before the command starts. Says whether this step's last attempt was undone."""
+    def begin(self, who: str, follows: Set[str], *, is_retry: bool, on_rewind: Callable[[], None]) -> bool:
+        """In a turn to write, before the command starts. Says whether this step's last attempt was undone.
+
+        A step that is done anew finds the files as it did the first time. Those that follow it are then done anew too.
+        """
         with self._opened() as (state, trees):
             self._undo(state, trees)
-            start = _Start(tree=self._snapshot(state, trees), others=trees.others())
             if not is_retry and who in state.left:
-                if state.left[who] == start["tree"]:
-                    start = state.found[who]
-                    trees.restore(**start)
-                elif state.left[who] != state.found[who]["tree"]:
-                    warn(
-                        "It starts from what it left before, since the checkout has changed further. "
-                        "For a clean start, resume `--from` the checkout."
+                later = list(state.left)[list(state.left).index(who) :]
+                changers = (each for each in later[1:] if state.left[each] != state.found[each]["tree"])
+                if any(who not in state.follows[each] for each in changers):
+                    raise ItemError(
+                        "It cannot be done anew alone, since a step or an item that does not wait for it has changed "
+                        f"the checkout since. Resume with `--from {state.origin['step']}`."
                     )
+                on_rewind()
+                trees.restore(**state.found[who])
+                state.left = {each: tree for each, tree in state.left.items() if each not in later}
+            start = _Start(tree=self._snapshot(state, trees), others=trees.others())
+            state.follows[who] = sorted(follows & state.left.keys())
             if not is_retry or who not in state.found:
                 state.found[who] = start
-                state.left.pop(who, None)
             was_undone, state.undone = state.undone == who, None
             state.turns.append(who)
             state.unfinished = start
@@ -131,6 +138,7 @@ class History:
     def end(self, who: str) -> None:
         """Keeps what the attempt did."""
         with self._opened() as (state, trees):
+            state.left.pop(who, None)
             state.left[who], state.unfinished = self._snapshot(state, trees), None
 
     def undo(self, *, goes_on: bool = False) -> None:

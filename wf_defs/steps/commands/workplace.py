@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 from weakref import WeakValueDictionary
@@ -22,7 +23,7 @@ from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, encode, well_formed
 from wf_resources.workspace import landlock
 from wf_resources.workspace.authors import Authors
-from wf_resources.workspace.checkouts import Checkouts
+from wf_resources.workspace.checkouts import Checkouts, with_outer
 from wf_resources.workspace.environment import inherited
 from wf_resources.workspace.files import keep_file
 from wf_resources.workspace.guard import Access, Claimant
@@ -162,15 +163,18 @@ class Workplace:
     async def _on_record(self, history: History, visit: Visit, task: Json, attempt: Attempt) -> AsyncIterator[None]:
         """Keeps or undoes what the attempt does to a checkout. After a cancel or a kill, the next turn undoes it."""
         key, place, writes = self._context.key, attempt.position.place, not visit.access.is_read_only
-        who, warn = digest([key, place]), self._context.observer.warn
+        who = digest([key, place])
+        follows = {digest([other, each]) for other in self._context.follows() for each in with_outer(place)}
 
         # Where the step's own items share the checkout, the last one's diff is the step's.
         if place and self._step.for_each is not None and task["workspace"] != "item":
             place = place.rpartition("/")[0]
 
+        note = partial(self.checkouts.note_change, key, place)
+
         def finish(*, is_kept: bool) -> None:
             if writes and is_kept:
-                self.checkouts.note_change(key, place)
+                note()
                 history.end(who)
             elif writes:
                 history.undo()
@@ -179,7 +183,9 @@ class Workplace:
         async with turn_in(history, to_write=writes):
             if writes:
                 is_retry, visit.history = attempt.rejected is not None, history
-                visit.was_undone = await asyncio.to_thread(history.begin, who, is_retry=is_retry, warn=warn)
+                visit.was_undone = await asyncio.to_thread(
+                    history.begin, who, follows, is_retry=is_retry, on_rewind=note
+                )
             else:
                 await asyncio.to_thread(history.undo)
             try:
