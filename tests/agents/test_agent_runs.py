@@ -9,6 +9,9 @@ import pytest
 from tests.support.bench import DONE, shell_agent
 from tests.support.needs import missing
 from tests.support.project import wait_for
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.page.conversation import conversation
 from wf_resources.errors import UsageError
 from wf_resources.workspace import landlock
 
@@ -151,4 +154,25 @@ def test_a_budget_stops_an_agent_whose_calls_are_on_record(wf):
     wf.configure(providers={"bot": {**shell_agent(script), "type": "claude"}})
     result = wf.run("budget: {usd: 0.1}\nsteps: [{id: a, agent: bot, prompt: go}]", ends="failed")
     assert "budget is spent" in result["steps"]["a"]["error"]
-    assert result["usage"]["cost_usd"] == pytest.approx(0.3)
+    assert (result["usage"]["calls"], result["usage"]["cost_usd"]) == (1, pytest.approx(0.3))
+
+
+def test_the_page_shows_an_agents_tools_and_cost_while_it_works(folder):
+    use = {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make"}}
+    message = {"id": "m", "model": "claude-sonnet-4-5", "content": [use], "usage": {"input_tokens": 100_000}}
+    result = {"content": [{"type": "tool_result", "tool_use_id": "t", "content": "made"}]}
+    events = [{"type": "assistant", "message": message}, {"type": "user", "message": result}]
+    script = "".join(f"echo '{json.dumps(event)}'; " for event in events) + "touch begun; sleep 600"
+    folder.configure(providers={"bot": {**shell_agent(script), "type": "claude"}})
+    folder.pipeline("steps: [{id: a, prompt: go}]")
+    folder.start("wf", "run", "main")
+    wait_for(lambda: list(folder.root.glob(".wf/runs/*/workspace/begun")))
+
+    def with_turns():
+        with open_storage(folder.root) as storage:
+            run = storage.journal.find_run("latest", previews=False)
+            return [entry for entry in conversation(Result(storage, run), "a", None) if entry["turns"]]
+
+    [entry] = wait_for(with_turns)
+    assert (entry["outcome"], entry["cost_usd"]) == ("running", pytest.approx(0.3))
+    assert [(turn["name"], turn["text"]) for turn in entry["turns"]] == [("Bash", "made")]

@@ -7,6 +7,7 @@ from itertools import chain
 
 from wf_defs.engine.runs.result import Result
 from wf_defs.page.texts import abridged
+from wf_resources.journal.transcripts import UNENDED
 from wf_resources.providers.messages import files_in, text_of
 from wf_resources.values import Json
 
@@ -41,11 +42,13 @@ def entries(result: Result, attempts: Iterable[dict[str, Json]]) -> list[dict[st
             "error": attempt["error"] and abridged(attempt["error"]),
             "model": next((call["model"] for call in attempt["calls"] if call["model"]), None),
         }
+        if attempt["error"] == UNENDED and result.run.status == "running":
+            entry.update(outcome="running", error=None)
         task = attempt["step"], attempt["round"], tuple(attempt["inner_items"])
         if (earlier := latest.get(task)) and earlier["outcome"] in ("failed", "waiting"):
             earlier["outcome"] = "retried" if earlier["outcome"] == "failed" else "waited"
         latest[task] = entry
-        if entry["turns"] or entry["error"] or attempt["waiting"]:
+        if entry["turns"] or attempt["error"] or attempt["waiting"]:
             found.append(entry)
     return found
 

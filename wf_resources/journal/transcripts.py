@@ -6,7 +6,7 @@ from typing import Any
 
 from wf_resources.values import Json, decode, digest
 
-_UNENDED = "It has not ended."
+UNENDED = "It has not ended."
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "resent")
 
 
@@ -55,7 +55,7 @@ def transcripts(rows: Sequence[Line]) -> Iterator[dict[str, Json]]:
             calls.setdefault(attempt, []).append(row)
     for own in calls.values():
         blank = dict.fromkeys(("prompt", "reply", "output", "failure", "invocation", "reused_from", "waiting"))
-        yield {**_attempt(own[0], own, present), **blank, "error": _UNENDED}
+        yield {**_attempt(own[0], own, present), **blank, "error": UNENDED}
 
 
 def _attempt(row: Line, call_rows: list[Line], present: str | None) -> dict[str, Json]:

@@ -1,7 +1,7 @@
 """The checkouts of one run: where their histories lie, the diffs that steps left, and what an approval shows."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,15 +42,6 @@ class Checkouts:
         with replacing(path := self._diff_file(key, place)) as file:
             file.write(diff.encode())
         return path
-
-    def note_change(self, key: str, place: str | None) -> None:
-        with replacing(self._diff_file(key, place).with_suffix(".change")) as file:
-            file.write(os.urandom(8).hex().encode())
-
-    def changes(self, keys: Iterable[str], place: str | None) -> list[str]:
-        """Names the work that these steps last did in checkouts. A step that built on other work is to be done anew."""
-        files = (self._diff_file(key, place).with_suffix(".change") for key in keys)
-        return sorted(file.read_text() for file in files if file.exists()) if self._root.exists() else []
 
     def diff_of(self, key: str, place: str | None) -> str:
         try:

@@ -108,7 +108,7 @@ class History:
             return stack.pop_all()
         return None
 
-    def begin(self, who: str, follows: Set[str], *, is_retry: bool, on_rewind: Callable[[], None]) -> bool:
+    def begin(self, who: str, follows: Set[str], *, is_retry: bool) -> bool:
         """In a turn to write, before the command starts. Says whether this step's last attempt was undone.
 
         A step that is done anew finds the files as it did the first time. Those that follow it are then done anew too.
@@ -123,7 +123,6 @@ class History:
                         "It cannot be done anew alone, since a step or an item that does not wait for it has changed "
                         f"the checkout since. Resume with `--from {state.origin['step']}`."
                     )
-                on_rewind()
                 trees.restore(**state.found[who])
                 state.left = {each: tree for each, tree in state.left.items() if each not in later}
             start = _Start(tree=self._snapshot(state, trees), others=trees.others())

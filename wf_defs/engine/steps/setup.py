@@ -146,21 +146,22 @@ class StepSetup:
             own_changes=run.own_changes,
             run_format=run.record.format,
             agent=node.frame.pipeline.agent,
-            earlier=_earlier(node) if step.kind == "write" else (),
+            earlier=[each.step for each in _earlier(node)] if step.kind == "write" else (),
+            follows=lambda: [each.key for each in _earlier(node)],
         )
 
 
-def _earlier(node: Node) -> list[Step]:
+def _earlier(node: Node) -> list[Node]:
     found: set[Node] = set()
     pending = list(node.waits_for)
     while pending:
         if (other := pending.pop()) not in found:
             found.add(other)
             pending += other.waits_for
-    steps = _earlier(node.holder) if node.holder else []
+    nodes = _earlier(node.holder) if node.holder else []
     for other in sorted(found, key=lambda each: each.position):
-        steps += [each.step for each in (*(other.inner.every_node() if other.inner else ()), other)]
-    return steps
+        nodes += [*(other.inner.every_node() if other.inner else ()), other]
+    return nodes
 
 
 def _effective_step(node: Node) -> Step:

@@ -43,7 +43,6 @@ class CheckoutRunner(StepRunner[CheckoutStep]):
         origin = Origin(url=name, has_login=name != url, pipeline=self.context.pipeline, step=self.step.id, place=place)
         way = os.path.relpath(access.folder, history.home)
         async with turn_in(history, to_write=True):
-            checkouts.note_change(self.context.key, place)
             commit, modules = await _with_git(lambda git: history.start(git, url, ref, access.folder, way, origin))
         checkouts.keep_diff(self.context.key, place, "")
         if modules:

@@ -5,7 +5,6 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 from weakref import WeakValueDictionary
@@ -94,6 +93,7 @@ class Workplace:
     async def visit(self, task: Json, attempt: Attempt) -> AsyncIterator[Visit]:
         """Around an attempt's work. If that goes well, the promised files are kept."""
         access, place = await self.admit(task, attempt), attempt.position.place
+        attempt.may_undo &= not self._only_reads
         async with contextlib.AsyncExitStack() as stack:
             visit = Visit(stack.enter_context(self._explaining(access)))
             authors = None
@@ -170,11 +170,8 @@ class Workplace:
         if place and self._step.for_each is not None and task["workspace"] != "item":
             place = place.rpartition("/")[0]
 
-        note = partial(self.checkouts.note_change, key, place)
-
         def finish(*, is_kept: bool) -> None:
             if writes and is_kept:
-                note()
                 history.end(who)
             elif writes:
                 history.undo()
@@ -183,9 +180,7 @@ class Workplace:
         async with turn_in(history, to_write=writes):
             if writes:
                 is_retry, visit.history = attempt.rejected is not None, history
-                visit.was_undone = await asyncio.to_thread(
-                    history.begin, who, follows, is_retry=is_retry, on_rewind=note
-                )
+                visit.was_undone = await asyncio.to_thread(history.begin, who, follows, is_retry=is_retry)
             else:
                 await asyncio.to_thread(history.undo)
             try:
