@@ -64,3 +64,10 @@ def test_after_an_edit_the_later_steps_see_the_new_work_alone(wf):
     wf.edit("first", "second")
     assert wf.resume(ends="waiting")["steps"]["test"]["output"] == "app.txt\nsecond"
     assert "+++ b/second" in wf.resume(approve=True)["output"] and pushed(wf, "a") == ["second", "tested"]
+
+
+@pytest.mark.parametrize("first", ["run: ls", "checkout: a"])
+def test_a_step_that_has_no_diff_can_be_read_as_a_whole(wf, first):
+    steps = "{id: b, template: x}, {id: c, template: '{{ [steps.a, steps.b] }}'}"
+    a, b = wf.run(f"steps: [{{id: a, {first}}}, {steps}]")["output"]
+    assert ("diff" in a, "diff" in b) == ("checkout" in first, False)

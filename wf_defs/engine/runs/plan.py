@@ -131,6 +131,10 @@ class Plan:
         """By their names in the result, in the file's order."""
         self.index = {name: index for index, name in enumerate(self.steps)}
 
+    @cached_property
+    def has_checkout(self) -> bool:
+        return any(node.step.kind == "checkout" for node in self.every_node())
+
     def every_node(self) -> Iterator[Node]:
         """Also those that items go through."""
         for node in self.nodes.values():

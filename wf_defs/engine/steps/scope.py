@@ -7,6 +7,7 @@ from functools import partial
 
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Frame, Node
+from wf_defs.engine.runs.targets import target_of
 from wf_defs.spec.steps import PromptStep, RepeatStep, Step, StoreStep
 from wf_defs.spec.templates import render, render_lazily
 from wf_defs.spec.templating.lazy import Layer, Lazy
@@ -148,12 +149,14 @@ class Names:
 
     def _step(self, node: Node) -> Lazy:
         record = self._records.current(node)
+        has_diff = self._run.plan.has_checkout and (target_of(self._run, node) or [None])[0] == "workspace"
+        has_diff = has_diff and node.step.kind != "push"
         return Lazy(
             {
                 "output": partial(self._output, node),
                 "status": partial(self._records.status, node),
                 "error": lambda: record and record.error,
-                "diff": partial(self._diff, node),
+                **({"diff": partial(self._diff, node)} if has_diff else {}),
             }
         )
 
