@@ -58,7 +58,7 @@ def test_a_failed_row_passes_through_and_is_tried_again_alone(wf, server):
 def test_a_step_that_asks_for_failed_rows_mends_them(wf, server):
     server.respond = refusing("b")
     ask = {"id": "ask", "for_each": [{"t": "a"}, {"t": "b"}], "prompt": "{{ item.t }}", "merge": "x", "tolerate": 1}
-    mend = {"id": "mend", "for_each": "steps.ask.output", "where": "'_error' in item", "prompt": "again", "merge": "x"}
+    mend = {"id": "mend", "for_each": "steps.ask.output", "where": "item._error", "prompt": "again", "merge": "x"}
     assert run(wf, ask, mend)["output"] == [{"t": "a", "x": "on a"}, {"t": "b", "x": "on again"}]
 
 

@@ -26,6 +26,10 @@ def merged_fields(steps: Iterable[Step]) -> set[str]:
     return names
 
 
+def has_failed(item: Json) -> bool:
+    return isinstance(item, dict) and bool(item.get("_error"))
+
+
 def overwrites(name: str) -> str:
     return (
         f'`merge` would replace the rows\' own field "{name}". To keep both, give the answer another name, '

@@ -10,7 +10,7 @@ from typing import IO
 
 from wf_defs.engine.steps.endings import StepFailed
 from wf_defs.engine.steps.row_names import describe_item
-from wf_defs.spec.merging import Merging
+from wf_defs.spec.merging import Merging, has_failed
 from wf_defs.spec.steps import Step
 from wf_resources.errors import StorageError
 from wf_resources.journal.outcomes import State
@@ -103,14 +103,13 @@ def judge_failures(step: Step, values: Sequence[Json] | None, outcomes: Outcomes
 
 def output_rows(merging: Merging, values: Iterable[Json], outcomes: Outcomes) -> Iterator[Json]:
     """One for each item."""
-    if not merging.merge:
-        return (outcomes[index] if state == State.SUCCEEDED else None for index, state in enumerate(outcomes.states))
-    return (
-        item
-        if state == State.SKIPPED
-        else (merging.failed if state == State.FAILED else merging.row)(item, outcomes[i])
-        for i, (item, state) in enumerate(zip(values, outcomes.states, strict=True))
-    )
+    for index, (item, state) in enumerate(zip(values, outcomes.states, strict=True)):
+        if state == State.SKIPPED:
+            yield item if merging.merge or has_failed(item) else None
+        elif state == State.FAILED:
+            yield merging.failed(item, outcomes[index]) if merging.merge else None
+        else:
+            yield merging.row(item, outcomes[index]) if merging.merge else outcomes[index]
 
 
 def _failure_lines(step: Step, values: Sequence[Json], outcomes: Outcomes) -> list[str]:

@@ -12,7 +12,9 @@ from wf_defs.engine.steps.endings import StepFailed
 from wf_defs.engine.steps.reading import PREVIEW_SAMPLE, spread
 from wf_defs.engine.steps.scope import Names
 from wf_defs.engine.steps.setup import StepSetup
+from wf_defs.spec.merging import has_failed
 from wf_defs.spec.templates import evaluate, holds, render
+from wf_defs.spec.templating.lazy import Layer
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Scope
 from wf_resources.errors import TemplateError
@@ -64,10 +66,15 @@ def pick_items(setup: StepSetup, names: Names) -> Picked | None:
 def is_taken(setup: StepSetup, names: Names, scope: Scope) -> bool:
     """A row that failed in an earlier step passes through, unless `where` asks about its error."""
     item, where = scope["item"], setup.step.where
-    if isinstance(item, dict) and item.get("_error") and "_error" not in (where or ""):
+    if "_error" not in (where or "") and has_failed(item):
         return False
-    # A preview cannot know, so it counts the item in.
-    return where is None or holds(where, scope) or names.simulated
+    try:
+        # A preview cannot know, so it counts the item in.
+        return where is None or holds(where, scope) or names.simulated
+    except TemplateError:
+        if "_error" not in where or not isinstance(item, dict) or "_error" in item:
+            raise
+        return holds(where, Layer({"item": {**item, "_error": None}}, scope))
 
 
 def _pick(
