@@ -29,6 +29,7 @@ CASES = {
     "chain": Case("steps:chain", repeats=3),
     "trivial": Case("steps:trivial", repeats=5),
     "scale": Case("scale:prompts", repeats=1),
+    "reruns": Case("reruns:measure", repeats=1),
     "million": Case("million:measure", repeats=1),
     "data": Case("scale:data", repeats=1),
     "documents": Case("documents:measure", repeats=1),

@@ -3,25 +3,19 @@
 import datetime as dt
 import json
 import shutil
-import subprocess
 from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import Bench, Figures, Findings, within
+from benchmarks.earlier import EARLIER, unpack_earlier
 from benchmarks.folder import Folder
 from benchmarks.tickets import require
-
-_EARLIER = "aff60e7"
-_CHECKOUT = Path(__file__).parents[2]
 
 
 def measure(bench: Bench) -> Findings:
     files, rows = bench.size(1000, quick=100), bench.size(100_000, quick=5000)
     folder = bench.folder()
-    archive = subprocess.run(["git", "archive", _EARLIER, "wf_resources"], cwd=_CHECKOUT, capture_output=True)
-    require(not archive.returncode, f"It needs commit {_EARLIER}. Fetch the repository's history.")
-    (folder.root / "earlier").mkdir()
-    subprocess.run(["tar", "-x"], cwd=folder.root / "earlier", input=archive.stdout, check=True)
+    unpack_earlier(folder.root / "earlier")
     _write_invoices(folder.root / "invoices", files)
     _write_workbook(folder.root / "orders.xlsx", rows)
     pdfs, workbook = f"{files:,} PDF invoices of two pages", f"A workbook of {rows:,} rows"
@@ -37,10 +31,10 @@ def measure(bench: Bench) -> Findings:
 
     figures = bench.medians(
         {
-            (pdfs, _EARLIER): partial(trial, "earlier", "invoices", files),
+            (pdfs, EARLIER): partial(trial, "earlier", "invoices", files),
             (pdfs, "wf"): partial(trial, "wf", "invoices", files),
             (pdfs, "wf, the next run"): partial(trial, "wf", "invoices", files, again=True),
-            (workbook, _EARLIER): partial(trial, "earlier", "orders.xlsx", rows),
+            (workbook, EARLIER): partial(trial, "earlier", "orders.xlsx", rows),
             (workbook, "wf"): partial(trial, "wf", "orders.xlsx", rows),
         }
     )
@@ -49,7 +43,7 @@ def measure(bench: Bench) -> Findings:
         ("Work", "Reader", "Time"),
         [(*key, f"{seconds:.2f} s") for key, (seconds,) in figures.items()],
         [
-            within(work, 1.5, f"commit {_EARLIER}", figures[work, "wf"][0], figures[work, _EARLIER][0])
+            within(work, 1.5, f"commit {EARLIER}", figures[work, "wf"][0], figures[work, EARLIER][0])
             for work in (pdfs, workbook)
         ],
     )

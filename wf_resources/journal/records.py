@@ -166,10 +166,14 @@ class Position(NamedTuple):
     def within(self, index: int, row_id: str, occurrence: int) -> "Position":
         """`occurrence` tells equal rows apart."""
         place = f"{row_id}.{occurrence}"
+        item, inner = self.indices_of(index)
+        return Position(item, self.row_id or row_id, inner, f"{self.place}/{place}" if self.place else place)
+
+    def indices_of(self, index: int) -> tuple[int, str | None]:
+        """The `item` and `inner_items` of an item within this."""
         if self.item is None:
-            return Position(index, row_id, None, place)
-        inner = f"{self.inner_items}.{index}" if self.inner_items else str(index)
-        return Position(self.item, self.row_id, inner, f"{self.place}/{place}")
+            return index, None
+        return self.item, f"{self.inner_items}.{index}" if self.inner_items else str(index)
 
 
 class AttemptRecord(NamedTuple):

@@ -6,6 +6,7 @@ There is one rule. Work stands while the item's task has the same digest, and it
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from wf_defs.engine.calls.reuse import Address
 from wf_defs.engine.steps.attempts import check_output
@@ -17,6 +18,19 @@ from wf_resources.errors import ItemError
 from wf_resources.journal.outcomes import ANY_CHECKS, LEVEL_BYTES, Outcome, Remembered, State, packed, short, unpacked
 from wf_resources.journal.records import Answer, Usage
 from wf_resources.values import Json, decode, encode, pieces
+
+_MOST_KNOWN = 1000
+
+Work = tuple[int | None, int | None, int, int]
+"""An outcome's `digest`, `source`, `number` and `is_reused`."""
+
+
+class Passed(NamedTuple):
+    """A stored answer that passes today's checks."""
+
+    answer: Json
+    difference: str | None
+    """Its output as JSON, if the checks now read the reply otherwise."""
 
 
 class Recall:
@@ -75,7 +89,7 @@ class Recall:
         """Puts on record how an item stands that has had no attempt."""
         number = self._tasks.attempts_made(index)
         given: Json = {"number": number, "checks": checks, "is_given": 1, "answer": answer and _text(answer)}
-        self._run.recorder.note(Outcome(*self._outcome(index)[:6], digest, **given))
+        self._run.recorder.note(Outcome(*self._whereabouts(index), digest, **given))
 
     def _batches(self, indices: Iterable[int]) -> Iterator[list[tuple[int, Json]]]:
         for batch in pieces(self._items.with_items(indices), BATCH):
@@ -93,10 +107,10 @@ class Recall:
                 yield index
 
     def _stands(self, index: int, item: Json, found: Remembered) -> bool:
-        outcome, made = found.outcome, decode(found.made or "{}")
+        items, outcome, made = self._items, found.outcome, decode(found.made or "{}")
         if made.get("output_in_artifact"):
-            made = self._artifact(outcome)
-        elif outcome.digest != short(self._tasks.question(index)):
+            return self._take(index, self._checked(index, item, self._artifact(outcome)), outcome[6:10])
+        if outcome.digest != short(self._tasks.question(index)):
             return False
         shown = {**made, **decode(outcome.answer or "{}")}
         if not self._setup.is_recorded:
@@ -104,14 +118,13 @@ class Recall:
             if is_done := outcome.leg == self._leg and outcome.state != State.OPEN:
                 self._settle(index, State(outcome.state), shown)
             return is_done
-        if made and not ("error" in made or "waiting" in made):
-            return self._take(index, item, made, outcome)
-        if outcome.state == State.FAILED and outcome.checks in (
-            ANY_CHECKS,
-            self._items.checks(self._items.scope(index, item)),
-        ):
+        if found.made and not ("error" in made or "waiting" in made):
+            if outcome.source and items.runner.shares_answers:
+                self._setup.calls.reuse.hold(outcome.source, self._address(index))
+            return self._take(index, self._read(index, item, found.made), outcome[6:10])
+        if outcome.checks is not None and outcome.checks in (ANY_CHECKS, items.checks(items.scope(index, item))):
             self._settle(index, State.FAILED, shown)
-            self._keep(index, outcome, outcome.answer, outcome.is_given)
+            self._run.recorder.note(Outcome(*self._whereabouts(index), *outcome[6:]))
             return True
         if made.get("will_retry"):
             self._tasks.rejections[index] = Rejection(made["reply"], made["error"]), int(made["will_retry"])
@@ -123,24 +136,40 @@ class Recall:
         is_its_own = (record.fingerprint or "").startswith(self._tasks.digest)
         is_same = outcome.digest in (None, short(self._tasks.question(0)))
         if is_its_own and is_same and record.artifact and self._run.storage.artifacts.exists(record.artifact):
-            return {"output": self._run.steps.content(record.artifact), "files": record.files, "is_stored": True}
-        return {}
+            return {"output": self._run.steps.content(record.artifact), "files": record.files}
+        return None
 
-    def _take(self, index: int, item: Json, made: Json, outcome: Outcome) -> bool:
-        """Settles the item with a stored answer, if that passes."""
+    def _read(self, index: int, item: Json, text: str) -> Passed | None:
+        """Labels repeat, so where the item plays no part in its checks, an answer is checked once."""
+        if (known := self._setup.passed_answers) is None:
+            return self._checked(index, item, decode(text))
+        if text not in known:
+            if len(known) == _MOST_KNOWN:
+                known.clear()
+            known[text] = self._checked(index, item, decode(text))
+        passed: Passed | None = known[text]
+        return passed
+
+    def _checked(self, index: int, item: Json, made: Json) -> Passed | None:
+        if made is None:
+            return None
         items, reply = self._items, made.get("reply")
         runner, stored = items.runner_at(scope := items.scope(index, item)), made.get("output", reply)
         try:
             output = runner.recall(reply, stored)
-            if runner.shares_answers or not (items.names.simulated or made.get("is_stored")) or runner.step.expect:
+            if runner.shares_answers or not items.names.simulated:
                 output = check_output(runner, output, scope)
         except ItemError:
-            return False
-        self._settle(index, State.SUCCEEDED, {**made, "output": output})
-        self._keep(index, outcome, None if output is stored or output == stored else _text({"output": output}))
-        if outcome.source and runner.shares_answers:
-            self._setup.calls.reuse.hold(outcome.source, self._address(index))
-        return True
+            return None
+        is_as_stored = output is stored or output == stored
+        return Passed({**made, "output": output}, None if is_as_stored else _text({"output": output}))
+
+    def _take(self, index: int, passed: Passed | None, work: Work) -> bool:
+        """Makes this work the item's, where the item stands now."""
+        if passed:
+            self._settle(index, State.SUCCEEDED, passed.answer)
+            self._run.recorder.note(Outcome(*self._whereabouts(index), *work, answer=passed.difference))
+        return bool(passed)
 
     def _by_answers(self, batch: Sequence[tuple[int, Json]]) -> None:
         items, calls = self._items, self._setup.calls
@@ -151,20 +180,19 @@ class Recall:
         answers = self._run.storage.journal.attempts.answers([q for q in dict.fromkeys(questions) if q not in pools])
         for question, some in answers.items():
             pools[question] = calls.pool(question, some) if known else calls.reuse.pool(some)
-        shared, saved = items.shares_one_answer, Usage()
+        shared, used = items.shares_one_answer, []
         for (index, item), question in zip(batch, questions, strict=True):
             if pool := pools.get(question):
                 accept, is_in_use = partial(self._accept, index, item, question), partial(items.has_sample, index)
                 if taken := calls.reuse.take(pool, self._address(index), accept, is_in_use, shared=shared):
-                    answer = taken.answer
-                    tokens = answer.input_tokens + answer.output_tokens
-                    saved.add(Usage(reused=1, saved_tokens=tokens, saved_usd=answer.cost_usd))
-        self._setup.progress.count(saved)
+                    used.append(taken.answer)
+        tokens = sum(each.input_tokens + each.output_tokens for each in used)
+        costs = [each.cost_usd for each in used if each.cost_usd is not None]
+        calls.progress.count(Usage(reused=len(used), saved_tokens=tokens, saved_usd=sum(costs) if costs else None))
 
     def _accept(self, index: int, item: Json, question: str, answer: Answer) -> bool:
-        number = self._tasks.attempts_made(index) + 1
-        outcome = Outcome(0, b"", None, None, 0, 0, short(question), answer.id, number, is_reused=1)
-        return self._take(index, item, decode(answer.answer), outcome)
+        work = short(question), answer.id, self._tasks.attempts_made(index) + 1, 1
+        return self._take(index, self._read(index, item, answer.answer), work)
 
     def _sort_out_leftovers(self) -> None:
         """Finds what was done for a row that has another place now, or under a step's former name."""
@@ -231,16 +259,11 @@ class Recall:
         self._items.settle(index, state, answer)
         self._setup.progress.recalled += 1
 
-    def _keep(self, index: int, work: Outcome, answer: str | None, is_given: int = 0) -> None:
-        """Makes this work the item's, where the item stands now."""
-        now = self._outcome(index)
-        checks = work.checks if now.state == State.FAILED else None
-        kept = Outcome(*now[:6], work.digest, work.source, work.number, work.is_reused, checks, is_given, answer)
-        self._run.recorder.note(kept)
-
-    def _outcome(self, index: int) -> Outcome:
-        position, state = self._items.position(index), self._items.outcomes.states[index]
-        return Outcome(self._setup.step_id, self._place(index), position.item, position.inner_items, self._leg, state)
+    def _whereabouts(self, index: int) -> tuple[int, bytes, int | None, str | None, int, int]:
+        """The fields with which an outcome begins."""
+        items, around = self._items, self._items.flow.position
+        item, inner = (around.item, around.inner_items) if items.values is None else around.indices_of(index)
+        return self._setup.step_id, self._place(index), item, inner, self._leg, items.outcomes.states[index]
 
     def _place(self, index: int) -> bytes:
         return self._around if self._items.values is None else self._around + self._tasks.place(index)

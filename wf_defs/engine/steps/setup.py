@@ -20,6 +20,7 @@ from wf_defs.spec.links import paths_are_trusted
 from wf_defs.spec.merging import Merging
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.shapes.from_data import needs_data, with_data
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import CallStep, PromptStep, ReadStep, Step
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.spec.templating.references import references, templates_in
@@ -39,6 +40,8 @@ class StepSetup:
         self.step = step = _effective_step(node)
         self.shape = Shape(step.json_schema) if step.json_schema else None
         self.shape_varies = step.fields is not None and needs_data(step.json_schema)
+        checks_item = step.expect or self.shape_varies or has_quotes(step.json_schema)
+        self.passed_answers: dict[str, Any] | None = {} if step.kind == "prompt" and not checks_item else None
         self.input_shape = Shape(step.input_schema) if step.input_schema else None
         self.merging = Merging.of(step, run.plan.merged_before(node) if step.merge else ())
         self.is_recorded = not (node.inner or (node.holder and node.role in ("start", "end")))
