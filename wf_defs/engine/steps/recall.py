@@ -124,7 +124,7 @@ class Recall:
             return self._take(index, self._read(index, item, found.made), outcome[6:10])
         if outcome.checks is not None and outcome.checks in (ANY_CHECKS, items.checks(items.scope(index, item))):
             self._settle(index, State.FAILED, shown)
-            self._run.recorder.note(Outcome(*self._whereabouts(index), *outcome[6:]))
+            self._run.recorder.note(Outcome._make((*self._whereabouts(index), *outcome[6:])))
             return True
         if made.get("will_retry"):
             self._tasks.rejections[index] = Rejection(made["reply"], made["error"]), int(made["will_retry"])
