@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import dagster as dg
 import pytest
@@ -228,3 +230,12 @@ def test_a_batch_that_cannot_work_is_refused(wf, step, says):
     wf.configure(providers={"here": {"type": "local"}})
     with pytest.raises(UsageError, match=says):
         wf.run(f"steps: [{step}]")
+
+
+def test_an_open_batch_is_collected_after_the_journal_is_migrated(wf, server):
+    server.holds = True
+    detach(wf)
+    with closing(sqlite3.connect(wf.root / ".wf/journal.db")) as journal:
+        journal.executescript("DROP TABLE wf_outcomes; DROP TABLE wf_step_ids; UPDATE wf_formats SET version = 2")
+    server.holds = False
+    assert wf.resume()["output"] == ECHOES and server.sizes == [6]

@@ -1,6 +1,7 @@
 """Each folder in `stored/` is a project as wf left it at that format. Add one for a new format; never edit one.
 
-`state/` is its `.wf/`, with the databases as SQL. Its one run waits for approval.
+`state/` is its `.wf/`, with the databases as SQL. Its one run waits for approval. In `stored_blocks/`, a block has
+one item approved, one corrected, one failed, and one whose prompt is that of the first.
 """
 
 import shutil
@@ -15,13 +16,14 @@ import pytest
 pytestmark = pytest.mark.slow
 
 STORED = sorted(Path(__file__).with_name("stored").iterdir())
+BLOCKS = sorted(Path(__file__).with_name("stored_blocks").iterdir())
 KILLED_HALF_WAY = """
 import os, pathlib, sqlalchemy
 from wf_resources.journal import Journal
 
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
-    if statement.startswith("DROP INDEX"):
+    if statement.startswith("INSERT INTO wf_outcomes"):
         os.kill(os.getpid(), 9)
 
 Journal(pathlib.Path.cwd(), os.environ.get("DATABASE"))
@@ -71,9 +73,20 @@ def test_a_new_run_searches_the_store_and_reuses_an_answer(stored):
 
 
 @pytest.mark.parametrize(
-    "stored", [path for path in STORED if "format-1" in path.name], indirect=True, ids=lambda path: path.name
+    "stored", [path for path in STORED if "format-3" not in path.name], indirect=True, ids=lambda path: path.name
 )
 def test_a_migration_that_is_killed_half_way_loses_nothing(stored):
     stored.execute(sys.executable, "-c", KILLED_HALF_WAY, exits=-signal.SIGKILL)
     result = stored.json("approve")
     assert (result["output"], result["usage"]["calls"]) == (["hi", LABELLED, "noted"], 3)
+
+
+@pytest.mark.parametrize("stored", BLOCKS, indirect=True, ids=lambda path: path.name)
+def test_a_block_goes_on_in_the_middle_of_its_items(stored):
+    stored.env["TEST_API_KEY"] = "none"
+    labels = stored.json("show", "latest", "label", "--rows")
+    assert [row.get("team") for row in labels] == ["billing", "bug", None, "billing"]
+    result = stored.json("approve")
+    assert [row.get("team") for row in result["output"]] == ["billing", "bug", None, "billing"]
+    assert "400" in result["output"][2]["_error"] and result["usage"]["calls"] == 3
+    assert not (stored.root / "ran.txt").exists()

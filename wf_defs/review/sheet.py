@@ -186,7 +186,7 @@ class Sheet:
                 outcomes[index] = Outcome("succeeded", [parts[number].answer for number in sorted(parts)], error)
         # The block's own outcome tells of the steps that did no work, and of those whose items failed them.
         for index, _, state, text in of_block:
-            if self.step in (statuses := decode(text or "{}").get("steps") or {}):
+            if (statuses := decode(text or "{}").get("steps") or {}).get(self.step, "succeeded") != "succeeded":
                 known, status = outcomes[index or 0], statuses[self.step] or "not_run"
                 error = known.error or _outcome(state, text).error if status in ("failed", "waiting") else None
                 outcomes[index or 0] = Outcome(status, error=error)

@@ -61,6 +61,11 @@ def transcripts(rows: Sequence[Line]) -> Iterator[dict[str, Json]]:
 def _attempt(row: Line, call_rows: list[Line], present: str | None) -> dict[str, Json]:
     answer, detail = _contents(row)
     calls = _whole([_call(each) for each in call_rows])
+    turns = [each["request"] for each in calls if each["kind"] == "model" and isinstance(each["request"], list)]
+    if (prompt := detail.get("prompt")) and turns and row.turn is None:
+        from wf_resources.providers.messages import transcript
+
+        prompt = transcript(turns[-1])
     if not calls and detail.get("prompt") is not None and (row.calls or row.source):
         calls = _whole([_call(row)])
     counted = call_rows if row.turn is not None else [row, *call_rows]
@@ -70,7 +75,7 @@ def _attempt(row: Line, call_rows: list[Line], present: str | None) -> dict[str,
         "item": row.item,
         "inner_items": [int(index) for index in row.inner_items.split(".")] if row.inner_items else [],
         "moved": row.row_id not in (present, None),
-        "prompt": detail.get("prompt"),
+        "prompt": prompt,
         # A source's row may have had other fields.
         "context": {} if row.source and not row.detail and row.row_id else detail.get("context") or {},
         "reply": answer.get("reply"),
@@ -93,12 +98,21 @@ def _attempt(row: Line, call_rows: list[Line], present: str | None) -> dict[str,
 
 
 def _whole(calls: list[dict[str, Json]]) -> list[dict[str, Json]]:
-    """A turn stores only the messages that follow those of an earlier one, which it names by their digest."""
+    """A turn stores only the messages that follow those of an earlier one, which it names by their digest.
+
+    A tool's result stands there as the number of its turn.
+    """
     known: dict[str, list[Json]] = {}
+    replies = {call.pop("turn"): call["reply"] for call in calls}
+
+    def filled(message: Json) -> Json:
+        named = message.get("content")
+        return {**message, "content": replies[named["turn"]]["text"]} if isinstance(named, dict) else message
+
     for call in calls:
         after = call.pop("after")
         if call["kind"] == "model" and isinstance(call["request"], list):
-            call["request"] = [*known.get(after, ()), *call["request"]]
+            call["request"] = [*known.get(after, ()), *map(filled, call["request"])]
             known[digest(call["request"])] = call["request"]
     return calls
 
@@ -116,6 +130,7 @@ def _call(row: Line) -> dict[str, Json]:
         "kind": kind,
         "name": detail.get("name") or how.get("model") or provider,
         "request": detail.get("request") or detail.get("prompt"),
+        "turn": row.turn,
         "after": detail.get("after"),
         "reply": reply,
         "error": error or more.get("flaw") or (reply.get("error") if isinstance(reply, dict) else None) or None,

@@ -164,6 +164,8 @@ class AttemptCaller:
         self._task, self._step, self._attempt = task, task.step, attempt
         self._asked: Counter[str] | None = None
         self._turns = 0
+        self._results: dict[str, int] = {}
+        """The turn in which each text that a tool gave was put on record."""
         self._last_request: list[Json] = []
         self.own = Admission(attempt, task.budget, task.step.progress)
         """For an attempt that is one call, or that pays by itself."""
@@ -200,6 +202,8 @@ class AttemptCaller:
             except WfError as error:
                 await self._record(began, detail, {"error": str(error)}, failure=type(error).__name__)
                 raise
+            if isinstance(result, dict) and result.get("text"):
+                self._results[result["text"]] = self._turns + 1
             await self._record(began, detail, {"reply": result}, question=question, sample=sample)
         task.made[question, sample] = _Made(result, question)
         return result
@@ -321,11 +325,17 @@ class AttemptCaller:
         return step.reuse.take(pool, asker, lambda _: True, is_in_use, shared=shared)
 
     def _new_part(self, messages: Sequence[Json]) -> dict[str, Json]:
-        """A turn of a conversation repeats the messages of the turn before it, which need not be stored again."""
+        """A turn repeats the messages of the turn before it, and tools' results, which are all on record."""
         before, self._last_request = self._last_request, list(messages)
-        if before and list(messages[: len(before)]) == before:
-            return {"after": digest(self._step.secrets.mask(before)), "request": messages[len(before) :]}
-        return {"request": messages}
+        if not before or list(messages[: len(before)]) != before:
+            return {"request": messages}
+        new = [
+            {**each, "content": {"turn": self._results[each["content"]]}}
+            if each["role"] == "tool" and each["content"] in self._results
+            else each
+            for each in messages[len(before) :]
+        ]
+        return {"after": digest(self._step.secrets.mask(before)), "request": new}
 
     def _address(self, sample: int) -> Address:
         return Address(self._step.key, self._task.position.place or "", sample)

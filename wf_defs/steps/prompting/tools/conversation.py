@@ -33,7 +33,8 @@ class Conversations:
         rejections = self._rejections.pop(attempt.key, [])
         if attempt.rejected and attempt.rejected.reply:
             rejections.append(attempt.rejected)
-        messages, corrected = list(task), 0
+        # The journal has the rest of the conversation in its turns.
+        messages, corrected, attempt.prompt = list(task), 0, transcript(task)
         try:
             with asking(self._context, attempt, self._step.agent):
                 while True:
@@ -44,7 +45,6 @@ class Conversations:
                     corrected += 1
             del rejections[corrected:]
         finally:
-            attempt.prompt = transcript(messages)
             if rejections:
                 self._rejections[attempt.key] = rejections
         if reply.flaw or not reply.text:
