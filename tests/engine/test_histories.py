@@ -60,7 +60,7 @@ class History(RuleBasedStateMachine):
         self.rows = [{"id": number, "text": text} for number, text in enumerate(["a", "bb", "skip", "cccccc", "bb"])]
         self.word, self.most, self.corrections = "x", 9, {}
         self.paid, self.kills, self.fate, self.calls_left = Counter(), 0, "none", 0
-        self.status, self.was_refused, self.is_partial = None, False, False
+        self.status, self.was_refused, self.is_partial, self.has_failures = None, False, False, False
         server.respond = self.answer
 
     def answer(self, call):
@@ -151,6 +151,12 @@ class History(RuleBasedStateMachine):
     def approve(self, fate):
         self.leg(fate, lambda: self.wf._resume(approve=True))
 
+    @precondition(lambda self: self.status == "succeeded" and self.has_failures)
+    @rule()
+    def recover(self):
+        self.was_refused = False
+        self.leg(("none", 0), self.wf._resume)
+
     @precondition(lambda self: self.status)
     @rule()
     def clean(self):
@@ -186,6 +192,7 @@ class History(RuleBasedStateMachine):
         output, sheet = result.load(result.artifact("label")), Sheet(self.wf.root, result, "label")
         assert [sheet.row(item, outcome) for item, outcome in sheet] == output
         assert Counter(outcome.status for outcome in sheet.outcomes) == result.steps["label"].counts
+        self.has_failures = any("_error" in row for row in output) and not self.is_partial
         wanted = list(map(self.expected, self.rows))
         if self.was_refused or self.is_partial:
             # The provider's refusal of a row is tolerated. Rows that share its prompt share it.

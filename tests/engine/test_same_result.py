@@ -223,3 +223,23 @@ class TestOnlyNew:
         assert outputs(wf.resume(run=older, approve=True, ends="waiting"))["files"] == []
         wf.resume(run=older, approve=True)
         assert table(wf, "text") == ["newer"]
+
+
+def test_a_block_that_reads_a_store_which_it_fills_pays_once(wf, server):
+    wf.configure(stores={"seen": {"key": "id"}})
+    ask = {"id": "ask", "prompt": "{{ item }} after {{ stores.seen.data | length }}"}
+    keep = {"id": "keep", "template": {"id": "{{ item }}"}, "save_to": "seen"}
+    each = {"id": "each", "for_each": ["a", "b"], "concurrency": 1, "steps": [ask, keep]}
+    run(wf, {**each, "output": "{{ stores.seen.data | length }}"}, GATE, ends="waiting")
+    assert outputs(wf.resume(approve=True))["each"] == [1, 2] and len(server.calls) == 2
+
+
+def test_a_stopped_block_counts_its_inner_steps_as_its_rows_show_them(wf, server):
+    server.respond = lambda call: Response(status=401) if call.text == "second 2" else "ok"
+    inner = [{"id": name, "prompt": name + " {{ item }}"} for name in ("first", "second")]
+    result = run(wf, {"id": "each", "for_each": [1, 2, 3], "concurrency": 1, "steps": inner}, ends="failed")
+    with open_storage(wf.root) as storage:
+        stored = Result(storage, storage.journal.run(result["run_id"]))
+        for name, count in (("first", 2), ("second", 1)):
+            shown = [each.status for each in Sheet(wf.root, stored, name).outcomes]
+            assert shown.count("succeeded") == result["steps"][name]["items"]["succeeded"] == count

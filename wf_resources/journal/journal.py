@@ -139,7 +139,7 @@ class Journal:
         return {record.key: record for record in self._records(run_id, ~steps.c.key.contains(GATE_MARK))}
 
     def gates(self, run_id: str) -> list[StepRecord]:
-        """The records of the `approve` steps inside blocks: one for each item that has come to one."""
+        """The records that inner steps keep for each item: those of `approve` steps, and of steps that read a store."""
         return sorted(self._records(run_id, steps.c.key.contains(GATE_MARK)), key=lambda record: record.item or 0)
 
     @insistent

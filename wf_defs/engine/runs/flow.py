@@ -111,8 +111,8 @@ class Flow:
             return StepError("Canceled.")
         return StepFailed(limit[1]) if limit and time.time() >= limit[0] else None
 
-    def gate(self, node: Node) -> StepRecord:
-        """The record that holds an `approve` step's question and answer."""
+    def kept_record(self, node: Node) -> StepRecord:
+        """The record that outlasts the leg: it holds a gate's question and answer, and the stores as they were read."""
         return self.steps.record(node)
 
     def _timeouts(self, node: Node) -> Iterator[tuple[float, float, str]]:

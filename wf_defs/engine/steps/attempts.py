@@ -215,7 +215,9 @@ async def _commit(
     )
     if not items.setup.is_recorded:
         answer = step.secrets.mask({name: part for name, part in answer.items() if part or name == "output"})
-        if items.setup.node.is_listed and state != State.OPEN:
+        if items.setup.inner and state == State.OPEN:
+            items.outcomes.note_steps(attempt.steps)  # Its inner steps are counted as far as it came.
+        if items.setup.node.is_listed:
             step.recorder.note(outcome._replace(is_given=1, answer=encode(answer).decode()))
         return state, answer
     has_item = task.runner.step.for_each is not None

@@ -99,7 +99,7 @@ class ItemFlow(Flow):
         self.steps = HeldRecords(self.run.record.leg)
         self.budgets = Budgets(plan, self.run.storage.journal, self.run.id, self.position.place)
         self._schedule = Schedule(plan, self.goes_on_after)
-        self._gates: dict[Node, StepRecord] = {}
+        self._kept: dict[Node, StepRecord] = {}
         self._waits_for: list[str] = []
 
     @property
@@ -121,11 +121,11 @@ class ItemFlow(Flow):
         around = self._task.calls.budget
         return self.budgets.of(node.key, around) if self.budgets else around
 
-    def gate(self, node: Node) -> StepRecord:
-        if node not in self._gates:
+    def kept_record(self, node: Node) -> StepRecord:
+        if node not in self._kept:
             key = f"{node.key}{GATE_MARK}{self.position.place}"
-            self._gates[node] = self.run.storage.journal.step(self.run.id, key) or StepRecord(key, node.name)
-        return self._gates[node]
+            self._kept[node] = self.run.storage.journal.step(self.run.id, key) or StepRecord(key, node.name)
+        return self._kept[node]
 
     async def go(self) -> None:
         """Raises only what stops the whole block."""
@@ -193,9 +193,9 @@ class ItemFlow(Flow):
         elif action == "skip":
             self.steps.reach(node, "skipped")
         else:
-            self._wait(node, f'Step "{node.name}" asks: {self.gate(node).question}')
+            self._wait(node, f'Step "{node.name}" asks: {self.kept_record(node).question}')
         if is_gate and action != "skip" and not self.run.options.preview:
-            gate = self.gate(node)
+            gate = self.kept_record(node)
             gate.leg, gate.status = self.run.record.leg, self.steps.status(node)
             gate.item, gate.round = self.position.item, node.frame.round
             await self.run.recorder.aside(self.run.steps.save, gate)

@@ -49,7 +49,7 @@ class ControlRunner(StepRunner[Step]):
         if self.context.preview:
             return {"approved": True, "note": ""}
         # With no answer the step is started only to report why its question cannot be asked.
-        if (answer := self._flow.gate(self._node).answer) is None:
+        if (answer := self._flow.kept_record(self._node).answer) is None:
             self._names.scope["input"]
             raise StepError("Nobody has answered.")
         return answer

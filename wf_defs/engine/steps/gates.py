@@ -46,7 +46,7 @@ def _has_nothing_to_write(flow: Flow, node: Node, names: Names) -> bool:
 
 def _is_answered(flow: Flow, node: Node, names: Names) -> bool:
     assert isinstance(node.step, ApproveStep)
-    run, record = flow.run, flow.gate(node)
+    run, record = flow.run, flow.kept_record(node)
     question = run.services.secrets.mask_text(render_text(node.step.approve, names.scope))
     shown = run.checkouts.show(node.key, flow.position.place, is_answered=record.answer is not None)
     # An answer was given to one question about one input and one state of the files, and passes no other.

@@ -108,7 +108,7 @@ class Names:
 
     def writes_to(self, store: str) -> str:
         """Names what the steps before this one wrote to the store. Only a change in that is a change of input."""
-        before = self.flow.plan.upstream(self._node.waits_for if self._node else ())
+        before = self.flow.plan.upstream(self._node.waits_for if self._node else self._frame.nodes.values())
         writers = [node for node in before if node.name and _writes(node, store)]
         done = [self._records.record(node) for node in writers if self._records.status(node) == "succeeded"]
         own = sorted(record.fingerprint or "" for record in done)
@@ -183,15 +183,16 @@ class Names:
         run, node = self._run, self._node
         if self.flow.around and not any(_writes(each, name) for each in self.flow.plan.nodes.values()):
             return self.flow.around[0].scope["stores"][name]["data"]
-        if node is None or self.flow.around:
+        if node is None and not self.flow.around:
             return run.services.secrets.mask(run.services.stores.data(name))
-        record, writes = run.steps.record(node), self.writes_to(name)
-        if name in record.snapshots:
-            writes_then, ref = record.snapshots[name]
-            if writes_then == writes and run.storage.artifacts.exists(ref):
-                return run.steps.content(ref)
+        # A block's `output` has no node, and keeps what it saw with the last step.
+        reader, entry = (node, name) if node else (list(self._frame.nodes.values())[-1], f"{name}:output")
+        record, writes = self.flow.kept_record(reader), self.writes_to(name)
+        writes_then, ref = record.snapshots.get(entry, (None, None))
+        if ref and writes_then == writes and run.storage.artifacts.exists(ref):
+            return run.steps.content(ref)
         data = run.services.secrets.mask(run.services.stores.data(name))
-        record.snapshots[name] = writes, run.steps.store(run.steps.artifact(f"{node.key}:{name}", data))
+        record.snapshots[entry] = writes, run.steps.store(run.steps.artifact(f"{reader.key}:{name}", data))
         run.steps.save(record)
         return data
 

@@ -3,8 +3,8 @@
 from functools import partial
 from importlib import metadata
 
-from wf_defs.engine.runs.definition import definition_of
 from wf_defs.engine.runs.run import Run
+from wf_defs.execution.cluster.definition import definition_of
 from wf_resources.providers.shared_limits import SharedLimits
 from wf_resources.storage.broker import Broker
 from wf_resources.values import digest

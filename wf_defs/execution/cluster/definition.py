@@ -11,8 +11,8 @@ def definition_of(plan: Plan, services: Services) -> str:
     """Comments and layout play no part."""
     config, nodes = services.config, list(plan.every_node())
     called = {node.frame.pipeline.name: node.frame.pipeline for node in nodes}
-    own = [plan.holder.step] if plan.holder else [plan.pipeline]
-    written = [*own, *(pipeline for pipeline in called.values() if pipeline is not plan.pipeline)]
+
+    written = [plan.pipeline, *(pipeline for pipeline in called.values() if pipeline is not plan.pipeline)]
     parts: list[Json] = [
         config.model_dump(mode="json", serialize_as_any=True, exclude={"storage", "pipelines", "hooks"}),
         *(each.model_dump(mode="json", serialize_as_any=True) for each in written),
