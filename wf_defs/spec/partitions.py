@@ -1,18 +1,21 @@
 """A pipeline's `partitions`: Dagster's keys for the values of one input."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from wf_defs.spec.templating.data import choices
+from wf_resources.errors import UsageError
 from wf_resources.settings import Settings
 from wf_resources.values import Json
 
 _DAY, _HOUR = "%Y-%m-%d", "%Y-%m-%d-%H:%M"
 _CADENCES = ("hourly", "daily", "weekly", "monthly")
 _LAST_DAY_OF_EVERY_MONTH = 28
+_MOST_AT_ONCE = 10_000
+_LENGTHS = {"hourly": timedelta(hours=1), "daily": timedelta(days=1), "weekly": timedelta(weeks=1)}
 
 
 def _start(value: Json) -> Json:
@@ -66,6 +69,35 @@ class Partitions(Settings):
     def start(self) -> datetime:
         written = getattr(self, self.cadence or "")
         return datetime.strptime(written, _HOUR if ":" in written else _DAY)
+
+    def between(self, first: str, last: str) -> list[str]:
+        """The keys from the first to the last. Raises UsageError if these are no such range."""
+        if problem := self.key_problem(first) or self.key_problem(last):
+            raise UsageError(f"The {problem}")
+        if self.values:
+            keys = self.values[self.values.index(first) : self.values.index(last) + 1]
+        else:
+            keys = [first] if first <= last else []
+            while keys and keys[-1] < last:
+                if len(keys) == _MOST_AT_ONCE:
+                    raise UsageError(f"{first}..{last} has over {_MOST_AT_ONCE:,} partitions. Give a shorter range.")
+                keys.append(self._shifted(keys[-1], 1))
+        if not keys:
+            raise UsageError(f"The partition {first} comes after {last}. Write {last}..{first}.")
+        return keys
+
+    def before(self, key: str, count: int) -> list[str]:
+        """Up to so many periods before this one, the oldest first."""
+        earlier = [] if self.key_problem(key) else [self._shifted(key, steps) for steps in range(-count, 0)]
+        return [each for each in earlier if not self.key_problem(each)]
+
+    def _shifted(self, key: str, steps: int) -> str:
+        form = _HOUR if self.hourly else _DAY
+        when = datetime.strptime(key, form)
+        if self.monthly:
+            years, month = divmod(when.month - 1 + steps, 12)
+            return when.replace(when.year + years, month + 1).strftime(form)
+        return (when + steps * _LENGTHS[self.cadence or ""]).strftime(form)
 
     def key_problem(self, key: Json) -> str | None:
         """A period that has not ended is allowed, although the UI lists it only once it has."""

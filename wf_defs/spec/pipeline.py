@@ -1,5 +1,6 @@
 """The models of a pipeline file."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -34,6 +35,7 @@ class Trigger(Settings):
 class CronTrigger(Trigger):
     cron: str
     timezone: str = "UTC"
+    lookback: int = Field(0, ge=0, le=1000, description="A tick also fills so many partitions before its own.")
 
 
 class FilesTrigger(Trigger):
@@ -57,6 +59,8 @@ class Pipeline(Settings):
     budget: Budget | None = None
     triggers: list[Trigger] = Field(default_factory=list)
     partitions: Partitions | None = Field(None, description="Makes the job and its assets partitioned, by one input.")
+    tags: dict[str, Json] = Field(default_factory=dict, description="Dagster's tags for each of its runs.")
+    pool: str | None = Field(None, description="The Dagster concurrency pool of its ops and assets.")
     steps: list[Step]
     output: Json = None
     continue_on_error: bool = False
@@ -68,6 +72,13 @@ class Pipeline(Settings):
     @property
     def job_name(self) -> str:
         return job_name(self.name)
+
+
+def partition_of(pipeline: Pipeline, inputs: Mapping[str, Json]) -> str | None:
+    if not pipeline.partitions or (name := pipeline.partitions.input) not in pipeline.inputs:
+        return None
+    key: str | None = inputs.get(name, pipeline.inputs[name].default)
+    return key
 
 
 def job_name(name: str) -> str:

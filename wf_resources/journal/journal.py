@@ -1,9 +1,11 @@
 """Runs, their steps and their events."""
 
 import contextlib
+import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -84,6 +86,21 @@ class Journal:
             row = connection.execute(sa.select(legs).where(legs.c.dagster_run_id == dagster_run_id)).first()
         return (row.run_id, row.ended) if row else None
 
+    def runs_in(self, start: str) -> list[RunRecord]:
+        """Those with a leg whose id starts so, the newest first. A Dagster run of assets may hold several."""
+        query = sa.select(legs.c.run_id).where(legs.c.dagster_run_id.startswith(start, autoescape=True)).distinct()
+        with self._database.reading() as connection:
+            ids = connection.scalars(query).all()
+        return sorted(map(self.run, ids), key=lambda run: -run.started)
+
+    @cached_property
+    def link_token(self) -> str:
+        """What Dagster's links open the page with. It is kept here so that they work after a restart."""
+        made = f"INSERT INTO {tables.tokens.name} (name, token) VALUES ('link', :token) ON CONFLICT DO NOTHING"
+        with self._database.writing() as connection:
+            connection.execute(sa.text(made), {"token": secrets.token_urlsafe(24)})
+            return str(connection.scalar(sa.select(tables.tokens.c.token).where(tables.tokens.c.name == "link")))
+
     def run(self, run_id: str) -> RunRecord:
         run = self._stored_run(run_id)
         if run.status == "running" and not self.locks.is_held(run_id):
@@ -100,7 +117,8 @@ class Journal:
             query = sa.select(runs.c.id).order_by(runs.c.started.desc()).limit(1)
             query = query if previews else query.where(~runs.c.preview)
         else:
-            matches = legs.c.dagster_run_id.startswith(name.lower(), autoescape=True)
+            ids = legs.c.dagster_run_id, legs.c.run_id
+            matches = sa.or_(*(each.startswith(name.lower(), autoescape=True) for each in ids))
             query = sa.select(legs.c.run_id).where(matches).distinct().limit(2)
         with self._database.reading() as connection:
             found = connection.scalars(query).all()

@@ -83,6 +83,7 @@ class RunRecord:
     """The providers that were not those of wf.yaml, as in a test. Only runs with the same take its outputs."""
     collector: Collector = "process"
     """Who waits for this leg's batches. Unless its own process does, the leg ends as waiting."""
+    partition: str | None = None
     format: int = 2
     """That of the journal when the run began."""
 

@@ -26,6 +26,13 @@ legs = sa.Table(
     sa.Column("ended", sa.Double),
 )
 
+tokens = sa.Table(
+    "wf_tokens",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("token", sa.Text, nullable=False),
+)
+
 steps = sa.Table(
     "wf_steps",
     metadata,

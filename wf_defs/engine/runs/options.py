@@ -50,3 +50,5 @@ class Resume:
     note: str = ""
     item: int | None = None
     """Answers only this item's gate."""
+    question: str | None = None
+    """How the digest of the question that was shown begins. The answer is for no other."""

@@ -9,6 +9,7 @@ from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import no_such_step
 from wf_defs.engine.runs.run import Run
+from wf_defs.spec.pipeline import partition_of
 from wf_resources.errors import UsageError
 from wf_resources.journal import Journal
 from wf_resources.journal.journal import FORMAT, GATE_MARK
@@ -181,6 +182,10 @@ def _gates(own: list[StepRecord], of_items: list[StepRecord], run: RunRecord, re
         state = "it waits for a batch" if run.status == "waiting" else f"its status is {run.status}"
         raise UsageError(f"Run {run.id[:8]} is not waiting for an answer: {state}.")
     chosen = [record for record in waiting if resume.step in (None, record.name, record.key)]
+    if resume.question and not any(str(record.asked).startswith(resume.question) for record in chosen):
+        raise UsageError(
+            f"This question has been answered, or has changed. `wf show {run.id[:8]}` has those that wait."
+        )
     if resume.item is not None and chosen:
         items = sorted({record.item for record in chosen if record.item is not None})
         chosen = [record for record in chosen if record.item == resume.item]
@@ -197,6 +202,7 @@ def _gates(own: list[StepRecord], of_items: list[StepRecord], run: RunRecord, re
 def _begin(record: RunRecord, plan: Plan, dagster_run_id: str) -> RunRecord:
     record.status, record.leg, record.leg_started = "running", record.leg + 1, time.time()
     record.dagster_run_id = dagster_run_id
+    record.partition = partition_of(plan.pipeline, record.options["inputs"])
     record.store, record.operation = plan.pipeline.store, plan.pipeline.operation
     blocks = {
         node.name: around

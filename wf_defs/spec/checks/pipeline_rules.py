@@ -37,6 +37,7 @@ def pipeline_problems(draft: Draft, project: Catalog) -> Problems:
             yield ("inputs", name, "default"), f"the default of {problem}"
     yield from _order(pipeline.steps, draft)
     yield from _partitions(draft)
+    yield from _tags_and_pool(pipeline)
     yield from _assets(draft, project)
     for place, trigger in zip(draft.trigger_places, pipeline.triggers, strict=False):
         yield from (((*place, *where), f"trigger: {problem}") for where, problem in _trigger(trigger, draft, project))
@@ -99,6 +100,18 @@ def _partitions(draft: Draft) -> Problems:
         yield ("partitions", "timezone"), zone
 
 
+def _tags_and_pool(pipeline: Pipeline) -> Problems:
+    for name, value in pipeline.tags.items():
+        if not re.fullmatch(r"([\w.-]{1,63}/)?[\w.-]{1,63}", name, re.ASCII):
+            yield ("tags", name), f'the name of tag "{name}" may hold up to 63 letters, digits, _, - and ., and one /.'
+        elif name.startswith(("wf/", ".dagster/", "dagster/partition")):
+            yield ("tags", name), f'wf sets the tag "{name}" itself. Choose another name.'
+        elif value is None:
+            yield ("tags", name), f'tag "{name}" has no value. Give it one, or "".'
+    if pipeline.pool is not None and not re.fullmatch(r"\S+", pipeline.pool):
+        yield ("pool",), "`pool` must be a name with no spaces, such as models."
+
+
 def _assets(draft: Draft, project: Catalog) -> Problems:
     """Of a key that begins with no pipeline's name, only Dagster knows."""
     for step, key in asset_reads(draft.pipeline.steps):
@@ -152,6 +165,8 @@ def _trigger(trigger: Trigger, draft: Draft, project: Catalog) -> Problems:
             yield ("cron",), f'"{trigger.cron}" is not a cron line: {problem}'
         if problem := _zone_problem(trigger.timezone):
             yield ("timezone",), problem
+        if trigger.lookback and draft.has_all_keys and not (partitions and partitions.cadence):
+            yield ("lookback",), "`lookback` needs hourly, daily, weekly or monthly `partitions`."
     elif isinstance(trigger, AfterTrigger):
         followed = _graph(pipeline, project, _followed) | {pipeline.job_name: [job_name(trigger.after)]}
         if not project.draft(trigger.after):
