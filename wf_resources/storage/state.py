@@ -11,7 +11,7 @@ from typing import BinaryIO
 from wf_resources.errors import StorageError
 
 FOLDER = ".wf"
-_RESERVE, _RESERVE_BYTES = "reserve", 1 << 17
+_RESERVE, _RESERVE_BYTES = "reserve", 1 << 19
 
 
 def state_folder(project: Path, *parts: str) -> Path:
