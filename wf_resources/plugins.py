@@ -13,7 +13,7 @@ T = TypeVar("T")
 _MODELS = {"wf.sources": "Options", "wf.steps": "Spec", "wf.providers": "Settings"}
 
 
-class Table(Generic[T]):
+class Registry(Generic[T]):
     """Maps names to `module:attribute` targets. A built-in name cannot be replaced."""
 
     def __init__(self, group: str, built_in: Mapping[str, str]) -> None:

@@ -13,12 +13,14 @@ if reader == "earlier":
 def timed():
     """A run has loaded wf's own modules before its first step. The parsers are loaded on the clock."""
     from wf_resources.sources import Reading
-    from wf_resources.sources.files import PathSource
 
     if reader == "earlier":
         from wf_resources.sources.cache import Cache
+
+        from wf_resources.sources.files import PathSource
     else:
         from wf_resources.sources.documents.cache import Cache
+        from wf_resources.sources.files.source import PathSource
 
     cache = Cache(Path.cwd(), lambda parsed: True)
     given = [Path.cwd(), lambda name: Path(name).resolve(), sys.exit, cache.parse]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from wf_resources.errors import ItemError, UsageError
 from wf_resources.sinks import problems, spreadsheets, write_file
 from wf_resources.sinks.exports import Export
-from wf_resources.sources.files import read_file
+from wf_resources.sources.files.source import read_file
 from wf_resources.storage import rows as rows_on_disk
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "＝1"]

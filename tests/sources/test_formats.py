@@ -11,7 +11,7 @@ import pytest
 from tests.support.documents import pdf
 from wf_resources.errors import ItemError
 from wf_resources.sources import SOURCES, base, limits, source_name
-from wf_resources.sources.files import read_file
+from wf_resources.sources.files.source import read_file
 
 ROWS = [{"a": "é"}, {"a": None}]
 

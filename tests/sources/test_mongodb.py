@@ -7,7 +7,7 @@ import pytest
 from tests.support.servers import free_port
 from wf_defs.spec.templates import render
 from wf_resources.errors import WfError
-from wf_resources.sources.mongodb import MongoSource
+from wf_resources.sources.databases.mongodb import MongoSource
 
 ID = "0123456789abcdef01234567"
 

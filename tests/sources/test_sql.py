@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.support.servers import PASSWORD, free_port
 from wf_resources.errors import WfError
-from wf_resources.sources.queries import Query
-from wf_resources.sources.sql import SqlSource
+from wf_resources.sources.databases.queries import Query
+from wf_resources.sources.databases.sql import SqlSource
 
 SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mysql")]
 AWKWARD = "it's 100% :x \\'; --"

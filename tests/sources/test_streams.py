@@ -5,7 +5,8 @@ import pytest
 
 from wf_resources.errors import ItemError
 from wf_resources.sinks import write_file
-from wf_resources.sources import delimited, encoding
+from wf_resources.sources.files import encoding
+from wf_resources.sources.tables import delimited
 
 
 @pytest.fixture

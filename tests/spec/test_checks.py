@@ -9,7 +9,7 @@ from wf_defs.spec.inputs import parse_inputs
 from wf_defs.spec.links import links, paths_are_trusted
 from wf_defs.spec.project import Project, load_project
 from wf_resources.errors import UsageError
-from wf_resources.sources.yaml_reader import read_yaml
+from wf_resources.sources.files.yaml_reader import read_yaml
 
 START = """\
 inputs: {n: {default: 1}, file: {default: rows.csv}}

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wf_resources.sources.yaml_reader import read_yaml
+from wf_resources.sources.files.yaml_reader import read_yaml
 
 texts = st.text(st.characters(exclude_categories=["Cs"]), max_size=12)
 values = st.recursive(

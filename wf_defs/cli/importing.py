@@ -6,7 +6,7 @@ from pathlib import Path
 from wf_defs.spec.templating.data import as_text, in_other_case
 from wf_resources.errors import ItemError
 from wf_resources.numerals import Ambiguous, as_json_number, decimal_marks, is_code, number_in
-from wf_resources.sources.formats import EXTENSIONS
+from wf_resources.sources.files.formats import EXTENSIONS
 from wf_resources.stores import Definition
 from wf_resources.values import Json, decode
 

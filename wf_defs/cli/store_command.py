@@ -49,7 +49,7 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
             _list(stores, config, as_json)
         elif source:
             from wf_defs.cli.importing import records_in
-            from wf_resources.sources.files import read_file
+            from wf_resources.sources.files.source import read_file
             from wf_resources.stores import Change
 
             data = secrets.mask(read_file(source, _warn))

@@ -13,7 +13,7 @@ from wf_defs.spec.templating.data import choices, in_other_case
 from wf_defs.steps.quoting import Quoting
 from wf_resources.errors import ItemError, TemplateError, UsageError
 from wf_resources.scoring import normal, spelling
-from wf_resources.sources.yaml_reader import read_yaml
+from wf_resources.sources.files.yaml_reader import read_yaml
 from wf_resources.values import Json, decode, encode
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -11,7 +11,7 @@ from wf_resources.errors import ItemError, UsageError
 from wf_resources.scoring import spelling
 from wf_resources.sinks import write_file
 from wf_resources.sinks.exports import Export
-from wf_resources.sources.files import read_file
+from wf_resources.sources.files.source import read_file
 from wf_resources.values import Json, digest
 
 MARK = "_row"

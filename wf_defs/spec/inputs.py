@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from wf_defs.spec.pipeline import Input, Pipeline
 from wf_defs.spec.templating.data import as_json, as_text, choices
 from wf_resources.errors import UsageError
-from wf_resources.sources.yaml_reader import read_yaml
+from wf_resources.sources.files.yaml_reader import read_yaml
 from wf_resources.values import Json
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from wf_defs.spec.loading.document import Where
 from wf_defs.spec.templates import is_template
 from wf_resources.errors import UsageError
-from wf_resources.sources.yaml_reader import read_yaml
+from wf_resources.sources.files.yaml_reader import read_yaml
 from wf_resources.values import Json
 
 _QUOTES = ("'", '"', "|", ">")

@@ -3,9 +3,9 @@
 from typing import Any
 
 from wf_defs.steps.base import StepRunner
-from wf_resources.plugins import Table
+from wf_resources.plugins import Registry
 
-RUNNERS: Table[type[StepRunner[Any]]] = Table(
+RUNNERS: Registry[type[StepRunner[Any]]] = Registry(
     "wf.steps",
     {
         "prompt": "wf_defs.steps.prompting.prompt:PromptRunner",

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from wf_resources.plugins import Table
+from wf_resources.plugins import Registry
 from wf_resources.providers.base import Provider
 
-PROVIDERS: Table[type[Provider[Any]]] = Table(
+PROVIDERS: Registry[type[Provider[Any]]] = Registry(
     "wf.providers",
     {
         "openai": "wf_resources.providers.hosted:OpenAIProvider",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wf_resources.errors import UsageError
-from wf_resources.sources.fingerprints import content_of
+from wf_resources.sources.files.fingerprints import content_of
 from wf_resources.storage.state import state_folder
 from wf_resources.values import digest
 

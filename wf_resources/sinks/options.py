@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from wf_resources.settings import Settings
-from wf_resources.sources.options import Patterns
+from wf_resources.sources.files.options import Patterns
 from wf_resources.values import Json
 
 Prune = bool | list[str] | dict[str, Json]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from wf_resources.errors import ItemError
 from wf_resources.sinks.options import Prune
-from wf_resources.sinks.table import Numbered, Table
+from wf_resources.sinks.table import Numbered, TargetTable
 from wf_resources.values import Json, shortened
 
 
 def prune(
-    table: Table, among: Prune, key: Sequence[str], rows: Callable[[], Iterable[Numbered]], failed: Iterable[Json]
+    table: TargetTable, among: Prune, key: Sequence[str], rows: Callable[[], Iterable[Numbered]], failed: Iterable[Json]
 ) -> None:
     """`failed`: the rows that have no new values. What the table has for them stays."""
     tests = [f"NOT {table.is_among(key, rows())}"]

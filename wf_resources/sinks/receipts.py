@@ -13,8 +13,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.table import Numbered, Table
-from wf_resources.sources.databases import RECEIPTS
+from wf_resources.sinks.table import Numbered, TargetTable
+from wf_resources.sources.databases.connections import RECEIPTS
 from wf_resources.storage.state import replacing
 from wf_resources.values import digest, encode
 
@@ -62,7 +62,7 @@ class Receipt:
     def may_have_written(self) -> bool:
         return any(self._folder.glob(f"{self._start}*"))
 
-    def unwritten(self, connection: sa.Connection, table: Table, rows: Iterable[Numbered]) -> Iterator[Numbered]:
+    def unwritten(self, connection: sa.Connection, table: TargetTable, rows: Iterable[Numbered]) -> Iterator[Numbered]:
         """The rows that no earlier leg has added. The receipt joins the transaction."""
         _receipts.create(connection, checkfirst=True)
         self._void_if_empty(connection, table)
@@ -75,7 +75,7 @@ class Receipt:
         written = Counter(each for task in tasks for each in _digests(self._folder / task))
         return self._without(written, self._leftovers.of(connection, self._start), rows, self._task not in tasks)
 
-    def _void_if_empty(self, connection: sa.Connection, table: Table) -> None:
+    def _void_if_empty(self, connection: sa.Connection, table: TargetTable) -> None:
         """Receipts count only while the table has rows, and it may have been dropped or emptied since."""
         if not table.is_empty():
             return

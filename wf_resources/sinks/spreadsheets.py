@@ -13,7 +13,7 @@ from wf_resources.errors import ItemError
 from wf_resources.sinks.columns import column_types, elements_of, fields_of, fits_float, is_list
 from wf_resources.sinks.target import Target
 from wf_resources.sinks.texts import as_text
-from wf_resources.sources.formulas import FORMULA, guarded
+from wf_resources.sources.tables.formulas import FORMULA, guarded
 from wf_resources.values import Json
 
 MAX_ROWS = 1_048_576

@@ -16,8 +16,16 @@ from wf_resources.sinks.keys import Repeats, key_of
 from wf_resources.sinks.options import TableOptions
 from wf_resources.sinks.pruning import prune
 from wf_resources.sinks.receipts import Receipt
-from wf_resources.sinks.table import Numbered, Table
-from wf_resources.sources.databases import MYSQL, SQLITE, cause, connect, server_engine, sqlite_name, usable_product
+from wf_resources.sinks.table import Numbered, TargetTable
+from wf_resources.sources.databases.connections import (
+    MYSQL,
+    SQLITE,
+    cause,
+    connect,
+    server_engine,
+    sqlite_name,
+    usable_product,
+)
 from wf_resources.values import Json
 
 _LOCK_WAIT_S = 60
@@ -87,7 +95,7 @@ class TableWrite:
                     raise ItemError("the URL names no database. End it in /NAME.")
                 if product is SQLITE:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
-                table = Table(connection, self._options.table, self._options.key)
+                table = TargetTable(connection, self._options.table, self._options.key)
                 self._put(connection, table, None if self._options.key else receipt)
             except (ItemError, sa.exc.SQLAlchemyError) as error:
                 if product is MYSQL and table and table.is_new:  # MySQL cannot roll back the making of a table.
@@ -102,7 +110,7 @@ class TableWrite:
                 ) from None
         return self._count
 
-    def _put(self, connection: sa.Connection, table: Table, receipt: Receipt | None) -> None:
+    def _put(self, connection: sa.Connection, table: TargetTable, receipt: Receipt | None) -> None:
         if table.exists:
             table.widen(self._types)
         elif self._count:

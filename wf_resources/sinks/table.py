@@ -12,7 +12,7 @@ from wf_resources.errors import ItemError
 from wf_resources.sinks.cells import Fit, fit_for, has_zone
 from wf_resources.sinks.columns import ColumnType, batches
 from wf_resources.sinks.keys import Repeats
-from wf_resources.sources.databases import cause
+from wf_resources.sources.databases.connections import cause
 from wf_resources.values import Json, shortened
 
 Numbered = tuple[int, dict[str, Json]]
@@ -41,7 +41,7 @@ class _Column(NamedTuple):
     is_computed: bool
 
 
-class Table:
+class TargetTable:
     def __init__(self, connection: sa.Connection, name: str, key: Sequence[str]) -> None:
         self._connection, self._key = connection, key
         self._dialect = connection.dialect.name

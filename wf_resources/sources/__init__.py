@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from wf_resources.plugins import Table
+from wf_resources.plugins import Registry
 
 if TYPE_CHECKING:
     from wf_resources.sources.base import Reading, Source
 
 __all__ = ["SOURCES", "Reading", "Source", "source_name"]
 
-SOURCES: "Table[type[Source[Any]]]" = Table(
+SOURCES: "Registry[type[Source[Any]]]" = Registry(
     "wf.sources",
     {
-        "path": "wf_resources.sources.files:PathSource",
-        "sql": "wf_resources.sources.sql:SqlSource",
-        "mongodb": "wf_resources.sources.mongodb:MongoSource",
+        "path": "wf_resources.sources.files.source:PathSource",
+        "sql": "wf_resources.sources.databases.sql:SqlSource",
+        "mongodb": "wf_resources.sources.databases.mongodb:MongoSource",
         "git": "wf_resources.sources.git:GitSource",
         "asset": "wf_resources.sources.asset:AssetSource",
     },

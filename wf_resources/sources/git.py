@@ -7,13 +7,13 @@ from pathlib import Path
 from wf_resources.errors import ItemError
 from wf_resources.git import NO_GIT, Git, address, refusals, without_login
 from wf_resources.sources.base import Reading, Source, Written, holds_template
-from wf_resources.sources.folders import COLUMNS, Folder
+from wf_resources.sources.files.folders import COLUMNS, Folder
+from wf_resources.sources.files.options import FileChoice
 from wf_resources.sources.limits import Unreadable, check_size
-from wf_resources.sources.options import Selection
 from wf_resources.values import Json, well_formed
 
 
-class GitOptions(Selection):
+class GitOptions(FileChoice):
     git: str
     ref: str = "HEAD"
 

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from wf_resources.sources.base import Reading, Warn
-from wf_resources.sources.folders import Folder, split_glob
-from wf_resources.sources.options import Selection
+from wf_resources.sources.files.folders import Folder, split_glob
+from wf_resources.sources.files.options import FileChoice
 from wf_resources.workspace.paths import from_project
 
 _PASSED_OVER = re.compile(
@@ -40,7 +40,7 @@ def arrivals(root: Path, pattern: str, warn: Warn) -> Iterator[Arrival]:
     if locate(pattern).is_file():
         found = [(pattern, locate(pattern))]
     elif locate(base).is_dir():
-        found = Folder(locate(base), base, Selection(), Reading(root, locate, warn), glob or ("**",)).files()
+        found = Folder(locate(base), base, FileChoice(), Reading(root, locate, warn), glob or ("**",)).files()
         if not _PASSED_OVER.search("/".join(glob)):
             prefix = f"{PurePosixPath(base)}/"
             found = [(name, path) for name, path in found if not _PASSED_OVER.search(name.removeprefix(prefix))]

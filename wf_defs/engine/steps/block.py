@@ -33,13 +33,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Body(Protocol):
+class InnerBody(Protocol):
     names: Names
 
     async def output(self) -> Json: ...
 
 
-MakeBody = Callable[[Flow, StepSetup], Body]
+MakeBody = Callable[[Flow, StepSetup], InnerBody]
 
 
 class BlockRunner(StepRunner[Step]):

@@ -18,7 +18,7 @@ from wf_defs.spec.templating.references import templates_in
 from wf_resources.errors import UsageError
 from wf_resources.settings import Settings
 from wf_resources.sinks.options import TableOptions
-from wf_resources.sources.databases import url_problems
+from wf_resources.sources.databases.connections import url_problems
 from wf_resources.values import Json
 
 _OPERATIONS_OF = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from wf_resources.errors import UsageError
-from wf_resources.sources.yaml_reader import Place, YamlError, read_yaml_with_places
+from wf_resources.sources.files.yaml_reader import Place, YamlError, read_yaml_with_places
 from wf_resources.values import Json
 
 LARGEST_FILE = 5_000_000

@@ -13,13 +13,13 @@ from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger, Input
 from wf_defs.spec.steps import BUILT_IN_KINDS, ApproveStep, BlockStep, PromptStep, RunStep, Step, StepsStep
 from wf_defs.spec.templating.data import suggestion
 from wf_resources.errors import UsageError
-from wf_resources.plugins import Table
-from wf_resources.sources.yaml_reader import YamlError
+from wf_resources.plugins import Registry
+from wf_resources.sources.files.yaml_reader import YamlError
 from wf_resources.values import Json
 
 TRIGGERS: dict[str, type[Trigger]] = {"cron": CronTrigger, "files": FilesTrigger, "after": AfterTrigger}
 
-_PLUGINS: Table[Any] = Table("wf.steps", dict.fromkeys(BUILT_IN_KINDS, ""))
+_PLUGINS: Registry[Any] = Registry("wf.steps", dict.fromkeys(BUILT_IN_KINDS, ""))
 _ID = re.compile(r"[A-Za-z0-9_]+")
 _MEANT_AS_TEXT = re.compile(r"#(\d|\{\{|\w.*\{\{)")
 _TYPE_OF_DEFAULT = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}

@@ -17,7 +17,7 @@ from wf_defs.steps.base import Attempt, Scope, StepContext
 from wf_defs.steps.secret_scope import with_masked_secrets, with_secrets
 from wf_resources.errors import AccessDenied, BadReply, CommandFailed, MissingProgram, WfError
 from wf_resources.secrets import has_secret_name, is_plain_word
-from wf_resources.sources.fingerprints import stamp_of_folder
+from wf_resources.sources.files.fingerprints import stamp_of_folder
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, encode, well_formed
 from wf_resources.workspace import landlock

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from wf_defs.steps.base import Services, StepContext
 from wf_resources.secrets.urls import with_password_escaped
-from wf_resources.sources.fingerprints import content_of, stamp_of
+from wf_resources.sources.files.fingerprints import content_of, stamp_of
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
 from wf_resources.values import digest, pieces

@@ -16,7 +16,7 @@ from pathlib import Path
 from stat import S_ISREG
 
 from wf_resources.journal import Journal
-from wf_resources.sources.fingerprints import content_of
+from wf_resources.sources.files.fingerprints import content_of
 from wf_resources.values import Json, digest
 
 reading_for: ContextVar[str] = ContextVar("reading_for", default="")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wf_defs.steps.base import StepContext
 from wf_resources.errors import ItemError
-from wf_resources.sources.folders import is_private
+from wf_resources.sources.files.folders import is_private
 from wf_resources.storage.state import FOLDER
 from wf_resources.workspace.paths import from_project, real, writable_roots
 

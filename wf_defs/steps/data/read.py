@@ -19,7 +19,7 @@ from wf_resources.errors import ItemError, StepError
 from wf_resources.sources import SOURCES, Reading, Source, source_name
 from wf_resources.sources.base import holds_template
 from wf_resources.sources.documents.cache import Cache
-from wf_resources.sources.files import PathSource
+from wf_resources.sources.files.source import PathSource
 from wf_resources.sources.plain import plain
 from wf_resources.values import Json, digest, encode
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from wf_resources.errors import StorageError
 from wf_resources.sources.documents.parsing import VERSION, Parsed, parse
-from wf_resources.sources.fingerprints import content_of, stamp_of
-from wf_resources.sources.parsers import isolated
+from wf_resources.sources.files.fingerprints import content_of, stamp_of
+from wf_resources.sources.files.parsers import isolated
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
 from wf_resources.values import Json, decode, encode

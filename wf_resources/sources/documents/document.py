@@ -9,12 +9,12 @@ from wf_resources.sources.documents.looks import joined
 from wf_resources.sources.documents.parsing import FLOWING, parse, parse_html
 from wf_resources.sources.documents.pdf import is_pdf, listed
 from wf_resources.sources.documents.pictures import is_image
-from wf_resources.sources.encoding import Binary, TextFile
-from wf_resources.sources.excel import OLD_OFFICE
+from wf_resources.sources.files.encoding import Binary, TextFile
+from wf_resources.sources.files.office import Package
+from wf_resources.sources.files.options import PathOptions
+from wf_resources.sources.files.parsers import isolated
 from wf_resources.sources.limits import Unreadable, check_size, translating
-from wf_resources.sources.office import Package
-from wf_resources.sources.options import PathOptions
-from wf_resources.sources.parsers import isolated
+from wf_resources.sources.tables.excel import OLD_OFFICE
 from wf_resources.values import Json
 
 _MARKUP = {"html": "html", "htm": "html", "xhtml": "html", "eml": "eml", "mht": "eml", "mhtml": "eml"}

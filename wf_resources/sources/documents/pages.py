@@ -4,8 +4,8 @@ from pathlib import Path
 
 from wf_resources.errors import ItemError
 from wf_resources.sources.documents.pictures import page_pictures
+from wf_resources.sources.files.parsers import isolated
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.parsers import isolated
 
 
 def render_pages(path: Path, page: int | None) -> list[tuple[str, bytes]]:

@@ -9,8 +9,8 @@ from typing import Self
 from wf_resources.passages import loose_passages
 from wf_resources.sources.base import Parse
 from wf_resources.sources.documents.document import Document
+from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.limits import Unreadable, translating
-from wf_resources.sources.options import PathOptions
 from wf_resources.values import Json
 
 _HAVE_PAGES = ("pdf", "docx", "pptx", "odt", "xlsx")

@@ -63,7 +63,7 @@ def parse(path: Path, kind: str, paged: bool) -> Parsed:
 def parse_html(path: Path, encoding: str | None) -> Parsed:
     """Call it through `isolated`."""
     from wf_resources.sources.documents.web import html_text
-    from wf_resources.sources.encoding import TextFile
+    from wf_resources.sources.files.encoding import TextFile
 
     warnings: list[str] = []
     return [html_text(TextFile(path, encoding or _declared(path), warnings.append).read())], warnings
@@ -83,7 +83,7 @@ def _declared(path: Path) -> str | None:
 
 
 def _parquet_text(path: Path) -> str:
-    from wf_resources.sources.parquet import parquet_rows
+    from wf_resources.sources.tables.parquet import parquet_rows
 
     lines, size = [], 0
     for row in parquet_rows(path):

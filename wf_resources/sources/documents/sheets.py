@@ -6,9 +6,9 @@ from pathlib import Path
 from wf_resources.sources.documents.converted import Converted
 from wf_resources.sources.documents.looks import spelt
 from wf_resources.sources.documents.opendocument import shown_ods
-from wf_resources.sources.excel import read_sheet, shown_sheets
-from wf_resources.sources.excel_cells import NO_RESULT, WHOLE_NUMBER, prepared
 from wf_resources.sources.limits import check_size
+from wf_resources.sources.tables.excel import read_sheet, shown_sheets
+from wf_resources.sources.tables.excel_cells import NO_RESULT, WHOLE_NUMBER, prepared
 
 _NO_RESULT = "[a formula with no result]"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from wf_resources.sources.documents.looks import Look, in_font, joined, linked, marked, spelt
+from wf_resources.sources.files.office import Package
 from wf_resources.sources.limits import check_archive
-from wf_resources.sources.office import Package
 
 _YES, _NO = ("1", "true"), ("0", "false")
 

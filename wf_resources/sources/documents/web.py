@@ -13,8 +13,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from wf_resources.sources.documents.looks import Look, joined, linked, marked, spelt
 from wf_resources.sources.documents.word_lists import spelt_number
+from wf_resources.sources.files.office import Package
 from wf_resources.sources.limits import Unreadable, check_archive
-from wf_resources.sources.office import Package
 
 _UNSEEN = {"head", "script", "style", "template", "noscript", "datalist", "iframe", "title", "desc", "rp", "annotation"}
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "table", "hr", "figure"}

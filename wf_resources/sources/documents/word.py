@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element
 from wf_resources.sources.documents.looks import Look, in_font, joined, linked, marked, spelt
 from wf_resources.sources.documents.word_lists import Lists
 from wf_resources.sources.documents.word_styles import Styles, is_on
+from wf_resources.sources.files.office import Package, setting
 from wf_resources.sources.limits import check_archive
-from wf_resources.sources.office import Package, setting
 
 # XML cannot hold a form feed, so none comes from the text itself.
 _NEW_PAGE = "\f"

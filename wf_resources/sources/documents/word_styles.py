@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element
 
 from wf_resources.sources.documents.looks import Look
-from wf_resources.sources.office import setting
+from wf_resources.sources.files.office import setting
 
 _RISES = {"superscript": 1, "subscript": -1}
 _LEAST_SHIFT = 5

@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt
 from wf_resources.errors import AttemptError, ItemError, StepError
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template
-from wf_resources.sources.databases import (
+from wf_resources.sources.databases.connections import (
     POSTGRESQL,
     RECEIPTS,
     SQLITE,
@@ -28,8 +28,8 @@ from wf_resources.sources.databases import (
     url_problems,
     usable_product,
 )
+from wf_resources.sources.databases.queries import Query
 from wf_resources.sources.plain import plain
-from wf_resources.sources.queries import Query
 from wf_resources.values import Json, encode
 
 if TYPE_CHECKING:

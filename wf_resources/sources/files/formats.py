@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from wf_resources.sources.base import Parse, Warn
-from wf_resources.sources.delimited import delimited_table
 from wf_resources.sources.documents.document import Document
-from wf_resources.sources.encoding import TextFile
-from wf_resources.sources.excel import read_sheet
-from wf_resources.sources.json_files import read_json, read_json_lines
+from wf_resources.sources.files.encoding import TextFile
+from wf_resources.sources.files.json_files import read_json, read_json_lines
+from wf_resources.sources.files.options import Format, PathOptions
+from wf_resources.sources.files.parsers import isolated
 from wf_resources.sources.limits import Unreadable, check_size, translating
-from wf_resources.sources.options import Format, PathOptions
-from wf_resources.sources.parquet import parquet_columns, parquet_rows
-from wf_resources.sources.parsers import isolated
-from wf_resources.sources.records import records
-from wf_resources.sources.tables import Table
+from wf_resources.sources.tables.delimited import delimited_table
+from wf_resources.sources.tables.excel import read_sheet
+from wf_resources.sources.tables.header import HeadedRows
+from wf_resources.sources.tables.parquet import parquet_columns, parquet_rows
+from wf_resources.sources.tables.records import records
 from wf_resources.values import Json
 
 EXTENSIONS: dict[str, Format] = {
@@ -124,7 +124,7 @@ class File:
     def _text_file(self) -> TextFile:
         return TextFile(self._path, self._options.encoding, self._warn)
 
-    def _table(self, found: str, *, head: bool = False) -> Table:
+    def _table(self, found: str, *, head: bool = False) -> HeadedRows:
         if found != "xlsx":
             return delimited_table(self._text_file(), self._options, self._warn)
         check_size(self._path.stat().st_size)
@@ -133,10 +133,10 @@ class File:
         sheet = isolated(read_sheet, self._path, options.sheet, first_line, head)
         for warning in sheet.warnings:
             self._warn(warning)
-        return Table(lambda: records(sheet.lines), options, self._warn, empty=None, merges=sheet.merges)
+        return HeadedRows(lambda: records(sheet.lines), options, self._warn, empty=None, merges=sheet.merges)
 
     def _yaml(self) -> Json:
-        from wf_resources.sources.yaml_reader import YamlError, read_yaml
+        from wf_resources.sources.files.yaml_reader import YamlError, read_yaml
 
         try:
             return read_yaml(self._document.text())

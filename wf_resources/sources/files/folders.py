@@ -11,12 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 from wf_resources.sources.base import Reading
-from wf_resources.sources.credentials import holds_private_key, is_credential, is_key_pattern
 from wf_resources.sources.documents.document import Document, Picture
-from wf_resources.sources.encoding import Binary
+from wf_resources.sources.files.credentials import holds_private_key, is_credential, is_key_pattern
+from wf_resources.sources.files.encoding import Binary
+from wf_resources.sources.files.options import FileChoice, PathOptions
+from wf_resources.sources.files.parsers import CORES
 from wf_resources.sources.limits import Unreadable, check_size
-from wf_resources.sources.options import PathOptions, Selection
-from wf_resources.sources.parsers import CORES
 from wf_resources.storage.state import FOLDER
 from wf_resources.values import Json, well_formed
 
@@ -68,7 +68,7 @@ class Folder:
     """The files below `root`, which the user knows as `name`."""
 
     def __init__(
-        self, root: Path, name: str, selection: Selection, reading: Reading, glob: Sequence[str] = ("**",)
+        self, root: Path, name: str, selection: FileChoice, reading: Reading, glob: Sequence[str] = ("**",)
     ) -> None:
         self._root = root
         self._name = PurePosixPath(name)

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wf_resources.sources.base import Warn
-from wf_resources.sources.encoding import TextFile
-from wf_resources.sources.formulas import unguarded
+from wf_resources.sources.files.encoding import TextFile
+from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.options import PathOptions
-from wf_resources.sources.records import Record, looks_like_header, records
-from wf_resources.sources.tables import SAMPLE, Table, count_titles
+from wf_resources.sources.tables.formulas import unguarded
+from wf_resources.sources.tables.header import SAMPLE, HeadedRows, count_titles
+from wf_resources.sources.tables.records import Record, looks_like_header, records
 
 SNIFFED = 4 * 2**20
 """How much of a file is looked at before its first row is given."""
@@ -41,7 +41,7 @@ class Dialect(NamedTuple):
     """A quoted cell that holds what look like further rows is an error."""
 
 
-def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> Table:
+def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> HeadedRows:
     start = list(itertools.islice(file.lines(), 10 * SAMPLE))
     stated = options.delimiter
     first_line = 1
@@ -54,7 +54,7 @@ def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> Table:
         warn(f"the quote on line {line} does not enclose a cell, so all quotes are read as text.")
         dialect = dialect._replace(quoted=False)
     dialect = dialect._replace(doubts_quotes=not options.delimiter)
-    return Table(lambda: records(_cells(file, dialect, first_line, warn)), options, warn, empty="")
+    return HeadedRows(lambda: records(_cells(file, dialect, first_line, warn)), options, warn, empty="")
 
 
 def _cells(file: TextFile, dialect: Dialect, first_line: int, warn: Warn) -> Iterator[tuple[int, list[str]]]:

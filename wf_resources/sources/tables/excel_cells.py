@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from wf_resources.sources.office import Package
+from wf_resources.sources.files.office import Package
 
 NO_RESULT = "\ue000no result"
 """Stands for a formula that was saved without its result."""

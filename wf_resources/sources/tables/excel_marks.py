@@ -12,9 +12,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from wf_resources.sources.excel_cells import NO_RESULT, zero_pattern
-from wf_resources.sources.office import Package
-from wf_resources.sources.records import Merge
+from wf_resources.sources.files.office import Package
+from wf_resources.sources.tables.excel_cells import NO_RESULT, zero_pattern
+from wf_resources.sources.tables.records import Merge
 
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 _SHOWN_PADDED = re.compile(r"0\d[\d -]*")

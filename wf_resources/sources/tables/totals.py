@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from wf_resources.numerals import readings
-from wf_resources.sources.records import Record
+from wf_resources.sources.tables.records import Record
 
 _WORD = (
     r"(?:(?:grand|sub|sous)[ -]?)?total(?:s|e|es|en)?|totaa?l|sum|summa|suma|(?:zwischen|gesamt)?summe|(?:ins)?gesamt"

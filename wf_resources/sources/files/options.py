@@ -31,7 +31,7 @@ Format = Literal[
 ]
 
 
-class Selection(Settings):
+class FileChoice(Settings):
     """Which files of a folder to read."""
 
     include: Patterns = []  # noqa: RUF012
@@ -39,7 +39,7 @@ class Selection(Settings):
     max_files: PositiveInt | None = None
 
 
-class PathOptions(Selection):
+class PathOptions(FileChoice):
     path: str
     format: Format | None = None
     encoding: str | None = None

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from wf_resources.sources.base import Warn
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.records import DATA, Record, label_of, looks_like_header
-from wf_resources.sources.totals import Totals
+from wf_resources.sources.tables.records import DATA, Record, label_of, looks_like_header
+from wf_resources.sources.tables.totals import Totals
 from wf_resources.values import Json
 
 _RECENT = 20
@@ -16,7 +16,7 @@ _LINES_NAMED = 10
 _NO_VALUE = {"-", "–", "?", "n/a", "na", "#n/a", "none", "null", "nan", "unknown", "tbd"}
 
 
-class Body:
+class TableBody:
     def __init__(
         self, read: Callable[[], Iterator[Record]], header: list[Json] | None, warn: Warn, *, may_end_early: bool
     ) -> None:

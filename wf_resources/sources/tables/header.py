@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from wf_resources.sources.base import Warn
+from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.options import PathOptions
-from wf_resources.sources.records import DATA, YEAR, Merge, Record, label_of, looks_like_header, unmerged
-from wf_resources.sources.table_body import Body, check_one_wide
+from wf_resources.sources.tables.body import TableBody, check_one_wide
+from wf_resources.sources.tables.records import DATA, YEAR, Merge, Record, label_of, looks_like_header, unmerged
 from wf_resources.values import Json
 
 SAMPLE = 100
@@ -134,7 +134,7 @@ def _is_a_row(record: Record) -> bool:
     )
 
 
-class Table:
+class HeadedRows:
     """The header is found at once; the rows are read when asked for. `empty` is what an empty cell holds."""
 
     def __init__(
@@ -253,7 +253,7 @@ class Table:
 
     def _rows(self) -> Iterator[dict[str, Json]]:
         named = len(self._used)
-        body = Body(self._read, self._header, self._warn, may_end_early=self._is_header_chosen)
+        body = TableBody(self._read, self._header, self._warn, may_end_early=self._is_header_chosen)
         found = body.rows(self._body)
         if self._is_sheet and self._header and not self._is_header_chosen:
             check_one_wide(self._header, held := list(found))

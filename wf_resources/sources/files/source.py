@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from wf_resources.errors import ItemError
 from wf_resources.sources.base import Reading, Source, Warn, Written, holds_template
 from wf_resources.sources.documents.document import Document
-from wf_resources.sources.folders import COLUMNS, Folder, split_glob
-from wf_resources.sources.formats import File
+from wf_resources.sources.files.folders import COLUMNS, Folder, split_glob
+from wf_resources.sources.files.formats import File
+from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.limits import Unreadable
-from wf_resources.sources.options import PathOptions
-from wf_resources.sources.parquet import parquet_problems
+from wf_resources.sources.tables.parquet import parquet_problems
 from wf_resources.values import Json
 from wf_resources.workspace.paths import from_project
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wf_resources.sources.excel_cells import NO_RESULT, WHOLE_NUMBER, padded, prepared
-from wf_resources.sources.excel_marks import Marks, marks_of
 from wf_resources.sources.limits import Unreadable, check_archive, check_size
 from wf_resources.sources.plain import plain
-from wf_resources.sources.records import Merge, records
+from wf_resources.sources.tables.excel_cells import NO_RESULT, WHOLE_NUMBER, padded, prepared
+from wf_resources.sources.tables.excel_marks import Marks, marks_of
+from wf_resources.sources.tables.records import Merge, records
 from wf_resources.values import Json
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"

@@ -1,0 +1,1 @@
+"""SQL databases and MongoDB."""

@@ -1,0 +1,1 @@
+"""`read: PATH`: finding files, telling their formats, and reading text and JSON."""

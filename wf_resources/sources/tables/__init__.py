@@ -1,0 +1,1 @@
+"""Files that hold rows: CSV, workbooks and Parquet."""
