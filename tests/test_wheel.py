@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import urllib.request
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import wait_for
+from tests.support.servers import free_port
 
 ROOT = Path(__file__).parents[1]
 
@@ -45,7 +45,6 @@ def test_the_wheel_starts_a_project_runs_it_and_serves_it(folder, tmp_path):
     assert "positive" in (folder.root / "out/reviews.trial.csv").read_text()
     folder.wf("report", "-o", "report.html")
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     folder.start("dagster", "dev", "--port", str(port))
     wait_for(lambda: "reviews" in jobs_served(port), 180)

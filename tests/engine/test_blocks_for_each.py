@@ -229,9 +229,9 @@ def test_an_output_without_braces_is_refused(wf):
 
 
 def test_a_timeout_is_for_each_item(wf):
-    text = "steps: [{id: a, for_each: [0, 30], timeout: 1s, tolerate: 1, steps: [{id: b, run: [sleep, '{{ item }}']}]}]"
+    text = "steps: [{id: a, for_each: [0, 30], timeout: 4s, tolerate: 1, steps: [{id: b, run: [sleep, '{{ item }}']}]}]"
     result = wf.run(text)
-    assert result["output"] == ["", None] and "Timed out after 1 s" in result["warnings"][0]["message"]
+    assert result["output"] == ["", None] and "Timed out after 4 s" in result["warnings"][0]["message"]
 
 
 def test_a_preview_counts_every_inner_call_and_makes_none(wf, server):

@@ -122,7 +122,8 @@ def test_a_file_that_a_step_has_yet_to_make_is_not_known(wf):
 
 
 def test_a_mistake_in_real_data_fails_a_preview_too(wf):
-    wf.run("steps: [{id: a, for_each: [1, 0], prompt: '{{ 1 / item }}'}]", preview=True, ends="failed")
+    result = wf.run("steps: [{id: a, for_each: [1, 0], prompt: '{{ 1 / item }}'}]", preview=True, ends="failed")
+    assert "item 1 (0)" in result["steps"]["a"]["error"] and "zero" in result["steps"]["a"]["error"]
 
 
 def test_a_preview_needs_no_key_and_cannot_be_resumed(wf, monkeypatch):

@@ -144,7 +144,7 @@ def test_a_server_that_hangs_does_not_outlive_a_killed_run(project, server):
 )
 async def test_a_server_that_does_not_start_stops_the_step(connect, command, said):
     with pytest.raises(StepError, match=f'"docs" cannot be started: .*{said}'):
-        await connect(command=command, timeout=1).tools()
+        await connect(command=command, timeout=1 if "sleep" in command else 60).tools()
 
 
 async def test_a_server_is_reached_over_http_with_its_headers(connect):

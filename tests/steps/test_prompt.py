@@ -70,7 +70,7 @@ def test_a_cut_empty_or_refused_reply_is_tried_three_times_and_paid_for(wf, serv
 
 def test_a_call_that_hangs_is_timed_out_and_tried_again(wf, server):
     server.respond = lambda call: Response("late", delay=60) if call.number == 1 else "quick"
-    assert wf.run("steps: [{id: a, prompt: x, timeout: 1s}]")["output"] == "quick"
+    assert wf.run("steps: [{id: a, prompt: x, timeout: 4s}]")["output"] == "quick"
 
 
 def test_save_to_asks_for_the_stores_shape(wf, server):

@@ -1,6 +1,7 @@
 """Real database servers on loopback. Each starts once for a test process; each test gets an empty database."""
 
 import contextlib
+import itertools
 import json
 import os
 import pwd
@@ -22,10 +23,15 @@ PASSWORD = "test-only-password"
 _INSTALLED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wf-tests"
 
 
+# Below the ports that the system hands out by itself, and in a stretch of each test process's own.
+_PORTS = itertools.count(20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port := next(_PORTS)))
+            return port
 
 
 def _program(name, *folders):
