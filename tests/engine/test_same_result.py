@@ -243,3 +243,48 @@ def test_a_stopped_block_counts_its_inner_steps_as_its_rows_show_them(wf, server
         for name, count in (("first", 2), ("second", 1)):
             shown = [each.status for each in Sheet(wf.root, stored, name).outcomes]
             assert shown.count("succeeded") == result["steps"][name]["items"]["succeeded"] == count
+
+
+def test_files_that_a_block_reads_and_rewrites_are_revised_once(wf, server):
+    for name in "ab":
+        wf.write(f"in/{name}.txt", name)
+    path = "{{ item.path }}"
+    inner = [{"id": "old", "read": path}, {"id": "new", "prompt": "{{ input }}"}, {"id": "save", "write": path}, GATE]
+    run(wf, {"id": "files", "read": "in"}, {"id": "each", "for_each": "input", "steps": inner}, ends="waiting")
+    wf.resume(approve=True)
+    assert len(server.calls) == 2 and (wf.root / "in/a.txt").read_text().strip() == "echo: a"
+
+
+def test_a_renamed_step_keeps_its_work_and_tells_of_it(wf):
+    run(wf, {"id": "old", "for_each": [1, 1, 2], "python": "tools:note"}, GATE, ends="waiting")
+    wf.edit('"old"', '"new"')
+    wf.edit("[1, 1, 2]", "[2, 1, 1, 1]")
+    result = wf.resume(ends="waiting")
+    assert wf.notes == [1, 1, 2, 1] and [each["output"] for each in wf.attempts(result, "new", 0)] == [2]
+
+
+def test_a_failure_that_an_inner_loop_tolerated_is_tried_again(wf):
+    wf.spoil(2)
+    inner = {"id": "check", "for_each": "item", "python": "tools:check", "tolerate": 1}
+    assert run(wf, {"id": "each", "for_each": [[1, 2], [3]], "steps": [inner]})["output"] == [[1, None], [3]]
+    wf.mend(2)
+    assert wf.resume()["output"] == [[1, 2], [3]] and sorted(wf.notes) == [1, 2, 2, 3]
+
+
+def test_what_follows_a_write_that_is_done_again_sees_it_and_is_not_undone(wf):
+    write_rows(wf, [{"t": "a"}])
+    count = {"id": "count", "read": {"sql": TABLE["sql"], "query": "select count(*) as n from t"}}
+    draft, final = {"id": "draft", "write": "out.txt"}, {"id": "final", "input": "final", "write": "out.txt"}
+    run(
+        wf,
+        {"id": "rows", "read": "rows.jsonl"},
+        {"id": "save", "write": TABLE},
+        count,
+        draft,
+        final,
+        GATE,
+        ends="waiting",
+    )
+    write_rows(wf, [{"t": "a"}, {"t": "b"}])
+    assert outputs(wf.resume(ends="waiting"))["count"] == [{"n": 2}]
+    assert (wf.root / "out.txt").read_text().strip() == "final"

@@ -42,7 +42,11 @@ def _failed_items(run: Run, node: Node) -> Iterator[Json]:
         yield None
     elif record.items:
         inner = [each for each in node.inner.every_node() if not each.frame.round] if node.inner else []
-        keys = [each.key for each in (node, *inner) if run.steps.record(each).counts.get("failed")]
+        keys = [
+            each.key
+            for each in (node, *inner)
+            if State.FAILED in journal.outcomes.counts(run.id, each.key, record.outcomes_leg)
+        ]
         shown = (each for key in keys for each in journal.outcomes.shown(run.id, key, record.outcomes_leg))
         failed = {each.item or 0 for each in shown if each.state == State.FAILED}
         gates = (gate for gate in journal.gates(run.id) if gate.key.startswith(f"{node.key}[")) if failed else ()

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Node, Plan
-from wf_defs.engine.runs.result import no_such_step
+from wf_defs.engine.runs.result import FOR_EACH, no_such_step
 from wf_defs.engine.runs.run import Run
 from wf_defs.spec.pipeline import partition_of
 from wf_resources.errors import UsageError
@@ -101,8 +101,13 @@ def apply_resume(run: Run, before: RunRecord, resume: Resume) -> None:
 
 def _has_failures(journal: Journal, run: RunRecord) -> bool:
     """Those that `tolerate` or `continue_on_error` let pass. In a round they are history."""
-    records = (each for each in journal.steps(run.id).values() if each.leg == run.leg and not each.round)
-    return any((each.status == "failed" and not each.answer) or each.counts.get("failed") for each in records)
+    steps = journal.steps(run.id)
+    records = [each for each in steps.values() if each.leg == run.leg and not each.round and not each.answer]
+    return any(each.status == "failed" or each.counts.get("failed") for each in records) or any(
+        State.FAILED in journal.outcomes.counts(run.id, each.key, steps[block].outcomes_leg)
+        for each in records
+        if (block := each.key.partition(FOR_EACH)[0]) != each.key
+    )
 
 
 def _retry_items(run: Run, before: RunRecord) -> None:

@@ -1,18 +1,20 @@
-"""Steps that change the same workspace or file. If one is done again, what the later ones did there counts no more."""
+"""Steps that work on the same thing. If one changes it again, what the later ones did there counts no more."""
 
 from collections.abc import Iterator
 
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
-from wf_defs.spec.steps import PromptStep, WriteStep
+from wf_defs.spec.steps import PromptStep, ReadStep, WriteStep
 from wf_resources.journal.outcomes import LEVEL_BYTES
 
 
 def target_of(run: Run, node: Node) -> tuple[str, str] | None:
-    """As it is written: a workspace, or a file."""
+    """As it is written: a workspace, a file or a database."""
     step = node.step
     if isinstance(step, WriteStep):
-        return ("file", step.write) if isinstance(step.write, str) else None
+        return ("file", step.write) if isinstance(step.write, str) else ("database", str(step.write.get("sql")))
+    if isinstance(step, ReadStep) and "sql" in step.options:
+        return "database", str(step.options["sql"])
     if step.kind in ("run", "checkout", "push") or (isinstance(step, PromptStep) and run.services.is_agent(step.agent)):
         return "workspace", "item" if node.holder and "workspace" not in step.model_fields_set else step.workspace
     return None
@@ -23,7 +25,9 @@ def later_on_target(run: Run, node: Node) -> list[tuple[Node, int]]:
     target, begun = target_of(run, node), set(run.storage.journal.outcomes.steps(run.id))
     if target is None or (node.step.for_each is not None and target == ("workspace", "item")):
         return []
-    return [(each, size) for each, size in _later(run, node) if each.key in begun and target_of(run, each) == target]
+    later = [(each, size) for each, size in _later(run, node) if each.key in begun and target_of(run, each) == target]
+    # Rows that were added to a table are not undone by others.
+    return [(each, size) for each, size in later if target[0] != "database" or isinstance(each.step, ReadStep)]
 
 
 def _later(run: Run, node: Node) -> Iterator[tuple[Node, int]]:

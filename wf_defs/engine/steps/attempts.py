@@ -98,7 +98,7 @@ async def do_task(task: Task) -> tuple[State, Json]:
         attempt = Attempt(task.items.names.for_attempt(task.scope, number), task.key, number, rejected)
         attempt.caller = caller = AttemptCaller(task.calls, attempt)
         attempt.position, attempt.folder, began = task.calls.position, task.folder, time.time()
-        attempt.may_undo = bool(task.items.setup.later_on_target)
+        attempt.may_undo = task.runner.acts and bool(task.items.setup.later_on_target)
         current.set(caller.own)
         try:
             output = _masked(task, await _try(task, attempt))

@@ -212,6 +212,8 @@ class Recall:
         for index, item in items.with_items(items.outcomes.having(State.OPEN) if spare else ()):
             if offers := spare.get(short(self._tasks.question(index))):
                 step, found = offers.pop(0)
+                if step != node.key:
+                    found = found._replace(outcome=found.outcome._replace(is_reused=1))
                 if self._stands(index, item, found) and step != node.key:
                     taken[step].append(found.outcome.place)
         run.recorder.flush()
