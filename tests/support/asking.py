@@ -30,7 +30,7 @@ class Watcher:
     def admit(self):
         self.admitted += 1
 
-    def used(self, input_tokens, cost_usd):
+    def used(self, input_tokens, cost_usd, model=None):
         pass
 
     def resent(self, cause):

@@ -145,6 +145,8 @@ class Attempt:
     output_tokens: int = 0
     cached_tokens: int = 0
     cost_usd: float | None = None
+    model: str | None = field(default=None, kw_only=True)
+    """The one that was paid."""
     """These five are for what is paid for without the `caller`, which counts its own calls."""
     files: dict[str, str] = field(default_factory=dict)
     """Promised files by name: where each is kept."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from wf_resources.journal import ledger
 from wf_resources.journal.outcomes import PUT, Outcome, State, below, unpacked
 from wf_resources.journal.records import Answer, AttemptRecord, Usage
 from wf_resources.journal.tables import attempts, outcomes, step_ids
@@ -39,14 +40,16 @@ class AttemptLog:
         self._database = database
 
     @insistent
-    def add(self, entries: Sequence[Entry], others: Sequence[Outcome] = ()) -> None:
-        """All or nothing. `others` are outcomes that no attempt led to."""
+    def add(self, entries: Sequence[Entry], others: Sequence[Outcome], payer: str | None) -> None:
+        """All or nothing. `others` are outcomes that no attempt led to. `payer` is the pipeline, unless in a preview."""
         with self._database.transaction() as statements:
             ids = statements.new_ids(attempts.name, len(entries))
             made = list(zip(ids, entries, strict=True))
             statements.for_each(_INSERT, [(new_id, *record) for new_id, (record, _) in made])
             ended = [(*each[:_SOURCE], new_id, *each[_SOURCE + 1 :]) for new_id, (_, each) in made if each]
             statements.for_each(PUT, [*others, *ended])
+            if payer:
+                ledger.enter(statements, ((payer, record) for record, _ in entries))
 
     def answers(self, questions: Sequence[str]) -> dict[str, list[Answer]]:
         """The good answers to each of these questions, from any run, oldest first."""

@@ -5,7 +5,7 @@ A line belongs to no run: it is known by its question, so whoever asks that next
 
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -101,11 +101,31 @@ class BatchLog(SideDatabase):
         with self.database.reading() as connection:
             return [(own[batch_id], count) for batch_id, count in connection.execute(query)]
 
-    def intend(self, batch: Batch, names: Sequence[str], *, unless_taken: bool) -> bool:
-        """False: another run has just put one of these lines in a batch of its own."""
+    def owed(self, since: float) -> dict[str, dict[str, float]]:
+        """By batch, the estimate for its lines that no attempt has booked. One that ended counts if it is this new."""
+        if not self.exists:
+            return {}
+        own_lines = f"FROM {_lines.name} WHERE batch = id"
+        query = (
+            f"SELECT record, CASE WHEN is_open THEN NULL ELSE (SELECT COUNT(*) {own_lines}) END "
+            f"FROM {_batches.name} WHERE EXISTS (SELECT 1 {own_lines})"
+        )
+        owed = {}
+        for text, left in self.database.query(query, ()):
+            batch = Batch(**decode(text))
+            if left is None or batch.time >= since:
+                calls = left or batch.count
+                share = calls / batch.count
+                owed[batch.id] = {"calls": calls, "tokens": batch.tokens * share, "usd": batch.usd * share}
+        return owed
+
+    def intend(self, batch: Batch, names: Sequence[str], fits: Callable[[], bool], *, unless_taken: bool) -> bool:
+        """False: another run has just put one of these lines in a batch of its own, or taken the budget for it."""
         with self.database.writing() as connection:
             if self.database.is_shared:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SUBMITTING_LOCK)))
+            if not fits():
+                return False
             for some in pieces(names, _AT_ONCE) if unless_taken else ():
                 if connection.scalar(
                     sa.select(_lines.c.name).where(_lines.c.name.in_(some), _lines.c.result.is_(None))

@@ -15,11 +15,12 @@ from wf_resources.errors import UsageError
 from wf_resources.journal import tables
 from wf_resources.journal.attempts import AttemptLog
 from wf_resources.journal.batches import BatchLog
+from wf_resources.journal.ledger import Ledger, add_ledger
 from wf_resources.journal.locks import RunLocks
 from wf_resources.journal.outcome_migration import add_outcomes
 from wf_resources.journal.outcomes import OutcomeLog
 from wf_resources.journal.records import RunLine, RunRecord, StepRecord
-from wf_resources.journal.spending import Spending
+from wf_resources.journal.spending import ProjectSpending, Spending
 from wf_resources.journal.tables import attempts, events, legs, runs, steps
 from wf_resources.storage.corrections import Corrections
 from wf_resources.storage.database import Database, insistent
@@ -31,7 +32,13 @@ R = TypeVar("R", RunRecord, StepRecord)
 GATE_MARK = "@"
 """In the key of one item's gate, between the node and the item's place."""
 
-_MIGRATIONS = [tables.create_tables, tables.add_calls_and_places, add_outcomes]
+
+def _add_outcomes_and_ledger(connection: sa.Connection) -> None:
+    add_outcomes(connection)
+    add_ledger(connection)
+
+
+_MIGRATIONS = [tables.create_tables, tables.add_calls_and_places, _add_outcomes_and_ledger]
 FORMAT = len(_MIGRATIONS)
 
 _SAVE_STEP = sa.text(
@@ -48,6 +55,7 @@ class Journal:
         self.is_shared = self._database.is_shared
         self.attempts = AttemptLog(self._database)
         self.outcomes = OutcomeLog(self._database)
+        self.ledger = Ledger(self._database)
         self.corrections = Corrections(project, url)
         self.batches = BatchLog(project, url)
         self.locks = RunLocks(project, self._database)
@@ -59,6 +67,9 @@ class Journal:
 
     def spending(self, run_id: str, scope: str, limits: Mapping[str, float]) -> Spending:
         return Spending(self._database, run_id, scope, limits)
+
+    def project_spending(self, per: str, limits: Mapping[str, float]) -> ProjectSpending:
+        return ProjectSpending(self._database, self.batches, per, limits)
 
     @insistent
     def begin_leg(self, run: RunRecord) -> None:

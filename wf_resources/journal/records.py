@@ -209,6 +209,8 @@ class AttemptRecord(NamedTuple):
     inner_items: str | None = None
     place: str | None = None
     """Whose it is: for an attempt, the item of the block that its step is in; for a call, its task."""
+    model: str | None = None
+    """The one that was paid."""
 
     @property
     def usage(self) -> Usage:

@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 
+from wf_resources.journal.batches import BatchLog
+from wf_resources.journal.ledger import day_of
 from wf_resources.journal.records import Usage
-from wf_resources.journal.tables import budgets
+from wf_resources.journal.tables import budgets, ledger
 from wf_resources.storage.database import Database
 
 _SHARE_EVERY_S = 0.05
@@ -14,6 +17,12 @@ _ADD = (
     f"UPDATE {budgets.name} SET calls = calls + ?, tokens = tokens + ?, usd = usd + ? "
     "WHERE run_id = ? AND scope = ? AND calls + ? <= ? RETURNING calls, tokens, usd"
 )
+_PAID = (
+    "SELECT COALESCE(SUM(calls), 0), COALESCE(SUM(input_tokens + output_tokens), 0), COALESCE(SUM(cost_usd), 0) "
+    f"FROM {ledger.name} WHERE day >= ?"
+)
+_STARTED = f"SELECT calls FROM {budgets.name} WHERE run_id = ? AND scope = ?"
+_CATCH_UP = f"UPDATE {budgets.name} SET calls = ? WHERE run_id = ? AND scope = ? AND calls < ?"
 
 
 class Spending:
@@ -30,7 +39,8 @@ class Spending:
         self._written_at = 0.0
         self.reserved: dict[str, Mapping[str, float]] = {}
         """By batch, what it is expected to cost. That counts until its real cost does."""
-        database.query(_OPEN, self._key)
+        if run_id:
+            database.query(_OPEN, self._key)
         self.write()
 
     def start_from(self, recorded: Usage) -> None:
@@ -43,17 +53,16 @@ class Spending:
 
     def reached(self, names: Collection[str] | None = None) -> tuple[str, float] | None:
         """The name of a limit that allows no further call, and what is spent of it."""
-        if time.monotonic() - self._written_at > _SHARE_EVERY_S:
+        if time.monotonic() - self._written_at > _SHARE_EVERY_S or self._reached(names):
             self.write()
-        for name, limit in self.limits.items():
-            spent = self._written[name] + self._unwritten[name] + self._held(name)
-            if spent >= limit and (names is None or name in names):
-                return name, spent
-        return None
+        return self._reached(names)
+
+    def spent(self, name: str) -> float:
+        return self._written[name] + self._unwritten[name] + self._held(name)
 
     def take_call(self) -> tuple[str, float] | None:
         """Counts one more call, unless a limit is `reached`."""
-        if self.reached() and self.write() and (reached := self.reached()):
+        if reached := self.reached():
             return reached
         self.add(calls=1)
         if "calls" in self.limits and not self.write(int(self.limits["calls"] - self._held("calls"))):
@@ -77,5 +86,58 @@ class Spending:
             self._unwritten, self._written_at = dict.fromkeys(self._written, 0.0), time.monotonic()
         return bool(rows)
 
+    def _reached(self, names: Collection[str] | None) -> tuple[str, float] | None:
+        for name, limit in self.limits.items():
+            if (spent := self.spent(name)) >= limit and (names is None or name in names):
+                return name, spent
+        return None
+
     def _held(self, name: str) -> float:
         return sum(each[name] for each in self.reserved.values()) if self.reserved else 0
+
+
+class ProjectSpending(Spending):
+    """Of all runs in the present day or month: what the ledger holds, and what their batches are expected to cost.
+
+    Calls are also counted as they start, in a row that belongs to no run, so that runs at once cannot pass the limit.
+    """
+
+    def __init__(self, database: Database, batches: BatchLog, per: str, limits: Mapping[str, float]) -> None:
+        self._batches, self._per = batches, per
+        self._owed: Mapping[str, Mapping[str, float]] = {}
+        self._period = ""
+        super().__init__(database, "", "", limits)
+
+    def take_call(self) -> tuple[str, float] | None:
+        if reached := self.reached():
+            return reached
+        if "calls" in self.limits:
+            most = int(self.limits["calls"] - self._held("calls"))
+            if not (rows := self._database.query(_ADD, (1, 0, 0, *self._key, 1, most))):
+                return "calls", self.limits["calls"]
+            self._written["calls"] = rows[0][0]
+        return None
+
+    def add(self, *, calls: int = 0, tokens: int = 0, usd: float = 0) -> None:
+        super().add(tokens=tokens, usd=usd)
+        if calls and "calls" in self.limits:
+            self._written["calls"] = self._database.query(_ADD, (calls, 0, 0, *self._key, 0, _NO_LIMIT))[0][0]
+
+    def write(self, most_calls: int = _NO_LIMIT) -> bool:
+        """It only reads, since each attempt's commit writes the ledger."""
+        today = day_of(time.time())
+        first = today if self._per == "day" else f"{today[:8]}01"
+        self._owed = self._batches.owed(datetime.fromisoformat(first).replace(tzinfo=UTC).timestamp())
+        calls, tokens, usd = map(float, self._database.query(_PAID, [first])[0])
+        if "calls" in self.limits:
+            if first != self._period:
+                self._period, self._key = first, ("", f"{self._per} of {first}")
+                self._database.query(_OPEN, self._key)
+                self._database.query(_CATCH_UP, (int(calls), *self._key, int(calls)))
+            calls = self._database.query(_STARTED, self._key)[0][0]
+        self._written = {"calls": calls, "tokens": tokens, "usd": usd}
+        self._unwritten, self._written_at = dict.fromkeys(self._written, 0.0), time.monotonic()
+        return True
+
+    def _held(self, name: str) -> float:
+        return sum(each[name] for each in {**self._owed, **self.reserved}.values())

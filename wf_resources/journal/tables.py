@@ -59,6 +59,19 @@ budgets = sa.Table(
     sa.Column("usd", sa.Double, nullable=False),
 )
 
+ledger = sa.Table(
+    "wf_ledger",
+    metadata,
+    sa.Column("day", sa.Text, primary_key=True),
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+    sa.Column("cost_usd", sa.Double, nullable=False),
+)
+
 attempts = sa.Table(
     "wf_attempts",
     metadata,
@@ -83,6 +96,7 @@ attempts = sa.Table(
     sa.Column("row_id", sa.Text),
     sa.Column("inner_items", sa.Text),
     sa.Column("place", sa.Text),
+    sa.Column("model", sa.Text),
     # The wide columns come last, so that SQLite need not read them to reach the others.
     sa.Column("answer", sa.Text),
     sa.Column("detail", sa.Text),
@@ -136,12 +150,16 @@ def create_tables(connection: sa.Connection) -> None:
     )
 
 
-def add_calls_and_places(connection: sa.Connection) -> None:
+def add_missing_columns(connection: sa.Connection) -> None:
     present = {column["name"] for column in sa.inspect(connection).get_columns(attempts.name)}
     for column in attempts.columns:
         if column.name not in present:
             definition = sa.schema.CreateColumn(column).compile(connection)
             connection.exec_driver_sql(f"ALTER TABLE {attempts.name} ADD COLUMN {definition}")
+
+
+def add_calls_and_places(connection: sa.Connection) -> None:
+    add_missing_columns(connection)
     connection.exec_driver_sql("DROP INDEX IF EXISTS wf_attempts_of_step")
     connection.exec_driver_sql(f"CREATE INDEX wf_attempts_of_item ON {attempts.name} (run_id, step, item)")
     # Format 1 took a reply for whole that a filter had cut, if the server added its reason.

@@ -107,7 +107,7 @@ class Observer(Protocol):
     def admit(self) -> None:
         """Call once, when the request's turn has come and before it is first sent. Raises BudgetSpent."""
 
-    def used(self, input_tokens: int, cost_usd: float | None) -> None:
+    def used(self, input_tokens: int, cost_usd: float | None, model: str | None = None) -> None:
         """Counts a paid call that has no `Reply` to tell of it: one for embeddings."""
 
     def resent(self, cause: str) -> None:
@@ -150,6 +150,12 @@ class Provider(ABC, Generic[S]):
     def identity(self, model: str | None) -> Json:
         """Who would answer: the part of a call's key that the request does not hold. It holds no secret."""
         return [self.settings.type, self.secrets.expand(model or self.settings.model or "")]
+
+    def model_name(self, model: str | None) -> str:
+        """Under which its calls are booked."""
+        with suppress(StepError):
+            return self.secrets.mask_text(self.secrets.expand(model or self.settings.model or self.name))
+        return self.name
 
     def served_at(self) -> str:
         """The address by which its prices are found."""

@@ -1,12 +1,13 @@
-"""Keeps a run, and each pipeline that it calls, within its `budget`."""
+"""Keeps the project, a run, and each pipeline that it calls within its `budget`."""
 
 from collections.abc import Collection, Mapping
 
 from wf_defs.engine.runs.plan import Plan
+from wf_defs.spec.config import ProjectBudget
 from wf_resources.errors import BudgetSpent
 from wf_resources.journal import Journal
 from wf_resources.journal.records import Usage
-from wf_resources.journal.spending import Spending
+from wf_resources.journal.spending import ProjectSpending, Spending
 
 
 class ItemBudgetSpent(BudgetSpent):
@@ -31,6 +32,11 @@ class Budget:
             if reached := spending.reached(names):
                 raise error(_spent(whose, spending, *reached))
 
+    def has_room_for_reserved(self) -> bool:
+        """Other runs may have spent some of it since it was reserved."""
+        counted = [spending for _, spending, _ in self.limits if "calls" in spending.limits]
+        return all(each.write() and each.spent("calls") <= each.limits["calls"] for each in counted)
+
     def reserve(self, batch: str, calls: int, tokens: int, usd: float) -> None:
         for _, spending, _ in self.limits:
             spending.reserved[batch] = {"calls": calls, "tokens": tokens, "usd": usd}
@@ -47,9 +53,13 @@ class Budget:
 class Budgets:
     """Those of a plan's pipelines. `place` is the item that the plan is run for, if any."""
 
-    def __init__(self, plan: Plan, journal: Journal, run_id: str, place: str | None = None) -> None:
+    def __init__(self, plan: Plan, journal: Journal, run_id: str, place: str | None = None, project: ProjectBudget | None = None) -> None:
         self._plan, self._journal, self._run_id, self._place = plan, journal, run_id, place
         self._opened: dict[str, Spending] = {}
+        self._of_project = Budget([])
+        if project:
+            spending = journal.project_spending(project.per, project.model_dump(exclude_none=True, exclude={"per"}))
+            self._of_project.limits.append((f"The project's budget for this {project.per}", spending, BudgetSpent))
 
     def __bool__(self) -> bool:
         return bool(self._plan.budgets)
@@ -61,7 +71,7 @@ class Budgets:
             for scope, (name, _) in self._plan.budgets.items()
             if key.startswith(scope)
         ]
-        return Budget([*(around.limits if around else ()), *own])
+        return Budget([*(around or self._of_project).limits, *own])
 
     def start_from(self, used: Mapping[str, Usage]) -> None:
         """`used` is what each step has spent in earlier legs."""
@@ -77,12 +87,19 @@ class Budgets:
         """For a preview: the limits that its estimates exceed."""
         warnings = []
         for scope, (_, limits) in self._plan.budgets.items():
-            usage = _within(scope, used)
-            estimates = {"calls": usage.calls, "tokens": usage.tokens, "usd": usage.cost_usd or 0}
+            estimates = _figures(_within(scope, used))
             warnings += [
                 f"The estimate of {estimates[name]:,.10g} {name} is over the budget of {limit:,.10g}."
                 for name, limit in limits.items()
                 if estimates[name] > limit
+            ]
+        for _, spending, _ in self._of_project.limits:
+            estimates = _figures(_within("", used))
+            warnings += [
+                f"The estimate of {estimates[name]:,.10g} {name} is over the {left:,.10g} that the project's budget "
+                "has left."
+                for name, limit in spending.limits.items()
+                if estimates[name] > (left := max(limit - spending.spent(name), 0))
             ]
         return warnings
 
@@ -94,10 +111,15 @@ class Budgets:
 
 
 def _spent(whose: str, spending: Spending, name: str, spent: float) -> str:
+    where = "wf.yaml, or wait for the next" if isinstance(spending, ProjectSpending) else "the pipeline"
     return (
         f"{whose} is spent: {name} stands at {spent:,.10g} of {spending.limits[name]:,.10g}. "
-        "Raise `budget` in the pipeline, then resume; every answer is kept."
+        f"Raise `budget` in {where}, then resume; every answer is kept."
     )
+
+
+def _figures(usage: Usage) -> dict[str, float]:
+    return {"calls": usage.calls, "tokens": usage.tokens, "usd": usage.cost_usd or 0}
 
 
 def _within(scope: str, used: Mapping[str, Usage]) -> Usage:

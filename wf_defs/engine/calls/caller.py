@@ -94,8 +94,9 @@ class Admission:
         self._budget.charge(calls=1)
         self.is_admitted = True
 
-    def used(self, input_tokens: int, cost_usd: float | None) -> None:
+    def used(self, input_tokens: int, cost_usd: float | None, model: str | None = None) -> None:
         attempt = self._attempt
+        attempt.model = attempt.model or model
         attempt.calls += 1
         attempt.input_tokens += input_tokens
         if cost_usd is not None:
@@ -126,8 +127,8 @@ class StepObserver:
     def admit(self) -> None:
         current.get().admit()
 
-    def used(self, input_tokens: int, cost_usd: float | None) -> None:
-        current.get().used(input_tokens, cost_usd)
+    def used(self, input_tokens: int, cost_usd: float | None, model: str | None = None) -> None:
+        current.get().used(input_tokens, cost_usd, model)
 
     def resent(self, cause: str) -> None:
         current.get().resent(cause)
@@ -211,6 +212,7 @@ class AttemptCaller:
     async def note(self, kind: str, name: str, request: Json, reply: Json, began: float, used: Reply | None) -> None:
         figures = {each: getattr(used, each) for each in _FIGURES} if used else {}
         if used:
+            figures["model"] = self._attempt.model or name
             self._task.budget.charge(tokens=used.input_tokens + used.output_tokens, usd=used.cost_usd or 0)
         await self._record(began, {"kind": kind, "name": name, "request": request}, {"reply": reply}, **figures)
 
@@ -238,7 +240,7 @@ class AttemptCaller:
         asker = self._task.address if attempt.rejected is None else None
         shared = model.is_deterministic and self._step.may_share
         taker, reply, taken = await self._get(model, messages, asker, self.own, shared, looks_at_first=False)
-        self.provider = taker.provider.name
+        self.provider, attempt.model = taker.provider.name, taker.name
         if taker is not model:
             self.question = digest(taker.question(answers))
         if taken:
@@ -269,7 +271,7 @@ class AttemptCaller:
         reply = Reply(**more)
         answer = {"reply": more.pop("text"), "more": {name: part for name, part in more.items() if part}}
         detail = {"kind": "model", "provider": taker.provider.name, **self._new_part(messages)}
-        used.update(calls=1, cached_tokens=reply.cached_tokens, failure="BadReply" if reply.flaw else None)
+        used.update(calls=1, model=taker.name, cached_tokens=reply.cached_tokens, failure="BadReply" if reply.flaw else None)
         await self._record(began, detail, answer, question=question, **used)
         return _Made(reply, question)
 

@@ -18,8 +18,9 @@ _MOST_NOTED = 10_000
 
 
 class Recorder:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, payer: str | None) -> None:
+        """`payer` is the pipeline, unless its calls are only estimated."""
+        self._journal, self._payer = journal, payer
         self._group: list[Entry] = []
         self._noted: list[Outcome] = []
         self._writing = threading.Lock()
@@ -46,7 +47,7 @@ class Recorder:
         with self._writing:
             noted = self._noted[:]
             if entries or noted:
-                self._journal.attempts.add(entries, noted)
+                self._journal.attempts.add(entries, noted, self._payer)
                 del self._noted[: len(noted)]
 
     async def answers(self, question: str) -> Sequence[Answer]:

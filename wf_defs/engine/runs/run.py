@@ -33,8 +33,8 @@ class Run:
         self.options = Options(**record.options)
         self.inputs = services.secrets.mask(resolve_inputs(plan.pipeline, self.options.inputs))
         self.steps = StoredRecords(storage, record)
-        self.budgets = Budgets(plan, storage.journal, record.id)
-        self.recorder = Recorder(storage.journal)
+        self.budgets = Budgets(plan, storage.journal, record.id, project=services.config.budget)
+        self.recorder = Recorder(storage.journal, None if record.preview else record.pipeline)
         self.claims = Claims(partial(storage.journal.attempts.reused_in, record.id))
         self.progress: dict[str, Progress] = {}
         self.settled: list[Node] = []

@@ -251,6 +251,7 @@ async def _commit(
         row_id=row_id,
         inner_items=inner_items,
         place=address.place or None,
+        model=attempt.model,
     )
     step.progress.count(record.usage)
     caller.own.settle(attempt.calls, attempt.input_tokens + attempt.output_tokens, attempt.cost_usd, cut or error)

@@ -203,11 +203,12 @@ class _Work:
                     calls=paid.calls,
                     input_tokens=paid.input_tokens,
                     cost_usd=paid.cost_usd,
+                    model=paid.model,
                     resent=admission.times_resent,
                     answer=encode({"output": "Vectors for the cascade."}).decode(),
                 )
                 items.setup.progress.count(record.usage)
-                self._run.storage.journal.attempts.add([(record, None)])
+                self._run.recorder.flush([(record, None)])
 
     async def _watched(self, work: Awaitable[T]) -> T:
         task = asyncio.ensure_future(work)

@@ -29,6 +29,7 @@ class AttemptBooks:
         price: Price | None,
     ) -> None:
         self._attempt, self._context, self._provider = attempt, context, provider
+        attempt.model = provider.model_name(model)
         self._pricing = provider.pricing_for(model, price)
         self._has_price = bool(price or provider.settings.price) and self._pricing.is_known
         self._noted: list[Reply] = []

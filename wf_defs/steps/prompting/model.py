@@ -38,6 +38,10 @@ class Model:
         return self.services.providers[self.agent.provider]
 
     @cached_property
+    def name(self) -> str:
+        return self.provider.model_name(self.agent.model)
+
+    @cached_property
     def pricing(self) -> Pricing:
         return self.provider.pricing_for(self.agent.model, self.agent.price)
 

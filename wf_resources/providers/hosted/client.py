@@ -99,7 +99,8 @@ class Client:
             raise _refusal(call.model, fault) from None
         tokens = counted or call.tokens
         self._limits.answered(tokens - call.tokens)
-        call.observer.used(tokens, self._provider.pricing_for(call.model.name).cost(Reply("", tokens)))
+        cost = self._provider.pricing_for(call.model.name).cost(Reply("", tokens))
+        call.observer.used(tokens, cost, self._provider.model_name(call.model.name))
         return vectors
 
     def _call(self, route: str, model: str | None, tokens: int, timeout: float | None, observer: Observer) -> _Call:
