@@ -9,7 +9,7 @@ import click
 COMMANDS = (
     *("init", "check", "list", "run", "resume", "approve", "runs", "show"),
     *("view", "report", "diff", "compare", "correct"),
-    *("batches", "store", "clean", "ui", "worker", "schema"),
+    *("spend", "batches", "store", "clean", "ui", "worker", "schema"),
 )
 
 

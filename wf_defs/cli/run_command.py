@@ -39,6 +39,7 @@ def command(
     if not all("=" in pair for pair in given):
         raise click.BadParameter("write each input as NAME=VALUE.", param_hint="-i")
     project = open_project()
+    from wf_defs.engine.runs.notify import telling_of_refusal
     from wf_defs.engine.runs.options import Options
     from wf_defs.execution.launch import start
     from wf_defs.spec.inputs import parse_inputs
@@ -46,7 +47,8 @@ def command(
 
     secrets = project.secrets()
     texts = {name: secrets.mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
-    inputs = parse_inputs(project.pipeline(pipeline), texts)
+    with telling_of_refusal(project, pipeline, unless=preview):
+        inputs = parse_inputs(project.pipeline(pipeline), texts)
     overrides = parse_overrides(map(secrets.mask_text, changes))
     options = Options(inputs, preview, fresh, limit, continue_on_error, sample, list(only), overrides)
     follow(

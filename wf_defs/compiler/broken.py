@@ -6,6 +6,7 @@ import textwrap
 import dagster as dg
 
 from wf_defs.compiler.job import unique_name
+from wf_defs.engine.runs.notify import tell_of_failure
 from wf_defs.execution import tags
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.spec.project import Project
@@ -14,9 +15,10 @@ from wf_resources.values import digest
 _WIDTH = 90
 
 
-def broken_job(name: str, mistakes: str) -> dg.JobDefinition:
+def broken_job(project: Project, name: str, mistakes: str) -> dg.JobDefinition:
     @dg.op(name=unique_name(name, "has_mistakes"), description=_description(mistakes))
     def has_mistakes() -> None:
+        tell_of_failure(project, name, mistakes)
         raise PlainFailure(_wrapped(mistakes))
 
     return dg.GraphDefinition(unique_name(name), node_defs=[has_mistakes]).to_job(

@@ -42,7 +42,7 @@ def project_definitions(root: Path, replacements: Mapping[str, object] | None = 
         job_name = dagster_name(re.sub(r"\W", "_", name, flags=re.ASCII))
         while job_name in by_name:
             job_name += "_"
-        by_name[job_name] = broken_job(job_name, message)
+        by_name[job_name] = broken_job(project, job_name, message)
         sensors.append(broken_sensor(by_name[job_name], message))
         stand_ins = broken_assets(project, name, job_name, message)
         assets += [spec.with_io_manager_key(io_manager_key(resources)) for spec in stand_ins]

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from wf_defs.engine.runs.notify import telling_of_refusal
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.preflight import check_environment
@@ -31,8 +32,9 @@ def start(
 ) -> str:
     """Runs a pipeline to its end, and returns the run's id. Raises UsageError if nothing can run."""
     secrets = project.secrets()
-    project, plan = planned(project, name, options)
-    admit(project, plan, options, secrets)
+    with telling_of_refusal(project, name, unless=options.preview):
+        project, plan = planned(project, name, options)
+        admit(project, plan, options, secrets)
     return _execute(project, plan, secrets, options, None, listener, verbose, detach)
 
 
@@ -50,8 +52,9 @@ def resume(
         request = replace(request, run=run.id, leg=run.leg)
         check_resume(storage.journal, plan, run, request)
     options, secrets = replace(Options(**run.options), inputs=kept_inputs(plan, run)), project.secrets()
-    resolve_inputs(plan.pipeline, options.inputs)
-    check_environment(project, needed_part(project, plan, options), secrets)
+    with telling_of_refusal(project, run.pipeline, run_id=run.id, partition=run.partition):
+        resolve_inputs(plan.pipeline, options.inputs)
+        check_environment(project, needed_part(project, plan, options), secrets)
     return _execute(project, plan, secrets, options, (run, request), listener, verbose, detach)
 
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import dagster as dg
 
+from wf_defs.engine.runs.notify import tell_of_failure
 from wf_defs.engine.runs.storage import open_storage
 from wf_defs.execution import tags
+from wf_defs.spec.project import Project
 from wf_resources.journal import Journal
 from wf_resources.values import digest
 
@@ -38,7 +40,17 @@ def reap(instance: dg.DagsterInstance, root: Path, journal: Journal | None = Non
                 instance.add_run_tags(run.run_id, {tags.STATUS: "interrupted"})
                 instance.report_run_failed(run, f"The run's process died. `wf resume {run.run_id[:8]}` goes on.")
                 closed += 1
+                _tell_of_death(root, journal, run)
     return closed
+
+
+def _tell_of_death(root: Path, journal: Journal, dagster_run: dg.DagsterRun) -> None:
+    leg = journal.leg(dagster_run.run_id)
+    if not leg:
+        tell_of_failure(Project(root), dagster_run.job_name, "Its process died.")
+    elif (run := journal.run(leg[0])).status == "interrupted" and not run.preview:
+        error = f"Its process died. `wf resume {run.id[:8]}` goes on."
+        tell_of_failure(Project(root), run.pipeline, error, run_id=run.id, partition=run.partition)
 
 
 def reaper_sensor(root: Path) -> dg.SensorDefinition:

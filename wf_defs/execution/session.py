@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import dagster as dg
 
 from wf_defs.engine.runs.leg import Leg, Listener
+from wf_defs.engine.runs.notify import telling_of_refusal
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.preflight import check_environment
@@ -142,10 +143,11 @@ class Session:
     def _begun(self, run_id: str, assets: AssetReader, whole: bool) -> Iterator[Run]:
         journal, secrets = self.storage.journal, self.services.secrets
         self.options = replace(self.options, overrides=secrets.mask(self.options.overrides))
-        self._override(self.options)
-        if not self.host:
-            admit(self.project, self.plan, self.options, secrets, whole=whole, replaced=self.replaced_providers)
-        self._read_from(assets, self.options)
+        with self._telling_of_refusal(self.options):
+            self._override(self.options)
+            if not self.host:
+                admit(self.project, self.plan, self.options, secrets, whole=whole, replaced=self.replaced_providers)
+            self._read_from(assets, self.options)
         record = first_leg(self.plan, replace(self.options, inputs=secrets.mask(self.options.inputs)), run_id)
         self._describe_leg(record)
         with journal.locks.holding(record.id), self.attach(record) as run:
@@ -160,11 +162,12 @@ class Session:
         if before.pipeline == self.plan.pipeline.name:
             self._override(options)
         check_resume(journal, self.plan, before, resume)
-        if not self.host:
-            check_environment(
-                self.project, needed_part(self.project, self.plan, options, self.replaced_providers), secrets
-            )
-        self._read_from(assets, options)
+        with self._telling_of_refusal(options, before.id):
+            if not self.host:
+                check_environment(
+                    self.project, needed_part(self.project, self.plan, options, self.replaced_providers), secrets
+                )
+            self._read_from(assets, options)
         with journal.locks.holding(before.id):
             # Another resume may have come and gone since the look above.
             now = replace(journal.run(before.id), status=before.status)
@@ -177,6 +180,13 @@ class Session:
                 if before.status == "waiting" and instance.has_run(before.dagster_run_id):
                     instance.add_run_tags(before.dagster_run_id, {tags.STATUS: "continued"})
                 yield run
+
+    def _telling_of_refusal(
+        self, options: Options, run_id: str | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        pipeline = self.plan.pipeline
+        known = {"run_id": run_id, "partition": partition_of(pipeline, options)}
+        return telling_of_refusal(self.project, pipeline.name, unless=options.preview, **known)
 
     def _describe_leg(self, record: RunRecord) -> None:
         record.outline, record.collector = self.services.secrets.mask(record.outline), self._collector

@@ -1,9 +1,10 @@
 """The models of wf.yaml."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
+from wf_defs.spec.pipeline import Budget
 from wf_defs.spec.steps import Texts
 from wf_defs.spec.steps.learning import Embedding
 from wf_resources.mcp_servers.settings import McpSettings
@@ -55,6 +56,40 @@ class StorageSettings(Settings):
     queue: str | None = None
 
 
+class ProjectBudget(Budget):
+    """Over all runs together."""
+
+    per: Literal["day", "month"] = Field("month", description="When the count starts again, in UTC.")
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.usd is self.tokens is self.calls is None:
+            raise ValueError("a budget needs `usd`, `tokens` or `calls`")
+        return self
+
+
+Occasion = Literal["failed", "waiting", "succeeded", "failed_items"]
+_Occasions = Annotated[
+    list[Occasion],
+    BeforeValidator(lambda on: [on] if isinstance(on, str) else on, json_schema_input_type=list[Occasion] | Occasion),
+]
+
+
+class Notify(Settings):
+    url: str = Field(description="The webhook, usually as ${VARIABLE}. It is a secret.")
+    on: _Occasions = Field(["failed", "waiting"], min_length=1, description="The endings that it is told of.")
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        if not url.startswith(("http://", "https://", "${")):
+            raise ValueError("a webhook's address starts with https://, or is a ${VARIABLE}")
+        return url
+
+    def secret_texts(self) -> list[str]:
+        return [self.url]
+
+
 class Config(Settings):
     pipelines: Texts = Field(default_factory=lambda: ["pipelines"])
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
@@ -68,6 +103,8 @@ class Config(Settings):
     secrets: Texts = Field(default_factory=list)
     """Once loaded, also the variables that hold a provider's key or a URL's password."""
     hooks: Texts = Field(default_factory=list)
+    notify: list[Notify] = Field(default_factory=list, description="Webhooks that are told how runs end.")
+    budget: ProjectBudget | None = None
     storage: StorageSettings = Field(default_factory=StorageSettings)
 
     def agent(self, name: str) -> Agent:

@@ -41,7 +41,7 @@ class AttemptLog:
 
     @insistent
     def add(self, entries: Sequence[Entry], others: Sequence[Outcome], payer: str | None) -> None:
-        """All or nothing. `others` are outcomes that no attempt led to. `payer` is the pipeline, unless in a preview."""
+        """All or nothing. `others` are outcomes that no attempt led to. A preview has no `payer`."""
         with self._database.transaction() as statements:
             ids = statements.new_ids(attempts.name, len(entries))
             made = list(zip(ids, entries, strict=True))

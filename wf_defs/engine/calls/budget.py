@@ -53,7 +53,9 @@ class Budget:
 class Budgets:
     """Those of a plan's pipelines. `place` is the item that the plan is run for, if any."""
 
-    def __init__(self, plan: Plan, journal: Journal, run_id: str, place: str | None = None, project: ProjectBudget | None = None) -> None:
+    def __init__(
+        self, plan: Plan, journal: Journal, run_id: str, place: str | None = None, project: ProjectBudget | None = None
+    ) -> None:
         self._plan, self._journal, self._run_id, self._place = plan, journal, run_id, place
         self._opened: dict[str, Spending] = {}
         self._of_project = Budget([])

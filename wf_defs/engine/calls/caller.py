@@ -271,7 +271,9 @@ class AttemptCaller:
         reply = Reply(**more)
         answer = {"reply": more.pop("text"), "more": {name: part for name, part in more.items() if part}}
         detail = {"kind": "model", "provider": taker.provider.name, **self._new_part(messages)}
-        used.update(calls=1, model=taker.name, cached_tokens=reply.cached_tokens, failure="BadReply" if reply.flaw else None)
+        used.update(
+            calls=1, model=taker.name, cached_tokens=reply.cached_tokens, failure="BadReply" if reply.flaw else None
+        )
         await self._record(began, detail, answer, question=question, **used)
         return _Made(reply, question)
 

@@ -1,12 +1,15 @@
 """Leads one leg of a run. The executor asks it what to run, and tells it how that went."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.hooks import Hooks
+from wf_defs.engine.runs.hooks import Hooks, user_hooks
 from wf_defs.engine.runs.new_files import confirm_new_files
+from wf_defs.engine.runs.notify import webhooks
 from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.schedule import Schedule
 from wf_defs.engine.steps.control import frame_output
@@ -28,7 +31,11 @@ class Leg:
         self.run, self._records, self._listener = run, run.steps, listener
         self.flow = Flow(run)
         self._schedule = Schedule(run.plan, self.flow.goes_on_after)
-        self._hooks = Hooks(run.services.project, [] if run.options.preview else run.services.config.hooks)
+        project, config = run.services.project, run.services.config
+        # A webhook has a thread of its own, so that nothing slow keeps word of a failure from it.
+        groups = [user_hooks(project, config.hooks)]
+        groups += [{name: webhook} for name, webhook in webhooks(config, run.services.secrets).items()]
+        self._hooks = [Hooks(project, group) for group in groups if group and not run.options.preview]
         self._halted_by_time = self._timed_out = self._canceled = False
         keep_reserve(run.services.project)
         if run.budgets:
@@ -125,11 +132,26 @@ class Leg:
         elapsed = time.time() - record.leg_started
         record.duration_s += elapsed
         record.timeout_used_s += elapsed
-        self._announce("complete", status=status, success=status == "succeeded", duration_s=round(elapsed, 3))
-        warnings = self._hooks.finish(0.3 if run.canceled.is_set() else _HOOK_PATIENCE_S)
-        record.warnings += run.services.secrets.mask(warnings)
+        self._announce(
+            "complete", status=status, success=status == "succeeded", duration_s=round(elapsed, 3), **self._ending()
+        )
+        for hooks in self._hooks:
+            record.warnings += run.services.secrets.mask(hooks.finish(0.3 if self._canceled else _HOOK_PATIENCE_S))
         run.storage.journal.end_leg(record)
         return status
+
+    def _ending(self) -> dict[str, Json]:
+        """What whoever hears of the end wants to know."""
+        run = self.run
+        ending: dict[str, Json] = {"partition": run.record.partition, "error": run.record.error}
+        with contextlib.suppress(StorageError):
+            result = Result(run.storage, run.record)
+            if run.record.status in ("failed", "timed_out"):
+                said = (f"{e['step']}: {e['message']}" if e["step"] else e["message"] for e in result.errors)
+                ending["error"] = "\n".join(said) or result.message
+            ending["question"] = next((gate.question for gate in result.gates()), None)
+            ending["failed_items"] = max((each.counts.get("failed", 0) for each in result.steps.values()), default=0)
+        return ending
 
     def _status(self) -> RunStatus:
         if self._canceled:
@@ -237,7 +259,8 @@ class Leg:
         now = timestamp(time.time())
         masked = run.services.secrets.mask({**event, "total_steps": len(run.plan.steps), "time": now, **details})
         self._record(*records, event=masked)
-        self._hooks.send(masked)
+        for hooks in self._hooks:
+            hooks.send(masked)
         if self._listener:
             self._listener(run, {**masked, "key": node and node.key})
 

@@ -212,7 +212,9 @@ class _Passes:
             self._progress.waiting(f'provider "{batch.provider}" to take a batch of {batch.count:,}', 0)
             with draft.lines:
                 shares = self._items.setup.calls.reuse.across_runs
-                was_tried = await self._courier.submit(batch, list(draft.names), draft.lines, self._budget.has_room_for_reserved, unless_taken=shares)
+                was_tried = await self._courier.submit(
+                    batch, list(draft.names), draft.lines, self._budget.has_room_for_reserved, unless_taken=shares
+                )
             if was_tried and batch.state != "ended":
                 self._await(batch)
             else:

@@ -14,7 +14,7 @@ def definition_of(plan: Plan, services: Services) -> str:
 
     written = [plan.pipeline, *(pipeline for pipeline in called.values() if pipeline is not plan.pipeline)]
     parts: list[Json] = [
-        config.model_dump(mode="json", serialize_as_any=True, exclude={"storage", "pipelines", "hooks"}),
+        config.model_dump(mode="json", serialize_as_any=True, exclude={"storage", "pipelines", "hooks", "notify"}),
         *(each.model_dump(mode="json", serialize_as_any=True) for each in written),
     ]
     for step in {node.step_name: node.step for node in nodes}.values():

@@ -47,11 +47,13 @@ def pipeline_problems(draft: Draft, project: Catalog) -> Problems:
         yield (*draft.places[step.id], "call"), f"pipelines call each other in a cycle: {' -> '.join(cycle)}."
     else:
         yield from _size(draft, project)
-    if pipeline.budget and pipeline.budget.usd is not None:
+    is_own = pipeline.budget and pipeline.budget.usd is not None
+    if is_own or (project.config.budget and project.config.budget.usd is not None):
+        which = "a `usd` budget" if is_own else "the `usd` budget in wf.yaml"
         for name in _unpriced(calls, project):
-            problem = f'a `usd` budget needs a price, and provider "{name}" has none for the model that is used.'
+            problem = f'{which} needs a price, and provider "{name}" has none for the model that is used.'
             advice = "Give it, or the agent that has a model of its own, `price: {input: …, output: …}` in wf.yaml"
-            yield ("budget", "usd"), f"{problem} {advice}, or budget `tokens` or `calls`."
+            yield ("budget", "usd") if is_own else ("steps",), f"{problem} {advice}, or budget `tokens` or `calls`."
 
 
 def _name(draft: Draft, project: Catalog) -> Problems:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from wf_defs.spec.config import Agent, Config, Store, Workspace
+from wf_defs.spec.config import Agent, Config, Notify, Store, Workspace
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.graphs import cycle_through
 from wf_defs.spec.loading.document import Document
@@ -68,7 +68,11 @@ def load_config(document: Document) -> Config:
 
 def secret_texts(config: Config, document: Document) -> list[str]:
     """Keys and passwords as they are written, with their `${VAR}`."""
-    holders: list[ProviderSettings | McpSettings] = [*config.providers.values(), *config.mcp.values()]
+    holders: list[ProviderSettings | McpSettings | Notify] = [
+        *config.providers.values(),
+        *config.mcp.values(),
+        *config.notify,
+    ]
     keys = [text for settings in holders for text in settings.secret_texts()]
     return keys + [password for text in texts_in(document.data) for password in url_passwords(text)]
 

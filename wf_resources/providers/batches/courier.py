@@ -84,7 +84,9 @@ class Courier:
         )
         raise kind(self._describe(fault, "in a batch"))
 
-    async def submit(self, batch: Batch, names: Sequence[str], lines: IO[bytes], fits: Callable[[], bool], *, unless_taken: bool) -> bool:
+    async def submit(
+        self, batch: Batch, names: Sequence[str], lines: IO[bytes], fits: Callable[[], bool], *, unless_taken: bool
+    ) -> bool:
         """False if it was not even tried. Whether the vendor has it is for `follow` to tell."""
         batch.has_company = any(map(self.serves, self._log.batches(only_open=True)))
         if not self._log.intend(batch, names, fits, unless_taken=unless_taken):

@@ -157,14 +157,21 @@ class Endpoint:
         return url
 
     def _trust(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        # Some installations of Python see none of the system's certificates.
-        bundle = self._secrets.project / (self._secrets.environment.get("SSL_CERT_FILE") or certifi.where())
         try:
-            context.load_verify_locations(bundle)
-        except OSError as error:
-            self._refuse(f"The certificates in {bundle} cannot be read: {error}. Correct SSL_CERT_FILE.")
-        return context
+            return trusted(self._secrets)
+        except StepError as error:
+            self._refuse(str(error))
+
+
+def trusted(secrets: Secrets) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    # Some installations of Python see none of the system's certificates.
+    bundle = secrets.project / (secrets.environment.get("SSL_CERT_FILE") or certifi.where())
+    try:
+        context.load_verify_locations(bundle)
+    except OSError as error:
+        raise StepError(f"The certificates in {bundle} cannot be read: {error}. Correct SSL_CERT_FILE.") from None
+    return context
 
 
 def find_proxy(url: URL, environment: Mapping[str, str]) -> str | None:
