@@ -110,6 +110,8 @@ class StepRecord:
     """When the work that made `artifact` began and ended."""
     failure: tuple[str, str] | None = None
     """For a step that was stopped, and allowed to fail: the digest of its tasks, and its error."""
+    stops_run: bool = False
+    """Its failure is one that `continue_on_error` does not let pass: the project's budget is spent."""
     files: dict[str, Json] = field(default_factory=dict)
     snapshots: dict[str, tuple[str, ArtifactRef]] = field(default_factory=dict)
     """The stores that its templates read, as they were then, and after which of the run's own writes."""

@@ -75,6 +75,9 @@ class Budgets:
         ]
         return Budget([*(around or self._of_project).limits, *own])
 
+    def is_projects_spent(self) -> bool:
+        return any(spending.reached() for _, spending, _ in self._of_project.limits)
+
     def start_from(self, used: Mapping[str, Usage]) -> None:
         """`used` is what each step has spent in earlier legs."""
         for scope in self._plan.budgets:

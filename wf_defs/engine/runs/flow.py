@@ -75,11 +75,13 @@ class Flow:
 
     def goes_on_after(self, node: Node) -> bool:
         """Whether the steps beside this node still start if it fails."""
-        return node.role != "until" and (self.run.options.continue_on_error or node.step.continue_on_error)
+        may_pass = node.role != "until" and not self.steps.record(node).stops_run
+        return may_pass and (self.run.options.continue_on_error or node.step.continue_on_error)
 
     def forgives(self, node: Node) -> bool:
         """Whether the flow can succeed although this node fails."""
-        return self.goes_on_after(node) or any(self.goes_on_after(block.end) for block in node.enclosing())
+        around = () if self.steps.record(node).stops_run else node.enclosing()
+        return self.goes_on_after(node) or any(self.goes_on_after(block.end) for block in around)
 
     def start(self, node: Node) -> list[StepRecord]:
         """Gives the records that have changed. A block's end counts as running from the block's start."""

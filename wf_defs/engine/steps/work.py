@@ -39,6 +39,7 @@ class StepWork(StepBody):
 
     def perform(self) -> Artifact | None:
         """The output, yet to be stored unless an earlier leg made it. None: it failed or waits, as its record says."""
+        self.record.stops_run = False
         try:
             output, ref = self._awaited_output(), self.record.artifact
             if self.progress.replayed and ref:
@@ -52,6 +53,7 @@ class StepWork(StepBody):
                 self.names.simulated = True
                 return self._artifact(self.setup.unknowable(error))
             message = self._run.services.secrets.mask_text(str(error))
+            self.record.stops_run = isinstance(error, StepError) and self._run.budgets.is_projects_spent()
             if self.items and self.items.tasks.is_closed and self._may_stand(self.items, error):
                 self.record.failure = self.items.tasks.digest, message
             self._close(message)
