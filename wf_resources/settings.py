@@ -27,3 +27,14 @@ def seconds(duration: object) -> float:
 
 
 Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=float | str)]
+
+
+def _words(command: object) -> object:
+    import shlex
+
+    if isinstance(command, list):
+        return [str(word) if type(word) in (int, float) else word for word in command]
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Arguments = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=list[str | float] | str)]

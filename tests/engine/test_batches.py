@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -27,6 +28,7 @@ WIRES = {"chat": {}, "responses": {"api": "responses"}, "messages": {"type": "an
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr("wf_resources.providers.batches.courier._SETTLING_S", 0)
+    monkeypatch.setattr("wf_defs.engine.steps.batching._FIRST_WAIT_FOR_ROOM_S", 0.01)
     with BatchServer() as running:
         yield running
 
@@ -102,6 +104,54 @@ def test_batches_keep_to_the_vendors_limits_and_wait_for_room(wf, server, monkey
     monkeypatch.setattr("wf_resources.providers.batches.openai.OpenAIBatches.most_lines", 4)
     server.most_queued = 2
     assert wf.run(PIPELINE)["output"] == ECHOES and server.sizes == [2, 2, 2]
+
+
+def test_a_queue_that_others_have_filled_is_waited_for(wf, server):
+    full = [Response(status=400, code="token_limit_exceeded")] * 6
+    server.meddle = lambda what: full.pop() if what == "before create" and full else None
+    assert wf.run(PIPELINE)["output"] == ECHOES and server.sizes == [6] and not server.files
+
+
+def test_a_job_of_many_times_the_queue_is_seldom_turned_down(wf, server):
+    server.most_queued = 2
+    wf.run(PIPELINE.replace("6", "32"))
+    assert server.sizes == [2] * 16 and len(server.batches) <= 24
+
+
+def test_a_resume_after_a_top_up_sends_only_what_was_refused(wf, server):
+    server.respond = lambda call: Response(status=429, code="insufficient_quota") if call.number % 3 == 1 else None
+    assert wf.run(PIPELINE, ends="failed")["usage"]["calls"] == 4
+    server.respond = lambda call: None
+    assert wf.resume()["output"] == ECHOES and server.sizes == [6, 2]
+
+
+def test_a_later_leg_knows_what_the_vendor_has_refused(wf, server):
+    def respond(call):
+        name = next((name for name in ("max_tokens", "temperature") if name in call.body), None)
+        server.holds = name == "max_tokens"
+        return name and Response(status=400, code="unsupported_parameter", param=name)
+
+    wf.configure(agents={"short": {"max_tokens": 9, "temperature": 0}})
+    server.respond = respond
+    detach(wf, PIPELINE.replace("batch", "agent: short, batch"))
+    server.holds = False
+    assert wf.resume()["output"] == ECHOES and server.sizes == [6, 6, 6]
+
+
+def test_a_batch_is_not_over_until_its_results_are_named(wf, server, monkeypatch):
+    status, late = server._status, [{"output_file_id": None}] * 3
+    monkeypatch.setattr(server, "_status", lambda batch: status(batch) | (late.pop() if late else {}))
+    assert wf.run(PIPELINE)["output"] == ECHOES and server.sizes == [6]
+
+
+def test_azure_takes_a_batch_at_its_resource_once_the_file_is_in(wf, server):
+    script = (
+        f"f = open('runs', 'a'); print('{server.key[:5]}' + ('{server.key[5:]}' if f.tell() else '')); f.write('x')"
+    )
+    key = {"command": [sys.executable, "-c", script]}
+    wf.configure({"base_url": f"{server.url}/deployments/mine?api-version=1", "api_key": key})
+    server.takes_files_in = True
+    assert wf.run(PIPELINE)["output"] == ECHOES and {call.body["model"] for call in server.calls} == {"mine"}
 
 
 def test_no_run_sends_a_call_that_is_in_a_batch(wf, server, vendor):

@@ -153,12 +153,12 @@ async def test_a_reply_that_is_no_answer_has_a_flaw(server, ask, response, flaw)
 
 
 @pytest.mark.parametrize(
-    ("counted", "is_cut"), [(11_000, False), (8000, False), (8192, True), (8191, True), (5000, True)]
+    ("counted", "is_cut"), [(11_000, False), (8000, False), (8192, True), (8191, True), (5000, True), (9, False)]
 )
-async def test_a_cut_prompt_is_warned_of(server, ask, counted, is_cut):
+async def test_the_answer_to_a_cut_prompt_is_none(server, ask, counted, is_cut):
     server.respond = lambda call: completion("ok", usage={"prompt_tokens": counted})
-    await ask("many words " * 4000)
-    assert any("cut the prompt" in warning for warning in ask.warnings) == is_cut
+    reply = await ask("many words " * 4000)
+    assert ("has cut it" in (reply.flaw or ""), reply.is_hopeless) == (is_cut, is_cut)
 
 
 async def test_vectors_come_in_order_over_several_requests(server, ask):

@@ -44,3 +44,13 @@ def test_an_agents_own_model_does_not_get_its_providers_price(haiku):
     ]
     assert costs == [1200, 1200, haiku, None]
     assert len(watcher.warnings) == 1 and '"big" is not counted' in watcher.warnings.pop()
+
+
+def test_a_tier_sets_the_price_of_tokens_and_a_batch_halves_nothing_else():
+    pricing = Pricing(ProviderSettings(type="openai", model="gpt-6-sol"), None, None)
+
+    def paid(in_batch=False, **billing):
+        return pricing.cost(Reply("", 1000, 100, billing=billing), in_batch=in_batch)
+
+    assert paid(service_tier="flex") < paid(service_tier="default") == paid() < paid(service_tier="priority")
+    assert paid(in_batch=True, web_searches=2) == pytest.approx(paid() / 2 + 0.02)

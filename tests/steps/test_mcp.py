@@ -1,13 +1,16 @@
 import asyncio
 import contextlib
+import json
 import socket
 import sys
+import time
 
 import psutil
 import pytest
 
 from tests.support.chat_server import calling
 from tests.support.project import wait_for
+from tests.support.web import json_server
 from wf_resources.errors import ItemError, StepError, ToolError
 from wf_resources.mcp_servers.server import McpServer
 from wf_resources.mcp_servers.settings import McpSettings
@@ -178,3 +181,51 @@ async def test_a_server_is_reached_over_http_with_its_headers(connect):
         await serving
     with pytest.raises(ItemError, match='"docs" failed during a call'):
         await server.call("add", {"a": "4", "b": "2"})
+
+
+@pytest.fixture
+def remote():
+    """A server with sessions. Each tool names what it does wrong, the first time that it is called."""
+    sessions, called = set(), set()
+
+    def answer(headers, asked):
+        head, name = {"jsonrpc": "2.0", "id": asked.get("id")}, asked.get("params", {}).get("name")
+        is_first, _ = name not in called, called.add(name)
+        if asked["method"] == "initialize":
+            sessions.add(session := str(len(called)))
+            about = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "x", "version": "1"}}
+            return 200, {**head, "result": about}, {"mcp-session-id": session}
+        if is_first and name in ("forget-404", "forget-400"):
+            sessions.clear()
+        if headers["mcp-session-id"] not in sessions:
+            status = 404 if name == "forget-404" else 400
+            return status, {**head, "error": {"code": -32000, "message": "No valid session ID"}}, {}
+        if is_first and name in ("429", "401", "500"):
+            return int(name), "No.", {"retry-after": 0.01}
+        if name == "error":
+            return 200, {**head, "error": {"code": -32000, "message": "No such order"}}, {}
+        time.sleep(0.3 * (name == "slow"))
+        result = {"tools": [], "content": [{"type": "text", "text": "x" * (2 << 20) if name == "long" else "fine"}]}
+        result |= {"structuredContent": {"count": 42} if name == "data" else {"result": result["content"][0]["text"]}}
+        event = f"data: {json.dumps({**head, 'result': result})}\n\n".encode()
+        return 200 if "id" in asked else 202, event, {"content-type": "text/event-stream"}
+
+    with json_server(answer) as url:
+        yield {"url": url, "headers": {"Authorization": {"command": "echo Bearer a-printed-token"}}}
+
+
+async def test_a_remote_servers_passing_trouble_reaches_nobody(connect, remote):
+    server = connect(**remote)
+    for tool in ("429", "401", "forget-404", "forget-400"):
+        assert await asyncio.gather(server.call("slow", {}), server.call(tool, {})) == ["fine", "fine"]
+    assert len(await server.call("long", {})) == 2 << 20
+    assert await server.call("data", {}) == 'fine\n{"count":42}'
+
+
+@pytest.mark.parametrize(
+    ("tool", "error", "says"), [("error", ToolError, "No such order"), ("500", ItemError, "HTTP 500")]
+)
+async def test_one_calls_fault_leaves_the_others_alone(connect, remote, tool, error, says):
+    server = connect(**remote)
+    slow, failed = await asyncio.gather(server.call("slow", {}), server.call(tool, {}), return_exceptions=True)
+    assert slow == "fine" and type(failed) is error and says in str(failed)

@@ -30,7 +30,10 @@ objects = st.dictionaries(texts, values, min_size=1, max_size=3)
         ('<think>{"say": "no"}</think>{"say": "ok"}', SAY, {"say": "ok"}),
         ('{"say": "no"}?\n</think>\n\n{"say": "ok"}', None, {"say": "ok"}),
         ('As [1] and {name} in [0, 1) show: {"say": "ok"}, not {"other": "longer"}', SAY, {"say": "ok"}),
-        ('{"say": "draft"} or rather {"say": "ok"}', SAY, {"say": "ok"}),
+        ('```json\n{"say": "ok"}\n```\nSo: {"say":"ok"}', SAY, {"say": "ok"}),
+        ("""So: {'say': 'a "}" isn\\'t True', 'b': None}""", SAY, {"say": 'a "}" isn\'t True', "b": None}),
+        ('["3", "-1.5", "007", "1.500", "3 kg"]', NUMBERS, [3, -1.5, "007", "1.500", "3 kg"]),
+        ('{"say": "3"}', SAY, {"say": "3"}),
         ('Here: {"sya": "ok"}', SAY, {"sya": "ok"}),
         ('See [1]: {"a": 1}', None, {"a": 1}),
         ('{"say": "two\nlines \\ud83d"}', SAY, {"say": "two\nlines \ufffd"}),
@@ -55,7 +58,7 @@ def test_the_answer_is_found(text, shape, value):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "No.", '<think>{"a": 1}', '[{"a": 1}, {"a"', "{'a': [1]}", '{"a": NaN}', "[1e999]", "[" * 999 + "]" * 999],
+    ["", "No.", '<think>{"a": 1}', '[{"a": 1}, {"a"', "{'a': 'it's'}", '{"a": NaN}', "[1e999]", "[" * 999 + "]" * 999],
 )
 def test_what_is_not_json_is_a_bad_reply(text):
     with pytest.raises(BadReply):
@@ -68,13 +71,26 @@ def test_what_is_cut_or_could_mean_two_things_is_not_mended(text):
         find_json(text, None)
 
 
+@pytest.mark.parametrize("shape", [SAY, None])
+@pytest.mark.parametrize("text", ['{"say": "no"} or {"say": "ok"}', '```json\n{"say": "no"}\n```\nBut: {"say": "ok"}'])
+def test_a_model_that_gives_two_answers_is_asked_again(text, shape):
+    with pytest.raises(BadReply, match="several"):
+        find_json(text, shape)
+    assert find_json(text, SAY, by_model=False) == {"say": "ok"}
+
+
+@given(st.dictionaries(st.text("a'\" ,:{]\\é"), st.text("a'\" ,:{]\\é") | st.booleans() | st.none(), min_size=1))
+def test_an_object_as_python_prints_it_is_read(value):
+    assert find_json(f"Here: {value!r}", None) == value
+
+
 @given(objects)
 def test_a_comma_after_the_last_field_changes_nothing(value):
     assert find_json(f"{json.dumps(value)[:-1]},}}", None) == value
 
 
 @pytest.mark.parametrize(
-    "piece", ["[", '{"', "[1,", "{a", '["\\', "```a", "<think></think>", "[ ", "{x:1}", ", ", "\\frac"]
+    "piece", ["[", '{"', "[1,", "{a", '["\\', "```a", "<think></think>", "[ ", "{x:1}", ", ", "\\frac", "['", "{'\\"]
 )
 def test_a_long_run_of_openings_is_refused(piece):
     with pytest.raises(BadReply):

@@ -37,6 +37,8 @@ class BatchServer(ChatServer):
         """After how many answers the batch expires."""
         self.most_queued = None
         """OpenAI's cap, in lines."""
+        self.takes_files_in = False
+        """As at Azure, a file is pending until it has been looked at."""
         self.meddle = lambda what: None
 
     @property
@@ -62,9 +64,13 @@ class BatchServer(ChatServer):
 
     def _handler(self, method, parts):
         named = {batch.id: batch for batch in self.batches}
+        pending = {"status": "pending"} if self.takes_files_in else {}
         match [method, *parts]:
             case ["POST", "files"]:
-                return "upload", lambda form: {"id": self._keep(form["file"].file.read())}
+                return "upload", lambda form: {"id": self._keep(form["file"].file.read()), **pending}
+            case ["GET", "files", name]:
+                self.takes_files_in = False
+                return "file", lambda _: {"id": name, "status": "processed"}
             case ["GET", "files", name, "content"]:
                 return "results", lambda _: self.files[name]
             case ["DELETE", "files", name]:
@@ -102,6 +108,7 @@ class BatchServer(ChatServer):
         return name
 
     def _create(self, asked):
+        assert not self.takes_files_in
         lines = asked.pop("requests", None) or [*map(json.loads, self.files[asked["input_file_id"]].splitlines())]
         assert len({line["custom_id"] for line in lines}) == len(lines)
         self.batches.append(batch := Batch(f"batch-{len(self.batches)}", lines, asked))

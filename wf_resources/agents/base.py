@@ -10,14 +10,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from wf_resources.agents.activity import Activity, Books
 from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable, StepError
 from wf_resources.providers.base import Observer, Provider, ProviderSettings, Reply, Request
 from wf_resources.secrets import VARIABLE
+from wf_resources.settings import Arguments
 from wf_resources.values import Json, estimate_tokens
 
 if TYPE_CHECKING:
@@ -38,17 +39,6 @@ _ADVICE = {
     403: "Check that its key or login may use this model",
     404: "Check its `model` and `base_url`",
 }
-
-
-def _words(command: object) -> object:
-    import shlex
-
-    if isinstance(command, list):
-        return [str(word) if type(word) in (int, float) else word for word in command]
-    return shlex.split(command) if isinstance(command, str) else command
-
-
-Arguments = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=list[str | float] | str)]
 
 
 class AgentSettings(ProviderSettings):

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from wf_resources.agents.activity import Activity, Call, Lines
-from wf_resources.agents.base import Arguments, Assignment, Launch, Outcome
+from wf_resources.agents.base import Assignment, Launch, Outcome
 from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, read_object, register_secrets
 from wf_resources.providers.base import Reply
+from wf_resources.settings import Arguments
 from wf_resources.values import Json, encode
 from wf_resources.workspace.hosts import Host, servers_of
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from pydantic import Field
 
-from wf_resources.agents.base import AgentProvider, AgentSettings, Arguments
+from wf_resources.agents.base import AgentProvider, AgentSettings
+from wf_resources.settings import Arguments
 from wf_resources.values import Json, decode
 
 if TYPE_CHECKING:

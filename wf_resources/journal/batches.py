@@ -57,9 +57,10 @@ class Batch:
     files: list[str] = field(default_factory=list)
     """Those at the vendor that are still to be removed."""
     has_company: bool = False
-    """Whether others were open at that vendor when it was sent."""
+    """Whether others of its step were open when it was sent."""
     done: int = 0
     ending: Literal["done", "canceled", "crowded", "too_large", "lost"] | None = None
+    """The vendor's queue had no room: for a `crowded` one while others were in it, and else perhaps never."""
 
 
 class Line(NamedTuple):

@@ -8,14 +8,16 @@ from typing import Any
 
 import mcp
 from mcp.client.stdio import get_default_environment
-from mcp_types import CONNECTION_CLOSED, CallToolResult
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp_types import PARSE_ERROR, CallToolResult
 
 from wf_resources.errors import ItemError, StepError, ToolError
 from wf_resources.mcp_servers.settings import McpSettings
-from wf_resources.mcp_servers.transports import Trouble, over_http, over_stdio
+from wf_resources.mcp_servers.transports import CallFault, SessionLost, Trouble, over_http, over_stdio
 from wf_resources.providers.messages import Tool
 from wf_resources.secrets import Secrets
-from wf_resources.values import Json, encode
+from wf_resources.secrets.commands import KeyCommand, PrintedHeaders, PrintedKey
+from wf_resources.values import Json, decode, encode
 
 _START_S = 30.0
 _MOST_STARTS = 3
@@ -36,6 +38,9 @@ class _Connection:
         self.client = mcp.Client(transport)
         self.tools: list[Tool] = []
         self.ready, self.leaving = asyncio.Event(), asyncio.Event()
+        self.is_retired = False
+        """It takes no further call, and ends once those under way have."""
+        self.calls = 0
         self.task = asyncio.create_task(self._hold())
 
     async def _hold(self) -> None:
@@ -75,41 +80,65 @@ class McpServer:
         self._starting = asyncio.Lock()
         self._starts = 0
         self._verdict: str | None = None
+        self._retired: list[_Connection] = []
+        commands = {header: given for header, given in settings.headers.items() if isinstance(given, KeyCommand)}
+        self._printed = PrintedHeaders(
+            {header: ("", PrintedKey(given, secrets, f'MCP server "{name}"')) for header, given in commands.items()}
+        )
 
     async def tools(self) -> list[Tool]:
         return (await self._connected()).tools
 
     async def call(self, tool: str, arguments: dict[str, Json]) -> str:
         """Raises ToolError for what the model should hear of, and ItemError if the server is lost."""
-        connection = await self._connected()
-        try:
-            result = await connection.client.call_tool(tool, arguments)
-        except Exception as error:
-            is_lost = isinstance(error, mcp.MCPError) and error.code == CONNECTION_CLOSED
-            if not (is_lost or connection.trouble.cause or connection.leaving.is_set()):
-                raise ToolError(_cause(error)) from None
-            connection.trouble.cause = connection.trouble.cause or _cause(error)
-            connection.leaving.set()
-            raise ItemError(self._describe(f'failed during a call of "{tool}"', connection.trouble)) from None
+        result = None
+        while result is None:
+            result = await self._call(await self._connected(), tool, arguments)
         self._starts = 0
         if result.is_error:
             raise ToolError(_text(result))
         return _text(result)
 
     async def close(self) -> None:
-        if self._connection:
-            await self._connection.close()
+        await asyncio.gather(*(each.close() for each in (self._connection, *self._retired) if each))
+
+    async def _call(self, connection: _Connection, tool: str, arguments: dict[str, Json]) -> CallToolResult | None:
+        """None: the call was not run, and needs a new session."""
+        connection.calls += 1
+        try:
+            return await connection.client.call_tool(tool, arguments)
+        except Exception as error:
+            is_garbled = isinstance(error, mcp.MCPError) and error.code == PARSE_ERROR
+            if not (isinstance(error, ConnectionClosedError) or is_garbled or connection.leaving.is_set()):
+                raise ToolError(_cause(error)) from None
+            connection.is_retired, trouble = True, connection.trouble
+            # Over HTTP each call has a fault of its own.
+            is_own = self._settings.url and not connection.leaving.is_set()
+            trouble.cause = _cause(error) if is_own else trouble.cause or _cause(error)
+            if isinstance(error.__cause__, SessionLost):
+                return None
+            raise ItemError(self._describe(f'failed during a call of "{tool}"', trouble)) from None
+        finally:
+            connection.calls -= 1
+            if connection.is_retired and not connection.calls:
+                connection.leaving.set()
 
     async def _connected(self) -> _Connection:
         async with self._starting:
-            if (old := self._connection) and not (self._verdict or old.leaving.is_set() or self._has_exited(old)):
+            if (old := self._connection) and not (
+                self._verdict or old.is_retired or old.leaving.is_set() or self._has_exited(old)
+            ):
                 if old.ready.is_set():
                     return old
             elif old and self._starts >= _MOST_STARTS:
                 self._verdict = self._verdict or self._describe(f"failed {self._starts} times in a row", old.trouble)
             if self._verdict:
                 raise StepError(self._verdict)
-            await self.close()
+            if old and old.calls:
+                old.is_retired = True
+                self._retired = [old, *(each for each in self._retired if not each.task.done())]
+            elif old:
+                await old.close()
             self._starts += 1
             trouble, seconds = Trouble(), self._settings.timeout or _START_S
             new = self._connection = _Connection(self._transport(trouble), trouble)
@@ -132,8 +161,12 @@ class McpServer:
             secrets.add(secret := secrets.expand(text))
             secrets.add(secret.rpartition(" ")[2])  # The token of `Bearer TOKEN`.
         if settings.url:
-            headers = {name: secrets.expand(str(value)).strip() for name, value in settings.headers.items()}
-            return over_http(secrets.expand(settings.url), headers, trouble)
+            headers = {
+                name: secrets.expand(str(value)).strip()
+                for name, value in settings.headers.items()
+                if name not in self._printed
+            }
+            return over_http(secrets.expand(settings.url), headers, self._printed, trouble)
         given = {name: secrets.value(name) for name in settings.env}
         argv = [secrets.expand(word) for word in settings.command]
         return over_stdio(argv, self._project, get_default_environment() | given, trouble)
@@ -148,6 +181,8 @@ class McpServer:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, CallFault):
+        return str(error.__cause__)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) or type(error).__name__
@@ -158,6 +193,19 @@ def _text(result: CallToolResult) -> str:
     for part in result.content:
         text = getattr(getattr(part, "resource", part), "text", None)
         parts.append(str(getattr(part, "uri", f"[{part.type}, which is not passed on]")) if text is None else text)
-    if not parts and result.structured_content is not None:
-        return encode(result.structured_content).decode()
+    if (data := result.structured_content) is not None and not _says(parts, data):
+        parts.append(encode(data).decode())
     return "\n".join(parts)
+
+
+def _says(parts: list[str], data: Json) -> bool:
+    """Most servers give their data as text too. The SDK's wraps what is no object, and gives a list part by part."""
+
+    def is_same(text: str, value: Json) -> bool:
+        with contextlib.suppress(ValueError):
+            return bool(text == value or decode(text) == value)
+        return False
+
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    is_listed = isinstance(inner, list) and 0 < len(inner) == len(parts) and all(map(is_same, parts, inner))
+    return is_listed or any(is_same(part, data) or is_same(part, inner) for part in parts)

@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from wf_resources.agents.base import Arguments
 from wf_resources.providers.hosted.settings import credentials
-from wf_resources.settings import Duration, Settings
+from wf_resources.secrets.commands import KeyCommand
+from wf_resources.settings import Arguments, Duration, Settings
 
 Names = Annotated[
     list[str],
@@ -18,7 +18,7 @@ class McpSettings(Settings):
     command: Arguments = Field(default_factory=list, description="Starts the server, in the project's folder.")
     env: Names = Field(default_factory=list, description="The environment variables that the command is given.")
     url: str | None = Field(None, description="The address of a server that speaks streamable HTTP.")
-    headers: dict[str, str | int] = Field(default_factory=dict)
+    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict)
     timeout: Duration | None = Field(None, description="For its start (default 30s) and each call (default 2m).")
 
     @model_validator(mode="after")

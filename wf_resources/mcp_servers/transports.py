@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import errno
 import os
+import random
+import re
 import shutil
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,13 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from wf_resources.providers.hosted.faults import asked_wait
+from wf_resources.secrets.commands import PrintedHeaders
+from wf_resources.values import decode
+
+_MOST_WAITS = 8
+_LONGEST_PAUSE_S = 8.0
+_FORGOTTEN = re.compile(rb"session.?id|session not found|not initiali[sz]ed", re.IGNORECASE)
 _LARGEST_MB = 16
 _FLOOD = f"it sent more than {_LARGEST_MB} MB at once"
 _MOST_STRAY_LINES = 10_000
@@ -124,16 +133,51 @@ async def _pass_on(stdout: asyncio.StreamReader, send: Callable[[SessionMessage]
     return f"it printed {_MOST_STRAY_LINES:,} lines that are not MCP"
 
 
+class CallFault(httpx2.RequestError):
+    """The SDK makes it the cause of one call's error, and leaves the other calls alone."""
+
+
+class SessionLost(CallFault):
+    """The server has forgotten this client, and did not run the call."""
+
+
+class _Patient(httpx2.Auth):
+    """Sends a request again that did nothing: one that the server put off, or whose printed key it refused."""
+
+    def __init__(self, printed: PrintedHeaders) -> None:
+        self._printed = printed
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        is_renewed = False
+        for waits in range(_MOST_WAITS + 1):
+            request.headers.update(sent := await self._printed.current())
+            response = yield request
+            status, asked = response.status_code, asked_wait(response.headers, {})
+            if status == 401 and sent and not is_renewed:
+                self._printed.refused(sent)
+                is_renewed = True
+            elif request.method == "POST" and waits < _MOST_WAITS and (status == 429 or (status == 503 and asked)):
+                await asyncio.sleep((asked or min(2**waits / 2, _LONGEST_PAUSE_S)) * random.uniform(1, 1.2))
+            else:
+                break
+        if status >= 400 and request.method == "POST" and decode(request.content).get("method") == "tools/call":
+            said = await response.aread()
+            if "mcp-session-id" in request.headers and (status == 404 or (status == 400 and _FORGOTTEN.search(said))):
+                raise SessionLost("it forgot the session")
+            # With a 400, the protocol itself may refuse a call's arguments.
+            if status != 400 or b'"jsonrpc"' not in said:
+                raise CallFault(f"it answered HTTP {status}")
+
+
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any, trouble: Trouble) -> None:
-        self._stream, self._trouble = stream, trouble
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > _LARGEST_MB << 20:
-                self._trouble.cause = _FLOOD
-                raise httpx2.ReadError(_FLOOD)
+                raise CallFault(_FLOOD)
             yield chunk
 
     async def aclose(self) -> None:
@@ -141,17 +185,23 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 @contextlib.asynccontextmanager
-async def over_http(url: str, headers: Mapping[str, str], trouble: Trouble) -> AsyncIterator[Any]:
+async def over_http(
+    url: str, headers: Mapping[str, str], printed: PrintedHeaders, trouble: Trouble
+) -> AsyncIterator[Any]:
     async def inspect(response: httpx2.Response) -> None:
         if response.request.method == "POST":
-            response.stream = _Bounded(response.stream, trouble)
+            response.stream = _Bounded(response.stream)
             # A 400 or a 404 may be the protocol's own way to refuse one request.
             is_broken = response.status_code > 400 and response.status_code != 404
             trouble.cause = f"it answered HTTP {response.status_code}" if is_broken else None
 
     plain = {"Accept-Encoding": "identity", **headers}
     async with (
-        httpx2.AsyncClient(headers=plain, timeout=None, event_hooks={"response": [inspect]}) as client,
-        streamable_http_client(url, http_client=client) as streams,
+        httpx2.AsyncClient(
+            headers=plain, auth=_Patient(printed), timeout=None, event_hooks={"response": [inspect]}
+        ) as client,
+        streamable_http_client(
+            url, http_client=client, max_sse_event_size=2 * _LARGEST_MB << 20, keep_open_on_network_error=True
+        ) as streams,
     ):
         yield streams

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +32,20 @@ def media_type(content: bytes) -> str | None:
 
 def name_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def shrunk(content: bytes, side: int) -> bytes:
+    """The image in its own format, with no side longer than this."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(content)) as image:
+        if max(image.size) <= side:
+            return content
+        kind = "JPEG" if image.format == "MPO" else image.format
+        smooth = image.convert("RGB")
+    smooth.thumbnail((side, side), Image.Resampling.LANCZOS)
+    smooth.save(data := io.BytesIO(), kind, quality=90)
+    return data.getvalue()
 
 
 class Attachments:

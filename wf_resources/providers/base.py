@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from wf_resources.errors import ProviderUnusable, StepError
+from wf_resources.errors import BadReply, ItemError, ProviderUnusable, StepError
 from wf_resources.providers.messages import Message, Native, Tool, ToolCall
 from wf_resources.settings import Settings
 from wf_resources.values import Json, encode
@@ -74,6 +74,8 @@ class Request:
     """Those that the messages name, by their hash."""
     shared_start: tuple[int, int] | None = None
     """How many parts, and characters of the next, other requests begin with too."""
+    file_tokens: int | None = None
+    """An estimate from the files' pages, where a limit needs one."""
 
 
 def json_instruction(schema: Mapping[str, Json]) -> str:
@@ -99,6 +101,16 @@ class Reply:
     cache_write_tokens: int = 0
     """The part of `input_tokens` that the provider put into its cache."""
     native: Native | None = None
+    billing: dict[str, Json] = field(default_factory=dict)
+    """What else sets the price, as genai-prices names it: `service_tier`, `speed`, `web_searches` and the like."""
+    is_paused: bool = False
+    """The model goes on once it is sent `native` back. Until then, the reply has a flaw."""
+    is_hopeless: bool = False
+    """Another try would have the same flaw."""
+
+    def check(self) -> None:
+        if self.flaw:
+            raise (ItemError if self.is_hopeless else BadReply)(self.flaw)
 
 
 class Observer(Protocol):
@@ -138,6 +150,8 @@ class Provider(ABC, Generic[S]):
     takes_files: ClassVar[bool] = False
     caches_when_told: ClassVar[bool] = False
     """Whether it needs a request's `shared_start`."""
+    many_images: ClassVar[tuple[int, int] | None] = None
+    """With more than so many images in a request, a side may have only so many pixels."""
 
     def __init__(self, name: str, settings: S, secrets: Secrets, project: Path) -> None:
         self.name = name

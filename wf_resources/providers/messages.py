@@ -5,7 +5,8 @@ from typing import Literal, NotRequired, TypedDict
 
 from wf_resources.values import Json, encode, estimate_tokens
 
-USUAL_FILE_TOKENS = 1500
+PAGE_TOKENS = 1500
+"""Of an image, or of a page of a PDF."""
 
 
 class Text(TypedDict):
@@ -80,14 +81,11 @@ def with_text(message: Message, *, before: str = "", after: str = "") -> Message
     return {**message, "content": [*first, *content, *last]}
 
 
-def estimate_size(messages: Sequence[Message]) -> int:
-    """In tokens."""
-    tokens = 0
-    for message in messages:
-        tokens += estimate_tokens(text_of(message))
-        if not isinstance(message["content"], str):
-            tokens += USUAL_FILE_TOKENS * len(list(files_in([message])))
-    return tokens
+def estimate_size(messages: Sequence[Message], file_tokens: int | None = None) -> int:
+    """In tokens. Without `file_tokens`, each file counts as one page."""
+    if file_tokens is None:
+        file_tokens = PAGE_TOKENS * len(list(files_in(messages)))
+    return file_tokens + sum(estimate_tokens(text_of(message)) for message in messages)
 
 
 def transcript(messages: Sequence[Message]) -> str:

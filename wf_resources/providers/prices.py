@@ -19,6 +19,8 @@ _MAKERS = {
     "anthropic": r"claude-",
     "google": r"gemini-",
 }
+_SEARCH_USD = 0.01
+"""What OpenAI and Anthropic both ask, for a model that the table lacks."""
 _loading = threading.Lock()
 
 
@@ -43,12 +45,15 @@ class Pricing:
             if _may_be_listed(self._model, self._address):
                 threading.Thread(target=_look_up, args=(self._model, self._address), daemon=True).start()
 
-    def cost(self, reply: Reply, observer: Observer | None = None) -> float | None:
+    def cost(self, reply: Reply, observer: Observer | None = None, *, in_batch: bool = False) -> float | None:
         """None if nobody knows."""
         cached = min(reply.cached_tokens, reply.input_tokens)
         written = min(reply.cache_write_tokens, reply.input_tokens - cached)
+        # A batch halves the price of tokens alone.
+        share, searches = 0.5 if in_batch else 1, reply.billing.get("web_searches", 0)
         if self._price:
-            return self._price.of(reply.input_tokens, reply.output_tokens, cached, written)
+            tokens = self._price.of(reply.input_tokens, reply.output_tokens, cached, written)
+            return share * tokens + self._searches_cost(searches)
         if reply.cost_usd is not None:
             return reply.cost_usd
         if self._listed:
@@ -59,14 +64,24 @@ class Pricing:
                 output_tokens=reply.output_tokens,
                 cache_read_tokens=cached,
                 cache_write_tokens=written,
+                cache_write_1h_tokens=min(reply.billing.get("cache_write_1h_tokens", 0), written),
             )
-            return float(self._listed.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"])
+            prices = self._listed.get_prices(datetime.now(UTC), None if in_batch else reply.billing)
+            return share * float(prices.calc_price(usage)["total_price"]) + self._searches_cost(searches)
         if self._is_passed_over and observer:
             observer.warn(
                 f'The cost of model "{self._model}" is not counted: its provider\'s `price` is for another model. '
                 "Give the agent a `price` in wf.yaml."
             )
         return None
+
+    def _searches_cost(self, count: int) -> float:
+        if not count:
+            return 0
+        from genai_prices import Usage
+
+        prices = self._listed and self._listed.get_prices(datetime.now(UTC))
+        return float((prices and prices.calc_price(Usage(web_searches=count))["total_price"]) or count * _SEARCH_USD)
 
     @functools.cached_property
     def _listed(self) -> ModelInfo | None:

@@ -25,12 +25,14 @@ from wf_resources.errors import BudgetSpent, ProviderUnusable
 from wf_resources.journal.batches import Batch
 from wf_resources.journal.outcomes import State
 from wf_resources.providers.base import Reply
-from wf_resources.providers.batches.courier import Courier, SendAgain
+from wf_resources.providers.batches.courier import Courier, SendAgain, quirks_of
+from wf_resources.providers.batches.sizing import NO_ROOM, latest_refusals, most_lines
 from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.providers.hosted.quirks import Quirk
 from wf_resources.values import Json, digest
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 60.0
+_FIRST_WAIT_FOR_ROOM_S, _LONGEST_WAIT_FOR_ROOM_S = 1.0, 24 * 3600
 _MOST_FRUITLESS_ROUNDS = 4
 _DROPPED_AT_ONCE = 2000
 _TRIAL_OF_REPAIRS = 50
@@ -70,6 +72,10 @@ class _Passes:
         self._writing = asyncio.Lock()
         self._held_back: BudgetSpent | bool = False
         self._is_crowded = False
+        self._is_one_at_a_time = False
+        """Once the queue has been full, a batch goes only in place of one that has ended."""
+        self._refusal: ProviderUnusable | None = None
+        self._began = time.time()
 
     async def go(self, indices: Sequence[int]) -> None:
         items, fruitless = self._items, 0
@@ -79,6 +85,8 @@ class _Passes:
         while True:
             before = items.outcomes.counts[State.OPEN], len(self._quirks), items.setup.progress.usage.calls
             unsent = await self._collect(indices)
+            if self._refusal:
+                raise self._refusal
             if not (indices := self._open(indices)):
                 return
             if self._direct:
@@ -116,10 +124,15 @@ class _Passes:
                 self._await(batch)
                 raise Deferred
             taken.append((name, line.batch))
+            # What an earlier leg has learnt is known only from the batches that it made.
+            self._quirks += [quirk for quirk in quirks_of(batch) if quirk not in self._quirks]
             try:
-                return self._priced(
-                    self._courier.reply(batch, line.result, await model.request(messages)), model, admission
-                )
+                reply = self._courier.reply(batch, line.result, await model.request(messages))
+            except ProviderUnusable as refusal:
+                if model.fallback:
+                    raise
+                # The step stops once all results are taken. A refusal that stayed on record would stop each resume.
+                self._refusal = refusal
             except SendAgain as again:
                 admission.resent(again.cause)
                 self._sent_again[again.cause] += 1
@@ -127,6 +140,10 @@ class _Passes:
                     self._quirks.append(again.quirk)
                     if again.quirk.warning:
                         self._progress.warn(f'Provider "{self._provider.name}" {again.quirk.warning}')
+            else:
+                reply.cost_usd = model.pricing.cost(reply, admission, in_batch=True)
+                admission.count_as_paid()
+                return await model.finished(reply, messages, admission)
         self._unsent.append(task.ticket.at)
         raise Deferred
 
@@ -160,8 +177,10 @@ class _Passes:
 
     async def _submit(self, indices: Sequence[int]) -> None:
         self._held_back, self._is_crowded = False, False
-        refused = [batch.count for batch in self._own_batches() if batch.ending == "too_large"]
-        self._most_lines = max(min([self._courier.api.most_lines, *(count // 2 for count in refused)]), 1)
+        history = self._own_batches()
+        await self._wait_for_room(history)
+        self._most_lines = most_lines(history, self._courier.api.most_lines)
+        self._is_one_at_a_time = any(batch.ending in NO_ROOM for batch in history)
         self._draft = self._new_draft()
         try:
             await self._pass(indices)
@@ -170,6 +189,19 @@ class _Passes:
             self._draft.lines.close()
             self._budget.release(self._draft.batch.id)
             self._draft = None
+
+    async def _wait_for_room(self, history: Sequence[Batch]) -> None:
+        refused = [batch for batch in latest_refusals(history) if batch.time >= self._began]
+        if not refused or self._awaited:
+            return
+        is_detached = self._run.record.collector == "person"
+        patience = self._provider.settings.patience if is_detached else _LONGEST_WAIT_FOR_ROOM_S
+        if refused[0].ending == "crowded" and (waited := time.time() - refused[-1].time) > patience:
+            raise ProviderUnusable(
+                f'Provider "{self._provider.name}" has had no room in its queue of batches for {waited:.0f} s. '
+                "Resume the run later, or remove `batch` from the step."
+            )
+        await self._sleep(min(_FIRST_WAIT_FOR_ROOM_S * 2 ** min(len(refused) - 1, 10), _LONGEST_PAUSE_S))
 
     async def _pass(self, indices: Sequence[int]) -> None:
         token = batching.set(self)
@@ -217,6 +249,7 @@ class _Passes:
                 )
             if was_tried and batch.state != "ended":
                 self._await(batch)
+                self._held_back = self._held_back or self._is_one_at_a_time
             else:
                 self._budget.release(batch.id)
                 self._held_back, self._is_crowded = True, batch.ending == "crowded"
@@ -228,8 +261,10 @@ class _Passes:
         pause, record = _FIRST_PAUSE_S, self._run.record
         while True:
             if not self._awaited:
-                await self._sleep(_LONGEST_PAUSE_S if self._is_crowded else 1)
-                return not self._is_crowded and not self._was_too_large()
+                if latest_refusals(self._own_batches()):
+                    return False
+                await self._sleep(1)
+                return True
             for batch_id in list(self._awaited):
                 batch = await self._courier.follow(batch_id)
                 self._awaited[batch_id] = batch or replace(self._awaited[batch_id], state="ended")
@@ -244,7 +279,7 @@ class _Passes:
                     f"Batch {canceled[0].vendor_id} was canceled. Its answers are kept; a resume sends the rest."
                 )
             if any(batch.ending != "crowded" for batch in ended):
-                return any(batch.ending not in ("crowded", "too_large") for batch in ended)
+                return any(batch.ending not in NO_ROOM for batch in ended)
             is_sent = self._awaited and all(batch.vendor_id for batch in self._awaited.values())
             # Only a pipeline that makes batches has a sensor for them.
             has_sensor = record.collector == "sensor" and getattr(self._items.setup.node.step, "batch", False)
@@ -270,12 +305,6 @@ class _Passes:
         which = "a batch" if len(batches) == 1 else f"{len(batches)} batches"
         return f'{which} at provider "{self._provider.name}" ({done:,} of {count:,} calls done)'
 
-    def _priced(self, reply: Reply, model: Model, admission: Admission) -> Reply:
-        reported, cost = reply.cost_usd, model.pricing.cost(reply, admission)
-        reply.cost_usd = cost if cost is None or cost is reported else cost / 2
-        admission.count_as_paid()
-        return reply
-
     def _await(self, batch: Batch) -> None:
         if batch.id not in self._awaited and batch.run_id == self._run.id:
             self._budget.reserve(batch.id, batch.count, batch.tokens, batch.usd)
@@ -288,10 +317,6 @@ class _Passes:
 
     def _own_batches(self) -> list[Batch]:
         return [batch for batch in self._log.batches() if (batch.run_id, batch.step) == (self._run.id, self._key)]
-
-    def _was_too_large(self) -> bool:
-        last = self._own_batches()[-1:]
-        return any(batch.ending == "too_large" and batch.count > 1 for batch in last)
 
     def _open(self, indices: Sequence[int]) -> list[int]:
         states = self._items.outcomes.states

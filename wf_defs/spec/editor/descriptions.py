@@ -6,7 +6,7 @@ DESCRIPTIONS = {
     "agent": "An agent or a provider of wf.yaml.",
     "agents": "Providers with a role, by name.",
     "always": "Run even after a failure or a timeout.",
-    "api_key": "The key, usually as ${VARIABLE}.",
+    "api_key": "The key, usually as ${VARIABLE}. That of a hosted model may be {command, every}.",
     "approve": "Wait for a person to answer this question.",
     "artifacts": "A shared folder or an s3:// URL for outputs.",
     "base_url": "The address of an OpenAI-compatible server.",

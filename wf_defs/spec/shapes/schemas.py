@@ -1,13 +1,16 @@
 """Walks a JSON Schema: to repair a value that nearly fits it, and to make one up."""
 
 import math
+import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from wf_resources.values import Json
+from wf_resources.values import Json, decode
 
 _Schema = dict[str, Json]
 
+# "1.500" is left out, since many write fifteen hundred so.
+_NUMERAL = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)(0|[1-9]\d{0,14})(\.\d{1,15})?", re.ASCII)
 _DEEPEST_EXAMPLE = 12
 _LONGEST_EXAMPLE = 1000
 _FORMATS = {
@@ -24,7 +27,7 @@ _FORMATS = {
 }
 
 
-def repaired(value: Json, root: Json) -> Json:
+def repaired(value: Json, root: Json, *, unquotes: bool = False) -> Json:
     """A copy with allowed values in their own letter case, and without the nulls that stand for "left out"."""
 
     def repair(part: Json, schemas: list[Json]) -> Json:
@@ -32,7 +35,7 @@ def repaired(value: Json, root: Json) -> Json:
         if not views:
             return part
         if isinstance(part, str):
-            return _allowed_spelling(part, views)
+            return _unquoted(part, views) if unquotes else _allowed_spelling(part, views)
         if isinstance(part, list):
             return [repair(each, [_element(view, index) for view in views]) for index, each in enumerate(part)]
         if isinstance(part, dict):
@@ -102,6 +105,15 @@ def _allowed_spelling(text: str, views: list[_Schema]) -> str:
     allowed = {each for view in views for each in _allowed(view) if isinstance(each, str)}
     near = [each for each in allowed if each.casefold() == text.strip().casefold()]
     return near[0] if len(near) == 1 else text
+
+
+def _unquoted(text: str, views: list[_Schema]) -> Json:
+    types = {name for view in views for name in _types(view)}
+    allowed = {type(each) for view in views for each in _allowed(view)}
+    is_number = (types & {"integer", "number"} or allowed & {int, float}) and _NUMERAL.fullmatch(text)
+    is_boolean = "boolean" in types and text.lower() in ("true", "false")
+    takes_text = "string" in types or str in allowed
+    return decode(text.lower()) if (is_number or is_boolean) and not takes_text else text
 
 
 def example_of(root: Json) -> Json:

@@ -119,7 +119,7 @@ class AgentRunner(StepRunner[PromptStep]):
     def _read(self, outcome: Outcome) -> Json:
         text = well_formed(outcome.text)
         if self._parse == "envelope":
-            return read_envelope(text)
+            return read_envelope(text, self.context.shape)
         if outcome.is_cut:
             raise BadReply("The reply is longer than 8 MiB. Long results belong in a file.")
         if not text.strip():

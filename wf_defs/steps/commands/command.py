@@ -63,7 +63,7 @@ class CommandRunner(StepRunner[RunStep]):
                 raise BadReply(
                     "The command printed several JSON values. Print one, such as the list that `jq -s .` makes of them."
                 ) from None
-            return find_json(stdout, self.context.shape)
+            return find_json(stdout, self.context.shape, by_model=False)
 
 
 def _starts_with_two_values(text: str) -> bool:

@@ -87,8 +87,7 @@ class _Asker:
             # As a resume would be given it.
             text = mask(reply.text)
             try:
-                if reply.flaw:
-                    raise BadReply(reply.flaw)
+                reply.check()
                 return shape.conform(find_json(text, shape)) if shape else find_text(text)
             except BadReply as error:
                 if len(replies) == _TRIES:

@@ -1,7 +1,9 @@
 """Turns a step's `attach` into parts of a message."""
 
 import asyncio
+import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from stat import S_ISREG
 
@@ -10,7 +12,7 @@ from wf_defs.steps.base import StepContext
 from wf_defs.steps.data.paths import locate
 from wf_resources.errors import ItemError
 from wf_resources.providers.attachments import Attachments, media_type, name_of
-from wf_resources.providers.messages import File
+from wf_resources.providers.messages import PAGE_TOKENS, File, Message, files_in
 from wf_resources.values import Json
 
 _LARGEST_MB = 20
@@ -46,12 +48,20 @@ def attached(value: Json, context: StepContext) -> list[File]:
         ) from None
 
 
+def file_tokens(context: StepContext, messages: Sequence[Message]) -> int:
+    """An estimate. Blocks while it counts a PDF's pages for the first time in a run."""
+    return PAGE_TOKENS * sum(_files_of(context).pages(file["sha256"]) for file in files_in(messages))
+
+
+def _files_of(context: StepContext) -> "_Files":
+    return context.services.keep("attached files", lambda: _Files(context))
+
+
 def _parts(name: str, path: Path, page: int | None, context: StepContext) -> list[File]:
     status = path.stat()
     if not S_ISREG(status.st_mode):
         raise ItemError(f"{name} cannot be attached: it is not a file.")
-    files = context.services.keep("attached files", lambda: _Files(context))
-    parts = files.parts(name, path, page, status)
+    parts = _files_of(context).parts(name, path, page, status)
     return [{"type": "file", "media_type": kind, "sha256": sha256} for kind, sha256 in parts]
 
 
@@ -65,6 +75,8 @@ class _Files:
         self._keep = name_of if context.preview else self._attachments.keep
         self._cache = Cache(context.services.project, lambda _: not context.preview)
         self._known: dict[object, list[tuple[str, str]]] = {}
+        self._pdfs: dict[str, Path] = {}
+        self._pages: dict[str, int] = {}
 
     async def close(self) -> None:
         await asyncio.to_thread(self._cache.close)
@@ -76,6 +88,15 @@ class _Files:
             self._known[key] = self._read(name, path, page, status.st_size)
         return self._known[key]
 
+    def pages(self, sha256: str) -> int:
+        if sha256 in self._pdfs and sha256 not in self._pages:
+            from wf_resources.sources.documents.pages import count_pdf_pages
+
+            # Whether a damaged file can be read is for the vendor to say.
+            with contextlib.suppress(ItemError):
+                self._pages[sha256] = count_pdf_pages(self._pdfs[sha256])
+        return self._pages.get(sha256, 1)
+
     def _read(self, name: str, path: Path, page: int | None, size: int) -> list[tuple[str, str]]:
         with path.open("rb") as file:
             kind = media_type(file.read(_HEAD))
@@ -84,7 +105,10 @@ class _Files:
             if size > _LARGEST_MB << 20:
                 advice = "Attach single pages: read it with `pages: true`."
                 raise ItemError(f"{name} has more than {_LARGEST_MB} MB. {advice}")
-            return [(kind, self._keep(path.read_bytes()))]
+            sha256 = self._keep(path.read_bytes())
+            if is_pdf:
+                self._pdfs[sha256] = path
+            return [(kind, sha256)]
 
         def draw() -> tuple[list[str], list[str]]:
             from wf_resources.sources.documents.pages import render_pages

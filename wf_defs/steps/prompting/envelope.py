@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from wf_defs.steps.prompting.mending import mended
+from wf_defs.steps.prompting.mending import mended, requoted
+from wf_defs.steps.prompting.replies import as_meant
 from wf_resources.errors import BadReply
 from wf_resources.values import Json, decode, encode, well_formed
 
@@ -29,8 +30,8 @@ def envelope_instruction(shape: Shape | None) -> str:
     return f"{instruction} The object must fit this JSON Schema:\n{encode(shape.asked.schema).decode()}"
 
 
-def read_envelope(text: str) -> dict[str, Json]:
-    """The object in the reply's one envelope. Raises BadReply."""
+def read_envelope(text: str, shape: Shape | None = None) -> Json:
+    """The object in the reply's one envelope. The shape is given where a model wrote it. Raises BadReply."""
     first = _TAG.search(text)
     if first is None:
         raise BadReply(f"The reply has no envelope. It must hold one JSON object between {OPEN} and {CLOSE}.")
@@ -45,13 +46,13 @@ def read_envelope(text: str) -> dict[str, Json]:
     if body.startswith("```") and body.endswith("```"):
         body = body[3:-3].removeprefix("json").removeprefix("JSON")
     try:
-        result = decode(mended(well_formed(body)))
+        result = decode(mended(requoted(well_formed(body))))
     except ValueError as error:
         cause = f"{OPEN} is written twice" if OPEN in body else error
         raise BadReply(f"The envelope does not hold valid JSON: {cause}.") from None
     if not isinstance(result, dict):
         raise BadReply("The envelope must hold a JSON object, in braces.")
-    return result
+    return as_meant(result, shape and shape.asked)
 
 
 def _end(text: str, start: int) -> int:

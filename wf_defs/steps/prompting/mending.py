@@ -4,6 +4,7 @@ import re
 
 _STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{,]\s*+,)|,(?=\s*+[\]}])', re.DOTALL)
 _MAY_NEED_MENDING = re.compile(r',\s*+[\]}]|\\[^"\\/]')
+_PYTHONS = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'((?:[^'\\]++|\\.)*+)('?)|\b(True|False|None)\b""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[a-zA-Z]++|.)", re.DOTALL)
 _VALID = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})')
 # LaTeX's commands that begin like an escape of JSON's. Nobody means a form feed and "rac".
@@ -18,6 +19,19 @@ _PERHAPS_LATEX = {"text", "tan", "tanh", "tau", "to", "top", "rho", "right", "nu
 def mended(text: str) -> str:
     """Without a comma before a closing bracket, and with the backslashes of LaTeX and the like doubled."""
     return _STRING_OR_LAST_COMMA.sub(_mend, text) if _MAY_NEED_MENDING.search(text) else text
+
+
+def requoted(text: str) -> str:
+    """A list or an object that is written as Python prints it, in JSON's quotes and words."""
+    return _PYTHONS.sub(_requote, text) if text.lstrip().startswith(("{", "[")) else text
+
+
+def _requote(found: re.Match[str]) -> str:
+    if found[3]:
+        return {"True": "true", "False": "false", "None": "null"}[found[3]]
+    if not found[2]:
+        return found[0]
+    return '"' + re.sub(r'\\.|"', lambda part: {'"': '\\"', "\\'": "'"}.get(part[0], part[0]), found[1]) + '"'
 
 
 def _mend(found: re.Match[str]) -> str:

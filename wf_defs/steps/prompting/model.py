@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wf_defs.spec.config import Agent
+from wf_resources.errors import WfError
+from wf_resources.providers.attachments import Attachments, shrunk
 from wf_resources.providers.base import Observer, Provider, Reply, Request, json_instruction
 from wf_resources.providers.messages import Message, SharedStart, Tool, files_in, turn
 from wf_resources.values import Json, digest
 
 if TYPE_CHECKING:
     from wf_defs.steps.base import Rejection, Services
-    from wf_resources.providers.attachments import Attachments
     from wf_resources.providers.prices import Pricing
 
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_MOST_PAUSES = 10
+_USED = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 _LONGEST_ECHO = 8000
 
 
@@ -32,6 +35,8 @@ class Model:
     attachments: Attachments | None = None
     """Holds the files that messages name."""
     shared: SharedStart | None = None
+    file_tokens: Callable[[Sequence[Message]], int] | None = None
+    """Estimates those of the files that messages name. It blocks."""
 
     @cached_property
     def provider(self) -> Provider[Any]:
@@ -80,17 +85,42 @@ class Model:
         if self.attachments:
             for file in files_in(messages):
                 files[file["sha256"]] = await asyncio.to_thread(self.attachments.load, file["sha256"])
+            images = [file["sha256"] for file in files_in(messages) if file["media_type"].startswith("image/")]
+            if (many := self.provider.many_images) and len(images) > many[0]:
+                files |= {name: await asyncio.to_thread(shrunk, files[name], many[1]) for name in set(images)}
+        weigh = self.file_tokens if files and self.provider.settings.tpm else None
         return Request(
             *(messages, agent.model, self.schema, agent.temperature, agent.max_tokens, agent.params, self.timeout),
             effort=agent.effort,
             tools=self.tools,
             files=files,
+            file_tokens=await asyncio.to_thread(weigh, messages) if weigh else None,
             shared_start=(shared.parts, shared.characters) if shared and shared.is_repeated else None,
         )
 
     async def ask(self, messages: Sequence[Message], observer: Observer) -> Reply:
         """One paid reply, with its cost. Runners go through their attempt's `Caller`."""
         self.pricing.get_ready()
+        return await self.finished(await self._priced(messages, observer), messages, observer)
+
+    async def finished(self, reply: Reply, messages: Sequence[Message], observer: Observer) -> Reply:
+        """A server pauses a turn in which its own tools work for long. All the pieces count as one call."""
+        for _ in range(_MOST_PAUSES):
+            if not (reply.is_paused and (begun := reply.native)):
+                break
+            try:
+                rest = await self._priced([*messages, {**turn("assistant", reply.text), "native": begun}], observer)
+            except WfError as error:
+                # The pieces so far are paid for, so they must come on record.
+                return replace(reply, flaw=str(error))
+            for name in _USED:
+                setattr(rest, name, getattr(reply, name) + getattr(rest, name))
+            rest.cost_usd = rest.cost_usd and rest.cost_usd + (reply.cost_usd or 0)
+            rest.native = rest.native and {**begun, "data": [*begun["data"], *rest.native["data"]]}
+            reply = rest
+        return reply
+
+    async def _priced(self, messages: Sequence[Message], observer: Observer) -> Reply:
         reply = await self.provider.ask(await self.request(messages), observer)
         reply.cost_usd = self.pricing.cost(reply, observer)
         return reply

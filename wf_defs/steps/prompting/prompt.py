@@ -1,6 +1,6 @@
 """The `prompt` step, on a chat model."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.functions import function_source
@@ -9,18 +9,15 @@ from wf_defs.spec.templates import render, render_text
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.spec.templating.references import references, templates_in
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
-from wf_defs.steps.prompting.attach import attached
+from wf_defs.steps.prompting.attach import attached, file_tokens
 from wf_defs.steps.prompting.envelope import envelope_instruction, read_envelope
 from wf_defs.steps.prompting.model import Model
 from wf_defs.steps.prompting.replies import find_json, find_text
-from wf_resources.errors import BadReply
 from wf_resources.providers.attachments import Attachments
 from wf_resources.providers.base import Reply
 from wf_resources.providers.messages import (
-    USUAL_FILE_TOKENS,
     Message,
     SharedStart,
-    files_in,
     parts_of,
     transcript,
     turn,
@@ -47,7 +44,16 @@ class PromptRunner(StepRunner[PromptStep]):
         self._schema = context.shape.asked.schema if context.shape and self._parse == "json" else None
         attachments = None if step.attach is None else Attachments(context.artifacts)
         self._shared = SharedStart(is_repeated=step.for_each is not None) if self._provider.caches_when_told else None
-        self._model = Model(self.services, self._agent, self._schema, step.timeout, (), attachments, self._shared)
+        self._model = Model(
+            self.services,
+            self._agent,
+            self._schema,
+            step.timeout,
+            (),
+            attachments,
+            self._shared,
+            partial(file_tokens, context),
+        )
         # What a tool gives may have changed since another run, so only the single turns are shared.
         self.shares_answers = not step.tools
 
@@ -88,29 +94,29 @@ class PromptRunner(StepRunner[PromptStep]):
             attempt.prompt = transcript(messages)
             reply = await attempt.caller.ask(self._model, messages, answers=task)
         attempt.reply, attempt.invocation = reply.text, reply.invocation
-        if reply.flaw:
-            raise BadReply(reply.flaw)
+        reply.check()
         return self.recall(reply.text, None)
 
     def recall(self, reply: str | None, output: Json) -> Json:
         if self._parse == "json":
             return find_json(reply or "", self.context.shape)
         text = find_text(reply or "")
-        return read_envelope(text) if self._parse == "envelope" else text
+        return read_envelope(text, self.context.shape) if self._parse == "envelope" else text
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         shape = self.context.shape
         output = shape.example() if shape else Placeholder()
         attempt.prompt, attempt.calls = transcript(task), 1
         attempt.input_tokens = estimate_tokens(attempt.prompt + (encode(self._schema).decode() if self._schema else ""))
-        attempt.input_tokens += USUAL_FILE_TOKENS * len(list(files_in(task)))
+        attempt.input_tokens += file_tokens(self.context, task)
         expected = _USUAL_TEXT_TOKENS
         if shape:
             free_texts = encode(shape.schema).count(b'"string"') - encode(shape.schema).count(b'"enum"')
             expected = estimate_tokens(encode(output).decode()) + _USUAL_STRING_TOKENS * max(free_texts, 0)
         attempt.output_tokens = min(expected, self._agent.max_tokens or expected)
         free = 0.0 if self._provider.reports_cost else None
-        estimate = Reply("", attempt.input_tokens, attempt.output_tokens, free)
+        tier = {name: self._agent.params.get(name) for name in ("service_tier", "speed")}
+        estimate = Reply("", attempt.input_tokens, attempt.output_tokens, free, billing=tier)
         attempt.cost_usd = self._model.pricing.cost(estimate, self.context.observer)
         if self.step.tools:
             self.context.observer.warn("The estimate is partial: it counts one turn, and each use of tools adds one.")

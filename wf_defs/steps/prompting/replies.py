@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from wf_defs.steps.prompting.mending import mended
+from wf_defs.spec.shapes.schemas import repaired
+from wf_defs.steps.prompting.mending import mended, requoted
 from wf_resources.errors import BadReply
 from wf_resources.providers.hosted.schemas import WRAPPER, needs_wrapper
 from wf_resources.values import Json, decode, map_text, well_formed
@@ -30,9 +31,9 @@ _FENCED = re.compile(r"```[\w+-]*+[ \t\r]*+\n(.*?)(?:```[ \t\r]*+$|\Z)", re.DOTA
 _SCALAR = r"(?:-?\d[\d.eE+-]*+|true|false|null)"
 # A bracket opens a value only if JSON, or a botched try at it, follows: "[see below" and "{name}" are prose.
 _OPENING = re.compile(
-    rf"""\{{(?=\s*+(?:["'}}]|\w++\s*+:))|\[(?=\s*+(?:{_SCALAR}\s*+,\s*+)*+(?:[\[\]{{"]|{_SCALAR}\s*+\]))"""
+    rf"""\{{(?=\s*+(?:["'}}]|\w++\s*+:))|\[(?=\s*+(?:{_SCALAR}\s*+,\s*+)*+(?:[\[\]{{"']|{_SCALAR}\s*+\]))"""
 )
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"?|(?<=[\[{,:])\s*+'(?:[^'\\\n]++|\\.)*+'|[\[\]{}]""", re.DOTALL)
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 _MAY_OVERFLOW = re.compile(r"\d[eE]\+?\d{3}")
 
@@ -58,36 +59,57 @@ def find_text(reply: str) -> str:
     return text
 
 
-def find_json(text: str, shape: Shape | None) -> Json:
-    """The JSON that the reply is, or holds. It is not checked against the shape, which only helps to find it."""
+def find_json(text: str, shape: Shape | None, *, by_model: bool = True) -> Json:
+    """The JSON that the reply is, or holds. It is not checked against the shape, which only helps to find it.
+
+    A model's slips are read as they were meant, and it is asked again if it gives two answers. A program's last counts.
+    """
     shape = shape and shape.asked
+
+    def read(piece: str) -> Json:
+        value = _unwrapped(_parse(piece), shape)
+        return as_meant(value, shape) if by_model else value
+
     with suppress(ValueError):
-        return _unwrapped(_parse(text), shape)
+        return read(text)
     answer = without_thinking(text).removeprefix("\ufeff").strip()
     if not answer:
         raise BadReply("The reply is empty.")
     with suppress(ValueError):
-        return _unwrapped(_parse(answer), shape)
+        return read(answer)
     if shape and "enum" in shape.schema and _fits(answer, shape):
         return answer
-    return _search(answer, shape)
-
-
-def _search(answer: str, shape: Shape | None) -> Json:
     fenced, in_prose = _FENCED.findall(answer), list(_bracketed(answer))
-    # With a shape, the last that fits is the model's final word. Without one, all but the longest are asides.
-    longest = max(in_prose or fenced, key=len, default=None)
-    if longest is None:
-        raise BadReply("The reply holds no JSON.")
-    for piece in reversed([*in_prose, *fenced]) if shape else sorted(fenced, key=len, reverse=True):
+    values = {}
+    for piece in (*in_prose, *fenced):
         with suppress(ValueError):
-            value = _unwrapped(_parse(piece), shape)
-            if not shape or _fits(value, shape):
-                return value
-    try:
-        return _unwrapped(_parse(longest), shape)
-    except ValueError as error:
-        raise BadReply(f"The reply is not valid JSON: {error}.") from None
+            values[piece] = read(piece)
+    if shape and (fitting := [value for value in values.values() if _fits(value, shape)]):
+        found, rivals = fitting[-1], [shape.conform(value) for value in fitting]
+    else:
+        # All but the longest are asides, unless they have its fields.
+        pieces = (not shape and [piece for piece in fenced if piece in values]) or in_prose or fenced
+        if not pieces:
+            raise BadReply("The reply holds no JSON.")
+        try:
+            found = read(max(pieces, key=len))
+        except ValueError as error:
+            raise BadReply(f"The reply is not valid JSON: {error}.") from None
+        rivals = [] if shape else [value for value in values.values() if _is_alike(value, found)]
+    if by_model and any(rival != rivals[0] for rival in rivals):
+        raise BadReply("The reply holds several JSON values that differ. Give only the final one.")
+    return found
+
+
+def as_meant(value: Json, shape: Shape | None) -> Json:
+    """With numbers and booleans for those that a model put in quotes, where the shape takes no text."""
+    return value if not shape or _fits(value, shape) else repaired(value, shape.schema, unquotes=True)
+
+
+def _is_alike(one: Json, other: Json) -> bool:
+    if isinstance(one, list) and isinstance(other, list):
+        return bool(one and other) and (_is_alike(one[0], other[0]) or type(one[0]) is type(other[0]) is str)
+    return isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys()
 
 
 def _bracketed(text: str) -> Iterator[str]:
@@ -105,7 +127,7 @@ def _bracketed(text: str) -> Iterator[str]:
 
 def _parse(text: str) -> Json:
     """Raises ValueError."""
-    text = mended(text)
+    text = mended(requoted(text))
     if not _MAY_OVERFLOW.search(text):
         with suppress(ValueError, TypeError):
             return decode(text)

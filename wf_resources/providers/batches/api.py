@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import IO, ClassVar
 
@@ -12,6 +12,7 @@ from wf_resources.journal.batches import Batch
 from wf_resources.providers.hosted.endpoint import Route, parse_body
 from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.wires import Body
+from wf_resources.secrets.commands import PrintedHeaders
 from wf_resources.values import Json, decode
 
 CLOCK_SLACK_S = 300
@@ -31,6 +32,18 @@ class Status:
     """Where they are."""
 
 
+class _PrintedAuth(httpx2.Auth):
+    def __init__(self, printed: PrintedHeaders) -> None:
+        self._printed = printed
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        request.headers.update(sent := await self._printed.current())
+        if (yield request).status_code == 401 and sent:
+            self._printed.refused(sent)
+            request.headers.update(await self._printed.current())
+            yield request
+
+
 class BatchApi(ABC):
     most_lines: ClassVar[int]
     most_bytes: ClassVar[int]
@@ -39,14 +52,19 @@ class BatchApi(ABC):
 
     def __init__(self, route: Route) -> None:
         self.route = route
-        self.http = httpx2.AsyncClient(proxy=route.proxy, verify=route.trust or True, timeout=_TIMEOUT, trust_env=False)
+        self.http = httpx2.AsyncClient(
+            auth=_PrintedAuth(route.printed),
+            proxy=route.proxy,
+            verify=route.trust or True,
+            timeout=_TIMEOUT,
+            trust_env=False,
+        )
 
     @abstractmethod
     def line(self, name: str, body: Body) -> Json: ...
 
-    async def upload(self, batch: Batch, lines: IO[bytes]) -> str | None:
-        """Gives the file's id, where a batch is made from a file."""
-        return None
+    async def upload(self, batch: Batch, lines: IO[bytes]) -> None:  # noqa: B027
+        """Where a batch is made from a file. It notes that in the batch's `files`."""
 
     @abstractmethod
     async def create(self, batch: Batch, lines: IO[bytes]) -> Status: ...

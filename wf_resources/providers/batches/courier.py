@@ -56,9 +56,6 @@ class Courier:
             run_id, step, provider.name, self._endpoint.address, provider.settings.wire, quirks=[q.name for q in quirks]
         )
 
-    def serves(self, batch: Batch) -> bool:
-        return batch.address == self._endpoint.address
-
     def line(self, name: str, request: Request, quirks: Collection[Quirk]) -> bytes:
         wire = self._wire(self._provider.settings.wire, request)
         return encode(self.api.line(name, wire.encode(request, (*wire.known_quirks, *quirks)))) + b"\n"
@@ -74,7 +71,7 @@ class Courier:
             return reply
         if fault.kind in _PASSING:
             raise SendAgain(fault.summary)
-        used = [*wire.known_quirks, *(quirk for quirk in REFUSALS if quirk.name in batch.quirks)]
+        used = [*wire.known_quirks, *quirks_of(batch)]
         for quirk in REFUSALS if fault.kind in (Kind.REJECTED, Kind.SETTING) else ():
             is_named = re.search(quirk.named_by, fault.param or fault.message, re.IGNORECASE)
             if is_named and wire.encode(request, (*used, quirk)) != wire.encode(request, used):
@@ -88,13 +85,14 @@ class Courier:
         self, batch: Batch, names: Sequence[str], lines: IO[bytes], fits: Callable[[], bool], *, unless_taken: bool
     ) -> bool:
         """False if it was not even tried. Whether the vendor has it is for `follow` to tell."""
-        batch.has_company = any(map(self.serves, self._log.batches(only_open=True)))
+        others = self._log.batches(only_open=True)
+        batch.has_company = any((other.run_id, other.step) == (batch.run_id, batch.step) for other in others)
         if not self._log.intend(batch, names, fits, unless_taken=unless_taken):
             return False
         self._sending.add(batch.id)
         try:
             lines.seek(0)
-            batch.files = list(filter(None, [await self.api.upload(batch, lines)]))
+            await self.api.upload(batch, lines)
             batch.state, batch.time = "sending", time.time()
             self._log.save(batch)
             lines.seek(0)
@@ -174,10 +172,8 @@ class Courier:
     async def _turned_down(self, batch: Batch, fault: Fault) -> None:
         """Nothing of it was done or charged."""
         is_full = fault.kind in (Kind.THROTTLED, Kind.TOO_LONG)
-        self._end(
-            batch,
-            "lost" if not is_full else "crowded" if batch.has_company and fault.kind is Kind.THROTTLED else "too_large",
-        )
+        is_crowded = fault.kind is Kind.THROTTLED and (batch.has_company or batch.count == 1)
+        self._end(batch, "crowded" if is_crowded else "too_large" if is_full else "lost")
         await self._remove_files(batch)
         if fault.kind in (Kind.MODEL, Kind.ADDRESS) and not batch.vendor_id and "model" not in fault.summary:
             raise ProviderUnusable(
@@ -224,6 +220,10 @@ class Courier:
         return self._provider.secrets.mask_text(
             f'Provider "{self._provider.name}" failed {what}, with {fault}. {fault.kind.value}'
         )
+
+
+def quirks_of(batch: Batch) -> list[Quirk]:
+    return [quirk for name in batch.quirks for quirk in REFUSALS if quirk.name == name]
 
 
 def _open_api(provider: HostedProvider) -> BatchApi:

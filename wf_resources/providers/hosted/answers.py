@@ -10,17 +10,19 @@ from wf_resources.values import Json, encode
 _MOST_CHARACTERS_PER_TOKEN = 7
 """English has four or five."""
 _MOST_IN_A_FULL_CONTEXT = 5
-_SHORTEST_CUT_PROMPT = 2000
+_SMALLEST_CONTEXT = 500
+"""A count below this is a server's wrong count, or leaves out what it had cached."""
+_SMALLEST_USUAL_CONTEXT = 2047
 
 
 def prompt_was_cut(request: Request, reply: Reply) -> bool:
     """Whether the server counted fewer tokens than any tokenizer makes of the prompt."""
     # A count that stops at a power of two, or one short of it, is itself a sign: that is the size of the context.
     is_full = 1 in (reply.input_tokens.bit_count(), (reply.input_tokens + 1).bit_count())
-    per_token = _MOST_IN_A_FULL_CONTEXT if is_full else _MOST_CHARACTERS_PER_TOKEN
-    longest = max(reply.input_tokens * per_token, _SHORTEST_CUT_PROMPT)
+    is_full &= reply.input_tokens >= _SMALLEST_USUAL_CONTEXT
+    longest = reply.input_tokens * (_MOST_IN_A_FULL_CONTEXT if is_full else _MOST_CHARACTERS_PER_TOKEN)
     texts = [text_of(message) for message in request.messages]
-    if sum(map(len, texts)) <= longest:
+    if reply.input_tokens < _SMALLEST_CONTEXT or sum(map(len, texts)) <= longest:
         return False
     # Indentation and ruled lines take next to no tokens.
     words = (word.strip("-=_*.#|") for text in texts for word in text.split())

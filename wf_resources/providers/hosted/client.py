@@ -23,6 +23,7 @@ T = TypeVar("T")
 _SLOW_SECONDS = 60.0
 _UNASKED_PAUSE = 1.0
 """Stands in for a missing Retry-After. With none, new calls would take each turn from those that have backed off."""
+_SLACK_TOKENS = 64
 _BATCH_TEXTS = 96
 _BATCH_TOKENS = 50_000
 
@@ -33,6 +34,7 @@ class _Model:
     title: str
     recovery: Recovery
     dialect: Dialect
+    most_read: int = 0
 
 
 @dataclass(slots=True)
@@ -57,7 +59,13 @@ class Client:
         self._verdict: str | None = None
 
     async def complete(self, request: Request, observer: Observer) -> Reply:
-        call = self._call(self._wire.route, request.model, estimate_size(request.messages), request.timeout, observer)
+        call = self._call(
+            self._wire.route,
+            request.model,
+            estimate_size(request.messages, request.file_tokens),
+            request.timeout,
+            observer,
+        )
         model = call.model
 
         async def send(body: Body) -> Reply:
@@ -74,10 +82,14 @@ class Client:
         for quirk in quirks:
             if quirk.warning:
                 observer.warn(f"{model.title} {quirk.warning}")
-        if prompt_was_cut(request, reply):
-            observer.warn(
-                f"{model.title} counted fewer tokens than a prompt holds, so the server has probably cut the "
-                "prompt. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or shorten the prompt."
+        # A server that has taken over twice as many tokens has room for these. Some cut a prompt to half their context.
+        may_be_cut = 2 * reply.input_tokens + _SLACK_TOKENS > model.most_read and not model.dialect.wire.is_vendors_own
+        model.most_read = max(model.most_read, reply.input_tokens)
+        if may_be_cut and prompt_was_cut(request, reply):
+            reply.is_hopeless = True
+            reply.flaw = (
+                f"{model.title} counted only {reply.input_tokens:,} tokens of a longer prompt, so the server has cut "
+                "it. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or shorten the prompt."
             )
         return reply
 
@@ -175,7 +187,8 @@ class Client:
 
 
 def _refusal(model: _Model, fault: Fault) -> Exception:
-    error = {Kind.SETTING: ProviderUnusable, Kind.NOT_JSON: BadReply}.get(fault.kind, ItemError)
+    errors = {Kind.SETTING: ProviderUnusable, Kind.NEEDS_RESPONSES: ProviderUnusable, Kind.NOT_JSON: BadReply}
+    error = errors.get(fault.kind, ItemError)
     return error(model.recovery.describe(fault))
 
 

@@ -52,6 +52,7 @@ class Dialect:
         quirks = self._needed(request, self._learnt) if form.accepted is None else form.accepted
         is_last_try = form.accepted is not None
         unexplained = None
+        causes: dict[Quirk, Fault] = {}
         while True:
             is_ignored = request.schema is not None and self._ignores_schemas and JSON_OBJECT not in quirks
             used = (*quirks, SCHEMA_IN_PROMPT) if is_ignored else quirks
@@ -65,12 +66,13 @@ class Dialect:
                     raise
                 untried = [quirk for quirk in REFUSALS if self.wire.encode(request, (*used, quirk)) != body]
                 if not (remedy := _named_in(fault, untried)):
+                    _raise_dead_end(fault, causes)
                     unexplained = unexplained or fault
                     remedy = await _guess(fault, untried, form)
                 if form.accepted is None:
                     if not remedy:
                         raise unexplained or fault from None
-                    quirks = (*quirks, remedy)
+                    quirks, causes[remedy] = (*quirks, remedy), fault
                 elif is_last_try or set(form.accepted) <= set(quirks):
                     raise replace(unexplained or fault, kind=Kind.REJECTED) from None
                 else:
@@ -78,7 +80,7 @@ class Dialect:
         if form.accepted is None:
             form.accepted = quirks
             self._learnt += tuple(quirk for quirk in quirks if not (quirk.is_of_shape or quirk in self._learnt))
-        if not is_ignored and JSON_OBJECT not in quirks:
+        if not is_ignored and JSON_OBJECT not in quirks and not self.wire.spares_tools(request):
             self._note_fit(request, reply)
         return reply, used
 
@@ -97,8 +99,9 @@ class Dialect:
     def _form(self, request: Request) -> _Form:
         first, last = request.messages[0], request.messages[-1]
         kinds = first["role"] == "system", last["role"] == "tool", self.wire.has_foreign_calls(request)
+        turns = request.tools and (self.wire.spares_tools(request), self.wire.has_plain_turns(request))
         settings = request.temperature, request.max_tokens, request.effort, request.params
-        key = digest([request.schema, request.tools, settings, kinds, request.shared_start is None])
+        key = digest([request.schema, request.tools, settings, kinds, turns, request.shared_start is None])
         return self._forms.get(key) or self._forms.setdefault(key, _Form())
 
     def _needed(self, request: Request, quirks: Quirks) -> Quirks:
@@ -108,11 +111,18 @@ class Dialect:
 
 
 def _named_in(fault: Fault, quirks: list[Quirk]) -> Quirk | None:
-    for said in (fault.param, fault.message):
+    for said in (f"{fault.param} {fault.message}" if "reasoning" in fault.param else fault.param, fault.message):
         for quirk in quirks:
             if re.search(quirk.named_by, said, re.IGNORECASE):
                 return quirk
     return None
+
+
+def _raise_dead_end(fault: Fault, causes: dict[Quirk, Fault]) -> None:
+    """The user must hear of what they asked for, not of what wf sent in its place."""
+    for quirk, cause in causes.items():
+        if quirk.dead_end and re.search(quirk.dead_end[0], f"{fault.param} {fault.message}", re.IGNORECASE):
+            raise replace(cause, kind=quirk.dead_end[1]) from None
 
 
 async def _guess(fault: Fault, quirks: list[Quirk], form: _Form) -> Quirk | None:

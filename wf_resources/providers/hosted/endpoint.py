@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import ssl
 import urllib.request
 from collections.abc import Mapping
@@ -18,9 +19,11 @@ from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.settings import HostedSettings, public_url
 from wf_resources.providers.hosted.wires import WIRES
 from wf_resources.secrets import Secrets
+from wf_resources.secrets.commands import KeyCommand, PrintedHeaders, PrintedKey
 from wf_resources.values import Json, decode, encode, map_text, well_formed
 
 _CONNECT_SECONDS = 15
+_IDLE_SECONDS = 60
 _MOST_REDIRECTS = 3
 _LARGEST_RESPONSE_MB = 64
 _LONGEST_PAGE = 100_000
@@ -40,6 +43,7 @@ class Route(NamedTuple):
     """Of the wire's route below `base`."""
     query: Mapping[str, str]
     headers: Mapping[str, str]
+    printed: PrintedHeaders
     proxy: str | None
     trust: ssl.SSLContext | None
 
@@ -64,10 +68,13 @@ class Endpoint:
             route: base.with_user(None).with_path(f"{path}/{route}", keep_query=True) for route in (own, "embeddings")
         }
         # Given with each request: the session's own headers would also go to a proxy, outside the tunnel.
+        self._printed = PrintedHeaders()
         self._headers = self._make_headers(settings, base)
         self._proxy = self._proxy_url(base)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._trust() if base.scheme == "https" else True),
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=self._trust() if base.scheme == "https" else True, socket_factory=_probing_socket
+            ),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -78,12 +85,25 @@ class Endpoint:
             str(url.with_query(None)).removesuffix(f"/{name}"),
             self._trust() if url.scheme == "https" else None,
         )
-        return Route(self.address, base, name, dict(url.query), self._headers, str(self._proxy or "") or None, trust)
+        return Route(
+            self.address,
+            base,
+            name,
+            dict(url.query),
+            self._headers,
+            self._printed,
+            str(self._proxy or "") or None,
+            trust,
+        )
 
     async def post(self, route: str, body: Json) -> dict[str, Json]:
         """Raises Fault."""
         try:
-            response, content = await self._exchange(self._urls[route], encode(body))
+            url, data, printed = self._urls[route], encode(body), await self._printed.current()
+            response, content = await self._exchange(url, data, printed)
+            if response.status == 401 and printed:
+                self._printed.refused(printed)
+                response, content = await self._exchange(url, data, await self._printed.current())
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "")
             raise Fault(Kind.UNTRUSTED, f"an untrusted certificate at {self.address}", cause) from None
@@ -103,10 +123,10 @@ class Endpoint:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _exchange(self, url: URL, data: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _exchange(self, url: URL, data: bytes, printed: dict[str, str]) -> tuple[aiohttp.ClientResponse, bytes]:
         for _ in range(_MOST_REDIRECTS + 1):
             async with self._session.post(
-                url, data=data, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                url, data=data, headers=self._headers | printed, proxy=self._proxy, allow_redirects=False
             ) as response:
                 content = await _read(response)
             if not (moved := _moved_within_server(url, response)):
@@ -131,22 +151,33 @@ class Endpoint:
         return url
 
     def _make_headers(self, settings: HostedSettings, base: URL) -> dict[str, str]:
-        headers = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "dagster-wf"}
-        headers |= WIRES[settings.wire].headers
-        if key := self.expand(settings.key):
-            if not (key.isascii() and key.isprintable()):
+        """Those that a command prints go into `_printed`."""
+        owner = f'Provider "{self._name}"'
+        own = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "dagster-wf"}
+        headers: dict[str, tuple[str, str | PrintedKey]] = {
+            name: ("", value) for name, value in {**own, **WIRES[settings.wire].headers}.items()
+        }
+
+        def resolved(given: str | int | KeyCommand) -> str | PrintedKey:
+            return PrintedKey(given, self._secrets, owner) if isinstance(given, KeyCommand) else self.expand(str(given))
+
+        if key := resolved(settings.key):
+            if isinstance(key, str) and not (key.isascii() and key.isprintable()):
                 self._refuse("Its api_key holds a line break or a character that no key has. Copy it again.")
-            headers["Authorization"] = f"Bearer {key}"
-            if "api-version" in base.query or str(base.host).endswith(_AZURE_HOSTS):
-                headers["Api-Key"] = key
+            headers["Authorization"] = "Bearer ", key
+            # Azure would take a command's token for a wrong key there.
+            if isinstance(key, str) and ("api-version" in base.query or str(base.host).endswith(_AZURE_HOSTS)):
+                headers["Api-Key"] = "", key
         if base.user or base.password:
-            headers["Authorization"] = aiohttp.encode_basic_auth(base.user or "", base.password or "")
-        for name, text in settings.headers.items():
-            value = self.expand(str(text))
-            if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
+            headers["Authorization"] = "", aiohttp.encode_basic_auth(base.user or "", base.password or "")
+        for name, given in settings.headers.items():
+            value = resolved(given)
+            if not _HEADER_NAME.fullmatch(name) or (isinstance(value, str) and not value.isprintable()):
                 self._refuse(f"Its header {name!r} holds a line break or another character that HTTP forbids.")
-            headers = {known: old for known, old in headers.items() if known.lower() != name.lower()} | {name: value}
-        return headers
+            headers = {known: old for known, old in headers.items() if known.lower() != name.lower()}
+            headers[name] = "", value
+        self._printed.update({name: (start, v) for name, (start, v) in headers.items() if isinstance(v, PrintedKey)})
+        return {name: start + value for name, (start, value) in headers.items() if isinstance(value, str)}
 
     def _proxy_url(self, base: URL) -> URL | None:
         if not (text := find_proxy(base, self._secrets.environment)):
@@ -161,6 +192,17 @@ class Endpoint:
             return trusted(self._secrets)
         except StepError as error:
             self._refuse(str(error))
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Routers and load balancers drop a connection that is silent while a model thinks."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # The first has another name on macOS.
+    for option in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+        if hasattr(socket, option):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _IDLE_SECONDS)
+    return made
 
 
 def trusted(secrets: Secrets) -> ssl.SSLContext:

@@ -19,6 +19,8 @@ class Kind(Enum):
     KEY = "Check its api_key in wf.yaml, and that the key may use this model."
     QUOTA = "Add credit to the account or raise its quota, or name another provider as its fallback."
     CAP = "Its daily or spending limit is reached. Resume the run once that is lifted, or raise it at the provider."
+    ACCOUNT = "Settle that in the provider's console, and then resume the run."
+    NEEDS_RESPONSES = "This model takes tools only through Responses. Give the provider `api: responses` in wf.yaml."
     FORBIDDEN = "The provider forbids this prompt, and answers others."
     DECLINED = "The server says that another try would not help."
     MODEL = "Check its model and base_url in wf.yaml; for type openai, most base URLs end in /v1."
@@ -67,6 +69,9 @@ _WORDINGS = {
     Kind.TOO_LONG: r"context.(length|window|size)|too long|too many tokens|maximum number of tokens",  # vLLM, Gemini
     Kind.QUOTA: r"credit balance is too low",  # Anthropic
     Kind.CAP: r"reached your specified [\w ]*usage limits",  # Anthropic
+    Kind.ACCOUNT: r"^(?=.*\b(your|this|the) (organi[sz]ation|account|workspace|api key)\b)"  # Anthropic
+    r".*\b(disabled|suspended|deactivated|archived|banned|terminated|on hold|verified|billing|retention)\b"
+    r"|\baccept\b.{0,60}\bterms\b|anthropic-workspace-id",
 }
 # Of a 403. OpenRouter has a limit for one prompt's tokens, guardrails, and a limit for each key.
 _FORBIDDING = {
@@ -115,7 +120,7 @@ def find_fault(status: int, headers: Mapping[str, str], body: Json) -> Fault | N
         message = f"it redirects to {headers.get('location', '').partition('?')[0]}, where wf does not send the key"
     param = str(details.get("param") or "")
     kind = _kind(status, {code.lower() for code in codes}, param, message)
-    retry_after = _retry_after(headers, details)
+    retry_after = asked_wait(headers, details)
     if kind is Kind.THROTTLED and _CAPPED.search(" ".join([message, *_quotas(details)])):
         kind = Kind.CAP
     elif status == 402 and retry_after is not None:
@@ -129,7 +134,7 @@ def find_fault(status: int, headers: Mapping[str, str], body: Json) -> Fault | N
     return Fault(kind, summary, message, param, retry_after)
 
 
-def _retry_after(headers: Mapping[str, str], error: dict[str, Json]) -> float | None:
+def asked_wait(headers: Mapping[str, str], error: dict[str, Json]) -> float | None:
     """The seconds that the server asks us to wait."""
     asked = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1)]
     asked += [(delay.removesuffix("s"), 1) for delay in _details(error, "retryDelay")]

@@ -56,3 +56,4 @@ class OpenAIProvider(HostedProvider):
 class AnthropicProvider(HostedProvider):
     Settings = AnthropicSettings
     caches_when_told = True
+    many_images = 20, 2000

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wf_resources.providers.hosted.faults import Kind
+
 
 @dataclass(frozen=True, eq=False)
 class Quirk:
@@ -11,6 +13,8 @@ class Quirk:
     warning: str | None = None
     is_of_shape: bool = False
     """It may be due to one schema, so it is not kept for others. It is worth a try when the error names nothing."""
+    dead_end: tuple[str, Kind] | None = None
+    """A pattern for what is sent instead, and what it means if the server refuses that too."""
 
 
 _FORMAT = r"response.?format|schema|json.(object|mode)|structured.output|grammar|(text|output_config)\.format"
@@ -20,7 +24,14 @@ NO_REASONING = Quirk(
     "no reasoning",
     r"tools with reasoning",
     "takes no tools while it reasons, so it answers without reasoning. Give the provider `api: responses`.",
+    dead_end=(r"reasoning|effort|\bnone\b", Kind.NEEDS_RESPONSES),
 )
+# DeepSeek and Kimi want their thinking back on each turn, also on one that had none. Groq and Mistral refuse it.
+NO_THINKING_BACK = Quirk(
+    "no reasoning_content",
+    r"^(?=.*reasoning_content).*(unsupported|not (permitted|allowed|supported)|unknown|unrecogni[sz]ed|extra)",
+)
+EMPTY_THINKING = Quirk("empty reasoning_content", "reasoning_content")
 # Gemini wants a signature even on a call that another model made.
 UNSIGNED_CALLS = Quirk("unsigned calls", r"thought.?signature")
 # DeepSeek, older OpenAI models and older vLLM have JSON mode, but take no schema.
@@ -47,8 +58,8 @@ NO_SYSTEM_ROLE = Quirk("no system role", r"messages\[0\]\.role|system.(role|mess
 NO_CACHE_MARKS = Quirk("no cache_control", "cache_control")
 
 REFUSALS = (
-    *(NO_REASONING, UNSIGNED_CALLS, JSON_OBJECT, NO_FORMAT, NEW_LIMIT_NAME, OLD_LIMIT_NAME),
-    *(NO_TEMPERATURE, NO_SYSTEM_ROLE, NO_CACHE_MARKS),
+    *(NO_REASONING, NO_THINKING_BACK, EMPTY_THINKING, UNSIGNED_CALLS, JSON_OBJECT, NO_FORMAT),
+    *(NEW_LIMIT_NAME, OLD_LIMIT_NAME, NO_TEMPERATURE, NO_SYSTEM_ROLE, NO_CACHE_MARKS),
 )
 """In the order in which an error is searched for them."""
 

@@ -129,7 +129,9 @@ class Recovery:
         if self._failing_since is None:
             self._failing_since = now
         is_wrong_address = fault.kind is Kind.GARBLED and not self._answers
-        if fault.kind in (Kind.MODEL, Kind.CAP) or (is_wrong_address and tries.failures >= _TRIES_OF_A_WRONG_ADDRESS):
+        if fault.kind in (Kind.MODEL, Kind.CAP, Kind.ACCOUNT) or (
+            is_wrong_address and tries.failures >= _TRIES_OF_A_WRONG_ADDRESS
+        ):
             raise self.stop(self.describe(fault))
 
         backoff = min(_FIRST_PAUSE * 2 ** min(tries.failures - 1, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)

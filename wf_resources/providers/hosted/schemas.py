@@ -65,6 +65,28 @@ def anthropic_schema(schema: Mapping[str, Json]) -> dict[str, Json] | None:
     return _anthropic_schema(encode(schema))
 
 
+def tool_schema(schema: dict[str, Json]) -> dict[str, Json]:
+    """Vendors want a plain object at the top. The model is told the rest in words, and the tool checks its own."""
+    rules = {keyword: schema[keyword] for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema}
+    if not rules:
+        return schema
+    forms: dict[str, list[Json]] = {}
+    for branch in (branch for branches in rules.values() for branch in branches if isinstance(branch, dict)):
+        if _TO_DEFINITION.fullmatch(pointer := str(branch.get("$ref"))):
+            _, keyword, name = pointer.split("/")
+            branch = schema.get(keyword, {}).get(name, {})
+        for name, part in branch.get("properties", {}).items():
+            if part not in forms.setdefault(name, []):
+                forms[name].append(part)
+    properties = {name: parts[0] if len(parts) == 1 else {"anyOf": parts} for name, parts in forms.items()}
+    return {
+        **{keyword: part for keyword, part in schema.items() if keyword not in rules},
+        "type": "object",
+        "properties": properties | schema.get("properties", {}),
+        "description": f"{schema.get('description', '')} The arguments must fit {encode(rules).decode()}".lstrip(),
+    }
+
+
 def keeps_to(schema: Mapping[str, Json], reply: str) -> bool:
     """Whether a server that holds its model to the schema could have sent this."""
     import jsonschema_rs

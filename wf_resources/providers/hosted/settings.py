@@ -7,10 +7,15 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from wf_resources.providers.base import ProviderSettings
+from wf_resources.secrets.commands import KeyCommand
 from wf_resources.settings import Duration
 
 _CREDENTIAL = re.compile(
     r"auth(?!or\b)|key(?!word)|token(?!s)|secret|password|cookie|credential|signature|^(sig|code)$", re.IGNORECASE
+)
+_VENDORS = re.compile(
+    r"https://(([\w-]+\.)?api\.openai\.com|[\w-]+\.openai\.azure\.com"
+    r"|api\.anthropic\.com|generativelanguage\.googleapis\.com)(/|$)"
 )
 _QUERY_PAIR = re.compile(r"[?&]([^=&]+)=([^&#]*)")
 
@@ -19,8 +24,8 @@ class HostedSettings(ProviderSettings):
     key_variable: ClassVar[str]
 
     base_url: str
-    api_key: str | None = None
-    headers: dict[str, str | int] = Field(default_factory=dict)
+    api_key: str | KeyCommand | None = None
+    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict)
     timeout: Duration = 600.0
     """For a call whose step sets none."""
     max_wait: Duration | None = None
@@ -31,7 +36,7 @@ class HostedSettings(ProviderSettings):
         raise NotImplementedError
 
     @property
-    def key(self) -> str:
+    def key(self) -> str | KeyCommand:
         """A vendor's variable is the default only for its own address, so that no other server gets it unasked."""
         return self.api_key or ("" if "base_url" in self.model_fields_set else f"${{{self.key_variable}}}")
 
@@ -64,10 +69,17 @@ class AnthropicSettings(HostedSettings):
         return "messages"
 
 
-def credentials(url: str, headers: Mapping[str, str | int]) -> list[str]:
+def credentials(url: str, headers: Mapping[str, str | int | KeyCommand]) -> list[str]:
     """The values in a URL's query and in headers whose names say that they are secret."""
     named = [*headers.items(), *_QUERY_PAIR.findall(url)]
-    return [str(value) for name, value in named if value and _CREDENTIAL.search(name)]
+    return [
+        str(value) for name, value in named if value and not isinstance(value, KeyCommand) and _CREDENTIAL.search(name)
+    ]
+
+
+def is_vendors_own(url: str) -> bool:
+    """These neither cut a prompt in silence, nor let a shape shut out tools."""
+    return bool(_VENDORS.match(url))
 
 
 def public_url(url: str) -> str:

@@ -31,6 +31,11 @@ def count_pages(path: Path) -> int:
         return _pages_of(image)
 
 
+def pdf_length(path: Path) -> int:
+    with opened_pdf(path) as document:
+        return len(document)
+
+
 def page_pictures(path: Path, page: int | None) -> list[tuple[str, bytes]]:
     with path.open("rb") as file:
         start = file.read(1024)

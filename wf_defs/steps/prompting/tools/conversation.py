@@ -1,17 +1,30 @@
 """The turns of a model that has tools. Each attempt begins at the start, and is given the turns that are on record."""
 
 import asyncio
+import re
+from collections.abc import Sequence
 from functools import partial
 
 from wf_defs.spec.steps import PromptStep
 from wf_defs.steps.base import Attempt, Rejection, StepContext
 from wf_defs.steps.prompting.asking import asking
 from wf_defs.steps.prompting.model import Model
+from wf_defs.steps.prompting.replies import without_thinking
 from wf_defs.steps.prompting.tools.toolbox import Toolbox
-from wf_resources.errors import ItemError
+from wf_resources.errors import BadReply, ItemError
 from wf_resources.providers.base import Reply
-from wf_resources.providers.messages import Message, transcript
+from wf_resources.providers.messages import Message, Tool, transcript
 from wf_resources.values import Json
+
+# How each family of models writes a call. A server is meant to parse these.
+_CALL_MARKS = (
+    r"<tool_call>|<tool_use>|<function[=_ ]|<invoke |\[TOOL_(?:CALLS|REQUEST)\]|<\|python_tag\|>|to=functions\."
+    r"|<[|｜]tool[_▁]?call|```tool_(?:code|call)|functools\["
+)
+_AS_TEXT = (
+    "The model wrote a tool call as text, so no tool was run. Have the server parse this model's calls "
+    "(vLLM: --enable-auto-tool-choice and --tool-call-parser; llama.cpp: --jinja), or use another model."
+)
 
 
 class Conversations:
@@ -54,6 +67,10 @@ class Conversations:
     async def _until_answer(self, model: Model, messages: list[Message], attempt: Attempt) -> Reply:
         for number in range(1, self._step.max_turns + 1):
             reply = await attempt.caller.ask(model, messages[:])
+            if not (reply.flaw or reply.tool_calls) and is_call_as_text(reply.text, model.tools):
+                # It gets no correction, which would urge the model to answer without the tool.
+                await attempt.caller.reject([reply])
+                raise BadReply(_AS_TEXT)
             if reply.flaw or not reply.tool_calls:
                 return reply
             said: Message = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls}
@@ -86,3 +103,15 @@ class Conversations:
                 message["content"], message["is_error"] = f"Error: {result['error']}", True
             messages.append(message)
         return messages
+
+
+def is_call_as_text(reply: str, tools: Sequence[Tool]) -> bool:
+    try:
+        text = without_thinking(reply).strip()
+    except BadReply:
+        return False
+    name = f"(?:{'|'.join(re.escape(tool['name']) for tool in tools)})"
+    marked = rf"(?:{_CALL_MARKS})(?s:.{{0,200}}?)\b{name}\b|<tool_call>\s*+[{{<]"
+    as_json = rf'"name"\s*+:\s*+"{name}"\s*+,\s*+"(?:arguments|parameters|args|input)"\s*+:'
+    as_python = rf"\A\[?{name}\((?s:.*)\)\]?\Z"
+    return bool(re.search(f"{marked}|{as_json}|{as_python}", text))

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
-from wf_resources.providers.base import Reply, Request, json_instruction
+from wf_resources.providers.base import JSON_REQUEST, Reply, Request, json_instruction
 from wf_resources.providers.hosted.answers import amount, mapping
 from wf_resources.providers.hosted.quirks import JSON_OBJECT, NO_SYSTEM_ROLE, NO_TEMPERATURE, SCHEMA_IN_PROMPT, Quirk
 from wf_resources.providers.hosted.schemas import as_object
+from wf_resources.providers.hosted.settings import is_vendors_own
 from wf_resources.providers.messages import File, Message, ToolCall, estimate_size, text_of, with_text
 from wf_resources.values import Json, decode, digest, encode, estimate_tokens
 
@@ -30,6 +31,7 @@ _FLAWED_ENDINGS = {
     **dict.fromkeys(("error", "abort", "insufficient_system_resource"), _BROKE_OFF),
     "model_context_window_exceeded": "The reply was cut off at the end of the model's context. Shorten the prompt.",
 }
+_OF_A_TURN = {"tool_calls", "native"}
 _LONGEST_REFUSAL = 400
 _FENCE = re.compile(r"\A```(?:json)?|```\Z")
 
@@ -50,6 +52,7 @@ class Said:
     output_tokens: int = 0
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    billing: dict[str, Json] = field(default_factory=dict)
 
 
 class Wire(ABC):
@@ -60,7 +63,7 @@ class Wire(ABC):
     """Those that every model has."""
 
     def __init__(self, model: str, address: str = "") -> None:
-        self.model = model
+        self.model, self.is_vendors_own = model, is_vendors_own(address)
         self._origin = digest([self.route, address, model])[:12]
 
     def encode(self, request: Request, quirks: Collection[Quirk] = ()) -> Body:
@@ -88,6 +91,8 @@ class Wire(ABC):
         reply.output_tokens = said.output_tokens or estimate_tokens(
             said.thinking + said.text + said.refusal + (encode(said.calls).decode() if said.calls else "")
         )
+        billing = {"service_tier": answer.get("service_tier"), **said.billing}
+        reply.billing = {name: part for name, part in billing.items() if part and isinstance(part, str | int)}
         reply.cost_usd = _reported_cost(mapping(answer.get("usage")))
         details = {
             "model": answer.get("model"),
@@ -98,11 +103,27 @@ class Wire(ABC):
         }
         reply.invocation = {name: value for name, value in details.items() if value}
         reply.flaw = _unfinished(said) or self._take_answer(said, request, reply)
+        if said.ending == "pause_turn" and said.native:
+            reply.is_paused, reply.native = True, {"origin": self._origin, "data": said.native}
         return reply
 
     def has_foreign_calls(self, request: Request) -> bool:
         """Whether another model began the conversation."""
         return any("tool_calls" in message and self._native(message) is None for message in request.messages)
+
+    def has_plain_turns(self, request: Request) -> bool:
+        """Whether one of the model's turns is only a text: an example, or a reply that is being corrected."""
+        return any(message["role"] == "assistant" and "tool_calls" not in message for message in request.messages)
+
+    def spares_tools(self, request: Request) -> bool:
+        """Whether the shape is only told. vLLM and its like enforce one by a grammar that has no room for a tool call.
+
+        It is enforced only once the model has given an answer of its own accord, which did not fit.
+        """
+        if request.schema is None or not request.tools or self.is_vendors_own:
+            return False
+        last = request.messages[-1]
+        return not (last["role"] == "user" and JSON_REQUEST in text_of(last) and self.has_plain_turns(request))
 
     @abstractmethod
     def _parts(self, request: Request, messages: Sequence[Message], quirks: Collection[Quirk]) -> Body:
@@ -113,7 +134,7 @@ class Wire(ABC):
         """Any part of the answer may be missing, or of another type."""
 
     def _states_schema(self, request: Request, quirks: Collection[Quirk]) -> bool:
-        return SCHEMA_IN_PROMPT in quirks or JSON_OBJECT in quirks
+        return SCHEMA_IN_PROMPT in quirks or JSON_OBJECT in quirks or self.spares_tools(request)
 
     def _native(self, message: Message) -> Json:
         native = message.get("native")
@@ -123,7 +144,7 @@ class Wire(ABC):
         messages = request.messages
         if request.schema is not None and self._states_schema(request, quirks):
             # It stays in one place as tools are called: signed thinking holds only while all before it does.
-            end = next((n for n, message in enumerate(messages) if "tool_calls" in message), len(messages))
+            end = next((n for n, message in enumerate(messages) if message.keys() & _OF_A_TURN), len(messages))
             told = with_text(messages[end - 1], after=json_instruction(as_object(request.schema)))
             messages = [*messages[: end - 1], told, *messages[end:]]
         if NO_SYSTEM_ROLE in quirks and len(messages) > 1 and messages[0]["role"] == "system":

@@ -5,16 +5,18 @@ from collections.abc import Collection, Sequence
 from wf_resources.providers.base import Request
 from wf_resources.providers.hosted.answers import count, mapping, mappings, text_in
 from wf_resources.providers.hosted.quirks import (
+    EMPTY_THINKING,
     JSON_OBJECT,
     NEW_LIMIT_NAME,
     NO_FORMAT,
     NO_REASONING,
+    NO_THINKING_BACK,
     OLD_LIMIT_NAME,
     SCHEMA_IN_PROMPT,
     UNSIGNED_CALLS,
     Quirk,
 )
-from wf_resources.providers.hosted.schemas import openai_format
+from wf_resources.providers.hosted.schemas import openai_format, tool_schema
 from wf_resources.providers.hosted.wires.base import Body, Said, Wire, arguments_text, data_url, is_image, pdf_name
 from wf_resources.providers.messages import File, Message, Text
 from wf_resources.values import Json
@@ -37,10 +39,13 @@ class ChatWire(Wire):
                 body[new] = body.pop(old)
             elif quirk is NO_REASONING and request.tools:
                 body["reasoning_effort"] = "none"
+            elif quirk in (EMPTY_THINKING, NO_THINKING_BACK):
+                body["messages"] = [_with_thinking(each, quirk is EMPTY_THINKING) for each in body["messages"]]
         return body
 
     def _states_schema(self, request: Request, quirks: Collection[Quirk]) -> bool:
-        return SCHEMA_IN_PROMPT in quirks or (JSON_OBJECT in quirks and "response_format" not in request.params)
+        is_refused = JSON_OBJECT in quirks and "response_format" not in request.params
+        return SCHEMA_IN_PROMPT in quirks or is_refused or self.spares_tools(request)
 
     def _parts(self, request: Request, messages: Sequence[Message], quirks: Collection[Quirk]) -> Body:
         form: Json = None
@@ -50,8 +55,12 @@ class ChatWire(Wire):
             form = {"type": "json_object"}
         return {
             "messages": [self._message(message, request, quirks) for message in messages],
-            "tools": [{"type": "function", "function": tool} for tool in request.tools] or None,
-            "response_format": form,
+            "tools": [
+                {"type": "function", "function": {**tool, "parameters": tool_schema(tool["parameters"])}}
+                for tool in request.tools
+            ]
+            or None,
+            "response_format": None if self.spares_tools(request) else form,
             "reasoning_effort": request.effort,
             "max_tokens": None if "max_completion_tokens" in request.params else request.max_tokens,
         }
@@ -88,9 +97,9 @@ class ChatWire(Wire):
             function = mapping(call.get("function"))
             said.calls.append((call.get("id"), function.get("name"), function.get("arguments")))
         if message:
-            # Servers send empty fields that they refuse to be sent.
+            # Servers send nulls and empty lists that they refuse to be sent. An empty text they may insist on.
             said.native = {"role": "assistant", "content": None} | {
-                name: part for name, part in message.items() if part
+                name: part for name, part in message.items() if part or part == ""
             }
         read = said.input_tokens = count(usage.get("prompt_tokens") or usage.get("input_tokens"))
         written = count(usage.get("completion_tokens") or usage.get("output_tokens"))
@@ -100,6 +109,13 @@ class ChatWire(Wire):
         said.cached_tokens = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))  # DeepSeek
         said.cache_write_tokens = count(details.get("cache_write_tokens"))
         return said
+
+
+def _with_thinking(message: Json, is_wanted: bool) -> Json:
+    if message["role"] != "assistant":
+        return message
+    rest = {name: part for name, part in message.items() if name != "reasoning_content"}
+    return {"reasoning_content": "", **message} if is_wanted else rest
 
 
 def _part(part: Text | File, request: Request) -> Json:

@@ -7,7 +7,7 @@ from typing import ClassVar
 from wf_resources.providers.base import Request
 from wf_resources.providers.hosted.answers import count, mapping, mappings, text_in
 from wf_resources.providers.hosted.quirks import JSON_OBJECT, NO_CACHE_MARKS, NO_SYSTEM_ROLE, NO_TEMPERATURE, Quirk
-from wf_resources.providers.hosted.schemas import anthropic_schema
+from wf_resources.providers.hosted.schemas import anthropic_schema, tool_schema
 from wf_resources.providers.hosted.wires.base import Body, Said, Wire, in_base64, is_image
 from wf_resources.providers.messages import File, Message, Text, parts_of
 from wf_resources.values import Json
@@ -23,13 +23,16 @@ class MessagesWire(Wire):
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
     known_quirks = (NO_TEMPERATURE,)
 
+    def spares_tools(self, request: Request) -> bool:
+        return False
+
     def _states_schema(self, request: Request, quirks: Collection[Quirk]) -> bool:
         return super()._states_schema(request, quirks) or anthropic_schema(request.schema or {}) is None
 
     def _parts(self, request: Request, messages: Sequence[Message], quirks: Collection[Quirk]) -> Body:
         contents = [self._blocks(message, request) for message in messages]
         tools = [
-            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool_schema(tool["parameters"])}
             for tool in request.tools
         ]
         caches = NO_CACHE_MARKS not in quirks
@@ -75,7 +78,15 @@ class MessagesWire(Wire):
 
     def _read(self, answer: Body) -> Said:
         blocks, usage = mappings(answer.get("content")), mapping(answer.get("usage"))
-        said = Said(str(answer.get("stop_reason") or "").lower(), text_in(blocks), text_in(blocks, "thinking"))
+        # What the model says before it uses one of the server's tools is no part of its answer.
+        used = [n for n, block in enumerate(blocks, 1) if str(block.get("type")).endswith("_tool_result")]
+        text = text_in(blocks[max(used, default=0) :])
+        said = Said(str(answer.get("stop_reason") or "").lower(), text, text_in(blocks, "thinking"))
+        said.billing = {
+            "speed": usage.get("speed"),
+            "web_searches": count(mapping(usage.get("server_tool_use")).get("web_search_requests")),
+            "cache_write_1h_tokens": count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
+        }
         said.native = blocks if "content" in answer else None
         said.calls = [(b.get("id"), b.get("name"), b.get("input")) for b in blocks if b.get("type") == "tool_use"]
         if said.ending == "refusal":

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from wf_resources.providers.base import Request
 from wf_resources.providers.hosted.answers import count, mapping, mappings, text_in
 from wf_resources.providers.hosted.quirks import JSON_OBJECT, NO_FORMAT, Quirk
-from wf_resources.providers.hosted.schemas import openai_format
+from wf_resources.providers.hosted.schemas import openai_format, tool_schema
 from wf_resources.providers.hosted.wires.base import Body, Said, Wire, arguments_text, data_url, is_image, pdf_name
 from wf_resources.providers.messages import File, Message, Text
 from wf_resources.values import Json
@@ -25,8 +25,12 @@ class ResponsesWire(Wire):
             "instructions": messages[0]["content"] if has_system else None,
             "input": [item for message in messages[has_system:] for item in self._items(message, request)],
             # Strict is the default here, and would make every parameter required.
-            "tools": [{"type": "function", **tool, "strict": False} for tool in request.tools] or None,
-            "text": form and {"format": form},
+            "tools": [
+                {"type": "function", **tool, "parameters": tool_schema(tool["parameters"]), "strict": False}
+                for tool in request.tools
+            ]
+            or None,
+            "text": {"format": form} if form and not self.spares_tools(request) else None,
             "reasoning": {"effort": request.effort} if request.effort else None,
             "max_output_tokens": request.max_tokens,
             # Left alone, OpenAI keeps each conversation for 30 days.
@@ -60,6 +64,11 @@ class ResponsesWire(Wire):
                 case "reasoning":
                     parts = [*mappings(item.get("summary")), *mappings(item.get("content"))]
                     said.thinking += "\n".join(text_in(part.get("text")) for part in parts)
+                case "web_search_call":
+                    # What the model said before a search is no part of its answer either.
+                    said.text = ""
+                    is_search = mapping(item.get("action")).get("type", "search") == "search"
+                    said.billing["web_searches"] = said.billing.get("web_searches", 0) + is_search
                 case "function_call":
                     said.calls.append((item.get("call_id"), item.get("name"), item.get("arguments")))
         details = mapping(usage.get("input_tokens_details"))
