@@ -29,6 +29,11 @@ PARTS = [
 HI = [turn("user", "hi")]
 
 
+@pytest.fixture(autouse=True)
+def vendors_own_server(monkeypatch):
+    monkeypatch.setattr("wf_resources.providers.hosted.wires.base.is_vendors_own", lambda _: True)
+
+
 @pytest.fixture(params=list(WIRES))
 def wire(request, ask, server):
     ask.settings |= wire_settings(request.param, server)

@@ -205,7 +205,9 @@ def remote():
         if name == "error":
             return 200, {**head, "error": {"code": -32000, "message": "No such order"}}, {}
         time.sleep(0.3 * (name == "slow"))
-        result = {"tools": [], "content": [{"type": "text", "text": "x" * (2 << 20) if name == "long" else "fine"}]}
+        names = ("slow", "429", "401", "forget-404", "forget-400", "long", "data")
+        tools = [{"name": each, "inputSchema": {"type": "object"}} for each in names]
+        result = {"tools": tools, "content": [{"type": "text", "text": "x" * (2 << 20) if name == "long" else "fine"}]}
         result |= {"structuredContent": {"count": 42} if name == "data" else {"result": result["content"][0]["text"]}}
         event = f"data: {json.dumps({**head, 'result': result})}\n\n".encode()
         return 200 if "id" in asked else 202, event, {"content-type": "text/event-stream"}

@@ -81,7 +81,8 @@ def find_json(text: str, shape: Shape | None, *, by_model: bool = True) -> Json:
         return answer
     fenced, in_prose = _FENCED.findall(answer), list(_bracketed(answer))
     values = {}
-    for piece in (*in_prose, *fenced):
+    # A list or an object in a fence is among the others too, in its place.
+    for piece in (*fenced, *in_prose):
         with suppress(ValueError):
             values[piece] = read(piece)
     if shape and (fitting := [value for value in values.values() if _fits(value, shape)]):

@@ -17,6 +17,8 @@ from wf_resources.values import Json, decode
 
 CLOCK_SLACK_S = 300
 """How far the vendor's clock may be behind ours."""
+NO_KEY = "unused"
+"""For an SDK that sends nothing without a key. It is taken off each request."""
 _TIMEOUT = httpx2.Timeout(600, connect=15)
 
 
@@ -37,6 +39,8 @@ class _PrintedAuth(httpx2.Auth):
         self._printed = printed
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        if request.headers.get("Authorization") == f"Bearer {NO_KEY}":
+            del request.headers["Authorization"]
         request.headers.update(sent := await self._printed.current())
         if (yield request).status_code == 401 and sent:
             self._printed.refused(sent)

@@ -10,7 +10,15 @@ from typing import IO, Any
 import openai
 
 from wf_resources.journal.batches import Batch
-from wf_resources.providers.batches.api import CLOCK_SLACK_S, BatchApi, Status, check_response, json_lines, translating
+from wf_resources.providers.batches.api import (
+    CLOCK_SLACK_S,
+    NO_KEY,
+    BatchApi,
+    Status,
+    check_response,
+    json_lines,
+    translating,
+)
 from wf_resources.providers.hosted.endpoint import Route
 from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.wires import Body
@@ -32,13 +40,13 @@ class OpenAIBatches(BatchApi):
         super().__init__(route)
         own = {name: value for name, value in route.headers.items() if name.lower() != "content-type"}
         # The SDK would add what it finds in OPENAI_ variables, which are not meant for every server.
-        unset: dict[str, Any] = dict.fromkeys(("Authorization", "OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        unset: dict[str, Any] = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
         unset = {name: omit for name, omit in unset.items() if name.lower() not in map(str.lower, own)}
         # At Azure, files and batches belong to the resource, and each line names the deployment as its model.
         deployed = re.fullmatch(r"(.*)/deployments/([^/]+)", route.base)
         self._model = {"model": deployed[2]} if deployed else {}
         self._sdk = openai.AsyncOpenAI(
-            api_key="unused",
+            api_key=NO_KEY,
             base_url=deployed[1] if deployed else route.base,
             default_headers=unset | own,
             default_query=route.query,
