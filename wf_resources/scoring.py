@@ -1,18 +1,22 @@
 """How well answers agree with what was wanted."""
 
+import contextlib
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
-from wf_resources.numerals import as_json_number, is_code, readings
-from wf_resources.values import Json, encode
+from wf_resources.numerals import is_code, readings
+from wf_resources.values import Json, decode, encode
 
 _Z = 1.959963984540054
 """Leaves 2.5% of a normal distribution on each side."""
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_NOT_A_UNIT = re.compile(r"[\d\s.,'()+-]")
 
 
 def spelling(value: Json) -> str:
@@ -42,7 +46,7 @@ def field_of(row: Json, name: str) -> Json:
                 return row[key]
         outer, dot, inner = name.partition(".")
         if dot:
-            return field_of(field_of(row, outer), inner)
+            return None if (part := field_of(row, outer)) is None else field_of(part, inner)
     raise KeyError(name)
 
 
@@ -65,21 +69,84 @@ def fields_of(row: Json, names: Sequence[str]) -> list[Json]:
     return values
 
 
-def _beside(values: Sequence[Json], others: Sequence[Json]) -> list[Json]:
-    """A text such as $1,250.00 becomes the number that it is compared with, if it can be read as that."""
+class Mark(NamedTuple):
+    """How a row has done. The values are spelt out, and a right one as the answer has it."""
 
-    def read(value: Json, other: Json) -> Json:
-        is_typed = isinstance(value, str) and type(other) in (int, float) and not is_code(value)
-        return other if is_typed and other in map(as_json_number, readings(value).values()) else value
+    right: bool | None
+    """None if nothing is wanted of it."""
+    got: tuple[str, ...] = ()
+    want: tuple[str, ...] = ()
 
-    return [read(value, other) for value, other in zip(values, others, strict=True)]
+
+@dataclass(frozen=True)
+class Rules:
+    """What a `score` step says."""
+
+    got: list[str]
+    want: list[str]
+    tolerance: Json = 0
+    blank: str | None = None
+    any_order: bool = False
+
+    def of_row(self, row: dict[str, Json]) -> Mark:
+        return self.mark(None if row.get("_error") else fields_of(row, self.got), fields_of(row, self.want))
+
+    def mark(self, got: Sequence[Json] | None, want: Sequence[Json]) -> Mark:
+        """With no `got`, the row has failed."""
+        pairs, are_right = [], []
+        for name, ours, theirs in zip(self.got, got or [None] * len(want), want, strict=True):
+            given, wanted = spelling(ours), spelling(theirs)
+            if wanted or self.blank == "none":
+                tolerance = self.tolerance.get(name, 0) if isinstance(self.tolerance, dict) else self.tolerance
+                are_right.append(got is not None and self._same(ours, theirs, tolerance))
+                pairs.append((given, given if are_right[-1] else wanted))
+            else:
+                pairs.append(("", ""))
+        return Mark(all(are_right), *zip(*pairs, strict=True)) if are_right else Mark(None)
+
+    def _same(self, got: Json, want: Json, tolerance: Json) -> bool:
+        if normal(got) == normal(want):
+            return True
+        got, want = _built_like(got, want), _built_like(want, got)
+        if isinstance(got, dict) and isinstance(want, dict):
+            return all(self._same(got.get(name), want.get(name), tolerance) for name in {*got, *want})
+        if isinstance(got, list) and isinstance(want, list):
+            if not self.any_order:
+                return len(got) == len(want) and all(map(self._same, got, want, [tolerance] * len(got)))
+            ours, theirs = set(map(normal, got)), set(map(normal, want))
+            return all(normal(g) in theirs or any(self._same(g, w, tolerance) for w in want) for g in got) and all(
+                normal(w) in ours or any(self._same(g, w, tolerance) for g in got) for w in want
+            )
+        return _are_close(got, want, tolerance)
 
 
-def verdict(got: Sequence[Json], want: Sequence[Json]) -> bool | None:
-    """Whether each wanted value was got. None if none is wanted."""
-    got, want = _beside(got, want), _beside(want, got)
-    pairs = [(normal(ours), wanted) for ours, theirs in zip(got, want, strict=True) if (wanted := normal(theirs))]
-    return all(ours == wanted for ours, wanted in pairs) if pairs else None
+def _built_like(value: Json, other: Json) -> Json:
+    """A sheet's cell holds a list or a mapping as JSON, and a list also as its values with commas between them."""
+    if not (isinstance(value, str | None) and isinstance(other, list | dict)):
+        return value
+    with contextlib.suppress(ValueError):
+        if type(built := decode(value or "")) is type(other):
+            return built
+    return [part for part in (value or "").split(",") if part.strip()] if isinstance(other, list) else value
+
+
+def _are_close(got: Json, want: Json, tolerance: Json) -> bool:
+    ours, theirs = _numbers(got), _numbers(want)
+    if isinstance(got, str) and isinstance(want, str):
+        # Neither tells how the other means 1,250, and $30 are not €30.
+        units = {_NOT_A_UNIT.sub("", got), _NOT_A_UNIT.sub("", want)} - {""}
+        if len(units) > 1 or (len(ours) > 1 and len(theirs) > 1):
+            return False
+        ours, theirs = ({max(each, key=abs)} if each else each for each in (ours, theirs))
+    is_share, reach = isinstance(tolerance, str), Decimal(str(tolerance).rstrip(" %"))
+    return any(abs(g - w) <= (abs(w) * reach / 100 if is_share else reach) for g in ours for w in theirs)
+
+
+def _numbers(value: Json) -> set[Decimal]:
+    """Those that the value can be read as."""
+    if isinstance(value, str):
+        return set() if is_code(value) else set(readings(value).values())
+    return {Decimal(repr(value))} if type(value) in (int, float) else set()
 
 
 def label(values: Sequence[Json]) -> str:
@@ -109,34 +176,34 @@ class Tally:
         self._pairs: Counter[tuple[str, str]] = Counter()
         self._spellings: dict[str, str] = {}
         self._answered: set[str] = set()
+        self._confused: Counter[tuple[str, str]] = Counter()
         self._wrong: list[int] = []
+        self._skipped = self._hits = self._values_given = self._values_wanted = 0
 
-    def add(self, index: int, got: Sequence[Json], want: Sequence[Json], times: int = 1) -> None:
+    def add(self, index: int, mark: Mark, times: int = 1) -> None:
         """`times`: how many rows like it this one stands for."""
-        if (is_right := verdict(got, want)) is None:
+        if mark.right is None:
+            self._skipped += times
             return
-        got, want = _beside(got, want), _beside(want, got)
-        # A field of which nothing is wanted does not count.
-        got = [ours if normal(theirs) else None for ours, theirs in zip(got, want, strict=True)]
-        wanted, given = label(want), label(got)
+        wanted, given = label(mark.want), label(mark.got)
         self._pairs[wanted, given] += times
-        if wanted not in self._spellings:
-            self._spellings[wanted] = " / ".join(map(spelling, want))
+        for ours, theirs in zip(mark.got, mark.want, strict=True):
+            self._hits += times * (bool(ours) and ours == theirs)
+            self._values_given += times * bool(ours)
+            self._values_wanted += times * bool(theirs)
+        if wanted and wanted not in self._spellings:
+            self._spellings[wanted] = " / ".join(mark.want)
         # An answer is spelt as its shape has it, which is what an `expect` will name.
         if given and given not in self._answered:
             self._answered.add(given)
-            self._spellings[given] = " / ".join(map(spelling, got))
-        if not is_right:
+            self._spellings[given] = " / ".join(mark.got)
+        if not mark.right:
+            self._confused[wanted, given] += times
             self._wrong.append(index)
-
-    def add_lost(self, index: int) -> None:
-        """A row that failed and left nothing, not even what was wanted."""
-        self._pairs["", ""] += 1
-        self._wrong.append(index)
 
     def result(self) -> dict[str, Json]:
         count, spelt = self._pairs.total(), self._spellings
-        correct = sum(number for (want, got), number in self._pairs.items() if want and want == got)
+        correct, overall = count - self._confused.total(), _figures(self._hits, self._values_wanted, self._values_given)
         wanted: Counter[str] = Counter()
         given: Counter[str] = Counter()
         for (want, got), number in self._pairs.items():
@@ -149,11 +216,12 @@ class Tally:
             "accuracy": correct / count if count else None,
             "low": low,
             "high": high,
+            "skipped": self._skipped,
+            **{name: overall[name] if count else None for name in ("precision", "recall", "f1")},
             "labels": {spelt[n]: _figures(self._pairs[n, n], wanted[n], given[n]) for n in sorted(spelt)},
             "confusions": [
                 {"want": spelt.get(want), "got": spelt.get(got), "count": number}
-                for (want, got), number in self._pairs.most_common()
-                if want != got or not want
+                for (want, got), number in self._confused.most_common()
             ],
             "wrong": self._wrong,
         }
@@ -164,5 +232,5 @@ def _figures(hits: int, wanted: int, given: int) -> dict[str, Json]:
         "count": wanted,
         "precision": hits / given if given else 0.0,
         "recall": hits / wanted if wanted else 0.0,
-        "f1": 2 * hits / (wanted + given),
+        "f1": 2 * hits / (wanted + given) if hits else 0.0,
     }

@@ -17,10 +17,10 @@ from tests.support.project import Folder
 from tests.support.runs import PlainRuns
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.storage import open_storage
-from wf_defs.engine.steps.row_names import row_id
 from wf_defs.execution.cleaning import clean, old_runs
 from wf_defs.review.sheet import Sheet
 from wf_resources.errors import StorageError
+from wf_resources.storage.corrections import Correction, Given
 from wf_resources.storage.database import Database
 
 ASK = {"agent": "cold", "retries": 0, "fields": {"size": "integer"}}
@@ -129,12 +129,12 @@ class History(RuleBasedStateMachine):
     @rule(number=st.integers(0, 9), size=st.sampled_from([None, 1, 2]))
     def correct(self, number, size):
         row = self.rows[number % len(self.rows)]["id"]
-        name = row_id({"id": row}, "id")
+        made = Correction(row="", output={"size": size}, given=Given(read=("id",), item={"id": row}))
         self.corrections = (
             {**self.corrections, row: size} if size else {k: v for k, v in self.corrections.items() if k != row}
         )
         with open_storage(self.wf.root) as storage:
-            storage.journal.corrections.change("main", "label", {name: {"size": size}} if size else {}, [name])
+            storage.journal.corrections.change("main", "label", None, [made] if size else [], [made])
 
     @rule(fate=FATES, only=st.sampled_from([(), (), (), "label", "act"]))
     def run(self, fate, only):

@@ -8,7 +8,7 @@ import pytest
 from wf_defs.engine.calls.reuse import Address, Claims, Reuse
 from wf_defs.engine.steps.row_names import row_id
 from wf_resources.journal.records import Answer
-from wf_resources.storage.corrections import Corrections
+from wf_resources.storage.corrections import Correction, Corrections
 
 
 def answer(number, step="ask", sample=0, run="earlier"):
@@ -88,7 +88,7 @@ def test_at_temperature_zero_equal_prompts_share_an_answer_unless_reuse_is_off(w
 def test_equal_prompts_still_share_an_answer_when_the_first_was_corrected(wf, server, numbered):
     wf.configure(agents={"cold": {"provider": "main", "temperature": 0}})
     with contextlib.closing(Corrections(wf.root)) as corrections:
-        corrections.change("main", "a", {row_id(1, None): "by hand"})
+        corrections.change("main", "a", None, [Correction(row=row_id(1, None), output="by hand")])
     result = wf.run("steps: [{id: a, agent: cold, for_each: [1, 2, 3, 4], prompt: Pick a colour}]")
     assert (result["output"], len(server.calls)) == (["by hand", "reply 1", "reply 1", "reply 1"], 1)
 

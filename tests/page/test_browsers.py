@@ -134,7 +134,7 @@ def test_rows_are_corrected_by_keyboard(pets, served, page):
     page.press("k", "u")
     page.shows("[data-show=reviewed] b", "2")
     with open_storage(pets.root) as storage:
-        kept = storage.journal.corrections.of("main", "label").values()
+        kept = [each.output for each in storage.journal.corrections.of("main", "label")]
     assert sorted((each["pet"], each["legs"]) for each in kept) == [("dog", 3), ("dog", 4)]
 
 

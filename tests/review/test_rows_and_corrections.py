@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from tests.support.pets import LABEL, SCORE, write_pets
-from wf_defs.review.correcting import _parsed
+from wf_defs.spec.shapes.typed import parsed
 from wf_resources.errors import UsageError
 
 ROWS = ("show", "latest", "label", "--rows")
@@ -122,4 +122,4 @@ def test_only_what_was_edited_comes_back_from_a_sheet(pets, cli):
     ],
 )
 def test_typed_text_is_read_as_its_field_needs(typed, schema, value):
-    assert _parsed(typed, schema) == value
+    assert parsed(typed, schema) == value

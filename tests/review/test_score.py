@@ -8,7 +8,7 @@ from tests.support.pets import LABEL, SCORE
 from wf_defs.spec.project import Project
 from wf_defs.steps.data.score import _score
 from wf_resources.errors import ItemError, UsageError
-from wf_resources.scoring import sign_test, verdict
+from wf_resources.scoring import Rules, sign_test
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -19,7 +19,7 @@ def test_the_figures_equal_those_of_scikit_learn_and_scipy(seed):
     chance = random.Random(seed)
     want = chance.choices("abcdef", k=300)
     got = [each if chance.random() < 0.6 and each != "a" else chance.choice("bcdefg") for each in want]
-    score = _score([{"got": g, "want": w} for g, w in zip(got, want, strict=True)], ["got"], ["want"])
+    score = _score([{"got": g, "want": w} for g, w in zip(got, want, strict=True)], Rules(["got"], ["want"]))
     labels = list(score["labels"])
     assert labels == list("abcdefg") and score["accuracy"] == pytest.approx(metrics.accuracy_score(want, got))
     theirs = metrics.precision_recall_fscore_support(want, got, labels=labels, zero_division=0)
@@ -43,25 +43,103 @@ def test_the_figures_equal_those_of_scikit_learn_and_scipy(seed):
         *[(" Cat", "cAT\u00a0", True), (1, "1.0", True), (2.50, "2.5", True), (100.0, "100", True)],
         *[(True, "TRUE", True), ("é", "e\u0301", True), (False, "false", True), (0, "0", True)],
         *[(1250, "$1,250.00", True), ("12,5", 12.5, True), ("$30", "€30", False), (125, "1,250", False)],
+        *[({"a": 1, "b": [12.0]}, {"b": [12], "a": "1"}, True), ({"a": 1}, '{"a": 1.0}', True), ({"a": 1}, {}, False)],
+        *[("1250.5", "1,250.50", True), ("1.250", "1,250", False), (["a", "b"], "A, b", True), ([1, 2], [2, 1], False)],
         *[(7, "007", False), (10, "1", False), (None, "cat", False), ("cat", " ", None), ("cat", None, None)],
     ],
 )
 def test_what_counts_as_the_same(got, want, is_right):
-    assert verdict([got], [want]) is is_right
+    assert Rules(["g"], ["w"]).mark([got], [want]).right is is_right
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "rules", "is_right"),
+    [
+        *[(10.01, 10, {"tolerance": 0.01}, True), (10.02, "10", {"tolerance": 0.01}, False)],
+        *[(101, 100, {"tolerance": "1%"}, True), (102, 100, {"tolerance": {"g": "1%"}}, False)],
+        *[(["a", "b", "a"], ["B", "a"], {"any_order": True}, True), (["a"], ["a", "b"], {"any_order": True}, False)],
+        *[(None, "", {"blank": "none"}, True), ([], None, {"blank": "none"}, True), (0, "", {"blank": "none"}, False)],
+    ],
+)
+def test_what_the_rules_change(got, want, rules, is_right):
+    assert Rules(["g"], ["w"], **rules).mark([got], [want]).right is is_right
+
+
+def test_false_matches_count_once_a_blank_is_said_to_mean_none():
+    rows = [{"m": m and {"id": m}, "w": w} for m, w in [("x", "x"), ("x", ""), ("y", ""), (None, ""), (None, "z")]]
+    with pytest.raises(ItemError, match=r"Row 1 has a blank.*blank: none"):
+        _score(rows, Rules(["m.id"], ["w"]), ["w"])
+    score = _score([*rows, {"w": "", "_error": "No."}], Rules(["m.id"], ["w"], blank="none"))
+    assert [score[name] for name in ("correct", "precision", "recall", "f1")] == [2, 1 / 3, 1 / 2, 2 / 5]
+    assert _score(rows, Rules(["m.id"], ["w"], blank="skip"))["skipped"] == 3
+
+
+ASK = "prompt: 'Row {{ item.id }}', fields: {pet: [cat, dog], legs: integer}, retries: 0"
+ROWS = "steps:\n  - {id: rows, read: pets.csv}\n"
+EACH = "for_each: steps.rows.output, tolerate: 1"
+BLOCK = f"  - {{id: each, {EACH}, merge: true, steps: [{{id: label, {ASK}}}]"
+AFTER = "  - {id: next, for_each: steps.label.output, "
+
+
+@pytest.mark.parametrize(
+    ("text", "step"),
+    [
+        (LABEL + SCORE, "label"),
+        (LABEL + AFTER + "template: {says: '{{ item.pet }}'}, merge: true}\n" + SCORE.replace("pet", "says"), "label"),
+        (LABEL + AFTER + "prompt: 'Row 1 {{ item.pet }}', merge: more}\n" + SCORE, "label"),
+        (LABEL + "  - {id: next, python: 'tools:backwards'}\n" + SCORE, "label"),
+        (ROWS + BLOCK + "}\n" + SCORE, "label"),
+        (ROWS + BLOCK + ", output: {pet: '{{ steps.label.output.pet }}', legs: 4}}\n" + SCORE, "each"),
+        (
+            ROWS + f"  - {{id: label, {EACH}, {ASK}}}\n"
+            "  - {id: both, for_each: steps.rows.output, merge: a, template: '{{ steps.label.output[index] }}'}\n"
+            + SCORE.replace("pet", "a.pet"),
+            "label",
+        ),
+    ],
+    ids=["merged", "template", "prompt", "function", "in a block", "a block", "by index"],
+)
+def test_a_score_counts_the_models_own_answer_to_a_corrected_row(pets, cli, server, text, step):
+    pets.write("tools.py", "def backwards(rows):\n    return rows[::-1]\n")
+    pets.run(text)
+    for item, pet in [("0", "cat"), ("6", "dog"), ("9", "dog")]:
+        cli("correct", "latest", step, "--item", item, "--set", f"pet={pet}", "--set", "legs=4")
+    for result in (
+        pets.run(),
+        pets.resume(from_step="quality"),
+        pets.run(text.replace("'Row {", "'Pet {").replace('"Row', '"Pet')),
+    ):
+        assert (result["output"]["accuracy"], result["output"]["corrected"]) == (0.7, 3)
+        rows = result["steps"]["each" if "each," in text else "label"]["output"]
+        assert [row["pet"] for row in rows[6:]] == ["dog", "cat", "dog", "dog"]
+    assert "Pet 6" in [call.text for call in server.calls]
+
+
+def test_a_score_stops_where_the_models_own_answer_cannot_be_followed(pets, cli):
+    pets.write("tools.py", "def loud(row):\n    return {'says': row['pet'].upper()}\n")
+    pets.run(LABEL + AFTER + "python: 'tools:loud', merge: true}\n" + SCORE.replace("pet", "says"))
+    cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")
+    assert 'step "next" has used corrected answers' in pets.run(ends="failed")["steps"]["quality"]["error"]
+
+
+def test_corrections_of_the_wanted_values_count(pets, cli):
+    pets.run(LABEL + SCORE.replace("got: pet, want: truth", "got: truth, want: pet"))
+    cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")
+    assert pets.run()["output"]["wrong"] == [7]
 
 
 def test_a_failed_row_is_wrong_and_one_with_nothing_wanted_is_left_out():
     rows = [{"a": {"b": "x"}, "W": "x"}, {"a": {"b": "x"}, "W": "x", "_error": "No."}, None, {"a": {"b": "x"}, "W": ""}]
-    score = _score(rows, ["a.b"], ["w"])
+    score = _score(rows, Rules(["a.b"], ["w"]))
     assert (score["count"], score["correct"], score["wrong"]) == (3, 1, [1, 2])
-    assert _score([], ["a"], ["w"])["accuracy"] is None
+    assert _score([], Rules(["a"], ["w"]))["accuracy"] is None
     with pytest.raises(ItemError, match='No row has a field "z"'):
-        _score(rows, ["z"], ["w"])
+        _score(rows, Rules(["z"], ["w"]))
 
 
 def test_with_lists_of_fields_every_wanted_pair_must_agree():
     rows = [dict(zip("abcd", each, strict=True)) for each in ("xyxy", "xzxy", "xzx ")]
-    score = _score(rows, ["a", "b"], ["c", "d"])
+    score = _score(rows, Rules(["a", "b"], ["c", "d"]))
     assert (score["wrong"], score["confusions"]) == ([1], [{"want": "x / y", "got": "x / z", "count": 1}])
 
 

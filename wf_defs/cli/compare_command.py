@@ -21,9 +21,16 @@ if TYPE_CHECKING:
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Try N rows from all over the list.")
 @click.option("--input", "-i", "given", multiple=True, metavar="NAME=VALUE", help="An input of the pipeline.")
 @click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask before paying.")
+@click.option("--check", is_flag=True, help="Exit with 1 if a trial is worse than the first by more than chance.")
 @json_option
 def command(
-    pipeline: str, vary: tuple[str, ...], sample: int | None, given: tuple[str, ...], yes: bool, as_json: bool
+    pipeline: str,
+    vary: tuple[str, ...],
+    sample: int | None,
+    given: tuple[str, ...],
+    yes: bool,
+    check: bool,
+    as_json: bool,
 ) -> None:
     """Make a trial run for each value, or each combination of several keys' values, and score them all."""
     if not all("=" in pair for pair in given):
@@ -65,7 +72,10 @@ def command(
     for number, trial in enumerate(trials, 1):
         if trial["error"]:
             say(f"Trial {number} has no score. {trial['error']}", sys.stderr)
-    sys.exit(130 if canceled else int(any(trial["error"] for trial in trials)))
+        elif check and comparisons.fails_check(trial):
+            say(f"Trial {number} fails the check: {comparisons.finding(trial)}.", sys.stderr)
+    has_failed = any(trial["error"] or (check and comparisons.fails_check(trial)) for trial in trials)
+    sys.exit(130 if canceled else int(has_failed))
 
 
 def _estimate(project: "Project", comparison: "Comparison") -> bool:

@@ -40,25 +40,23 @@ def command(run: str, step: str, item: int | None, changes: tuple[str, ...], sou
         if item is not None and item >= len(sheet.items):
             raise UsageError(f'There is no item {item}: "{step}" has {count(len(sheet.items), "row")}, counted from 0.')
         corrected, pipeline = sheet.corrections(), sheet.result.run.pipeline
-        if undo:
-            dropped = {sheet.ids[index] for index in corrected if item in (None, index)}
-            storage.journal.corrections.change(pipeline, step, {}, dropped)
-            say(f"Dropped {count(len(dropped), 'correction')}.")
-            return
-        corrector = Corrector(sheet)
+        corrector, answers = Corrector(sheet), {}
+        dropped = [index for index in corrected if undo and item in (None, index)]
         if source:
             from wf_defs.review.exchange import edits
 
             answers = edits(sheet, corrector, source, lambda message: click.echo(f"Warning: {message}", err=True))
-        else:
+        elif changes:
             assert item is not None
             typed = {name.strip(): text for name, _, text in (pair.partition("=") for pair in changes)}
-            base = corrected.get(item, sheet.outcomes[item].answer)
-            answers = {sheet.id_of(item): corrector.answer(item, typed, base)}
-        corrector.keep(answers)
-    if not answers:
+            answers = {item: corrector.answer(item, typed, corrected.get(item, sheet.outcomes[item].answer))}
+        others = corrector.keep(answers, dropped)
+    if undo:
+        say(f"Dropped {count(len(dropped), 'correction')}.")
+    elif answers:
+        say(f"Kept {count(len(answers), 'correction')}. `wf run {pipeline}` carries them into its results.")
+    else:
         say(f"No answer in {source} was changed.")
-        return
-    say(f"Kept {count(len(answers), 'correction')}. `wf run {pipeline}` carries them into its results.")
-    if not sheet.key:
-        say("The step has no `key`, so a correction holds only while its row stays exactly as it is.")
+    if others:
+        named = ", ".join(map(str, others[:10])) + ", …" * (len(others) > 10)
+        say(f"That goes for {count(len(others), 'other row')} too, of which the step reads the same: {named}.")

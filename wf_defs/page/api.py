@@ -67,7 +67,7 @@ class Api:
         return self._table(asked).page(asked, _PAGE, _CELL)
 
     def tally(self, asked: Asked) -> Json:
-        return self._table(asked).tally()
+        return self._table(asked).tally(asked)
 
     def row(self, asked: Asked) -> Json:
         table = self._table(asked)
@@ -87,21 +87,24 @@ class Api:
         return data_url(self._storage.artifacts, asked["sha256"])
 
     def correct(self, asked: Asked) -> Json:
-        """With no `fields` it drops the row's correction, and with none in them it confirms the answer."""
+        """With no `fields` it drops the row's correction, and with none in them it confirms the answer.
+
+        Gives the other rows that this changes too.
+        """
         with self._changing:
             # The file may have changed since the rows were read.
             sheet = Sheet(self._root, self._view(asked["run"]).result, asked["step"])
             sheet.items, index = self._table(asked).sheet.items, _index(self._table(asked).sheet, asked)
-            corrector, name = Corrector(sheet), sheet.id_of(index)
+            corrector = Corrector(sheet)
             if (fields := asked.get("fields")) is None:
-                corrector.keep({}, [name])
-                return None
-            kept = self._journal.corrections.of(sheet.result.run.pipeline, sheet.step)
-            base = kept.get(name, sheet.part(range(index, index + 1))[0].answer)
-            if base is None and not fields:
+                return corrector.keep({}, [index])
+            holding = sheet.kept().holding(sheet.given.row(index, sheet.items[index]))
+            outcome = self._table(asked).sheet.outcomes[index]
+            outcome = outcome.own or outcome
+            if not (holding or fields or outcome.status == "succeeded"):
                 raise UsageError("This row has no answer to confirm. Give it one.")
-            corrector.keep({name: corrector.answer(index, dict(fields), base)})
-        return None
+            base = holding[0].output if holding else outcome.answer
+            return corrector.keep({index: corrector.answer(index, dict(fields), base)})
 
     def approve(self, asked: Asked) -> Json:
         """The run goes on in a process of its own, which outlives the server."""

@@ -6,7 +6,7 @@ from functools import cache
 from html import escape
 from importlib.resources import files
 
-_SCRIPTS = ("dom", "figures", "served", "embedded", "talk", "review", "rows", "charts", "run", "lists", "main")
+_SCRIPTS = ("dom", "figures", "served", "embedded", "talk", "keys", "review", "rows", "charts", "run", "lists", "main")
 END = "</body></html>\n"
 
 

@@ -58,7 +58,7 @@ class _Parts:
                 break
             rows.append(row)
         yield _part(f"rows-{number}", {"columns": table.columns(), "rows": rows})
-        yield _part(f"tally-{number}", {**table.tally(), "left_out": len(table.sheet.items) - len(rows)})
+        yield _part(f"tally-{number}", {**table.tally({}), "left_out": len(table.sheet.items) - len(rows)})
         talks: dict[int, Json] = {}
         for index, talk in self._talks(step, len(rows)):
             kind = "badly" if any(entry["error"] for entry in talk) else "well"

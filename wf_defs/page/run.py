@@ -10,7 +10,7 @@ from pathlib import Path
 from wf_defs.engine.runs.result import FOR_EACH, Result
 from wf_defs.page import graph
 from wf_defs.page.conversation import conversation
-from wf_defs.page.table import Scored, Table, score_shown
+from wf_defs.page.table import Table, score_shown
 from wf_defs.page.texts import abridged
 from wf_defs.page.timeline import Span, Timeline
 from wf_defs.review.diff import diff
@@ -21,7 +21,9 @@ from wf_defs.spec.steps import ScoreStep
 from wf_resources.errors import StorageError, UsageError
 from wf_resources.journal.records import ArtifactRef, StepRecord
 from wf_resources.journal.times import timestamp
-from wf_resources.values import Json
+from wf_resources.learning.texts import shared_start
+from wf_resources.scoring import Rules
+from wf_resources.values import Json, shortened
 
 _MOST_OF_A_VALUE = 10_000
 _MOST_OF_A_SUMMARY = 400
@@ -98,7 +100,7 @@ class RunView:
         ]:
             with contextlib.suppress(StorageError):
                 for step in (each["name"] for each in self.summary["steps"] if each["has_rows"]):
-                    if self.table(step).scored == (score.got, score.want):
+                    if self.table(step).scored == score.rules:
                         return {"talk": [], "score": score_shown(score.figures), "of": step}
         is_nested = FOR_EACH in self.result.steps[name].key
         talk = [] if is_nested else conversation(self.result, name, None)
@@ -115,28 +117,42 @@ class RunView:
         old, new = other.table(step), self.table(step)
         found = diff(old.sheet, new.sheet)
         shown = found.changed[start : start + size]
+        pair = next(iter(found.changed), (0, 0))
         before, after = old.rows([index for index, _ in shown], 2000), new.rows([index for _, index in shown], 2000)
         return {
             **found._asdict(),
             "changed": len(found.changed),
             "from": start,
+            "differences": _differences(
+                *(view._making(step, at) for view, at in zip((other, self), pair, strict=True))
+            ),
             "columns": [old.columns(), new.columns()],
             "pairs": list(zip(before, after, strict=True)),
         }
+
+    def _making(self, step: str, item: int) -> Iterator[dict[str, Json]]:
+        """How the run came to a row's answer: by its overrides and inputs, its model, and then its prompt."""
+        options = self._run.options
+        yield {**options.get("overrides", {}), **options.get("inputs", {})}
+        first = next(iter(conversation(self.result, step, item)), {})
+        yield {"model": first.get("model")}
+        asked = [turn for turn in first.get("turns", ()) if turn["role"] in ("system", "user")]
+        yield {{"user": "prompt"}.get(turn["role"], "system"): turn["text"] for turn in asked}
+        yield {"examples": sum(turn["role"] == "user" for turn in asked) - 1}
 
     @cached_property
     def _plan(self) -> Json:
         return present_plan(self._root, self._run.pipeline)
 
     @cached_property
-    def _scored(self) -> list[Scored]:
+    def _scored(self) -> list[Rules]:
         """Until its score step has run, the file says what it will compare."""
         if self._run.preview:
             return []
         written = (
             [step.score for step in self._plan.steps.values() if isinstance(step, ScoreStep)] if self._plan else []
         )
-        return [(each.got, each.want) for each in (list(scores(self.result)) or written)]
+        return [each.rules for each in scores(self.result)] or [Rules(**each.model_dump()) for each in written]
 
     def _step(self, name: str) -> dict[str, Json]:
         record, outline = self.result.steps[name], self._run.outline[name]
@@ -214,3 +230,21 @@ class RunView:
             if step["inside"]:
                 spans[step["inside"]] += spans[name]
         return spans
+
+
+def _differences(old: Iterator[dict[str, Json]], new: Iterator[dict[str, Json]]) -> list[str]:
+    """Names two runs by the first thing in which they differ."""
+    for pair in zip(old, new, strict=True):
+        names = [name for name in {**pair[0], **pair[1]} if pair[0].get(name) != pair[1].get(name)]
+        # A reused answer may not tell its model.
+        if names and all(each.get(name, "") is not None for each in pair for name in names):
+            texts = [[shortened(each.get(name, "as in the file"), 10_000) for name in names] for each in pair]
+            # Two prompts often begin alike.
+            starts = [max(len(shared_start(list(both))) - 30, 0) for both in zip(*texts, strict=True)]
+            return [
+                ", ".join(
+                    f"{n}: {'…' * bool(s)}{shortened(t[s:], 80)}" for n, t, s in zip(names, own, starts, strict=True)
+                )
+                for own in texts
+            ]
+    return ["", ""]

@@ -7,33 +7,24 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
+from wf_defs.engine.steps.corrections import Corrected
 from wf_defs.page.quotes import quotes_shown
 from wf_defs.page.texts import MOST_CHARACTERS, abridged
 from wf_defs.review.correcting import Corrector
-from wf_defs.review.sheet import Outcome, Sheet, identity, item_fields
+from wf_defs.review.sheet import Outcome, Sheet, item_fields
 from wf_defs.spec.shapes.quotes import as_asked, has_quotes
 from wf_resources.errors import UsageError
-from wf_resources.scoring import Tally, fields_of, label, spelling, verdict
+from wf_resources.scoring import Mark, Rules, Tally, label, spelling
 from wf_resources.values import Json, elements_at
 
 _MOST_VALUES = 30
 """A field with no list of allowed values is counted by value if it has no more than so many."""
 _MOST_CONFUSIONS = 300
+_STATUSES = ("failed", "waiting", "not_run", "skipped")
 _INDEX = re.compile(r'"?(?:item |#)(\d{1,12})"?', re.ASCII)
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
 _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
-
-Scored = tuple[list[str], list[str]]
-"""A score's `got` and `want`."""
-
-
-class Mark(NamedTuple):
-    right: bool | None
-    got: tuple[str, ...] = ()
-    want: tuple[str, ...] = ()
-
 
 _UNMARKED = Mark(None)
 
@@ -41,7 +32,7 @@ _UNMARKED = Mark(None)
 class Table:
     """What needs every row is worked out when it is first asked for, so that the first rows need not wait."""
 
-    def __init__(self, sheet: Sheet, scored: Sequence[Scored]) -> None:
+    def __init__(self, sheet: Sheet, scored: Sequence[Rules]) -> None:
         self.sheet = sheet
         self._inputs, self._answers = sheet.item_columns, sheet.answer_columns
         answered = {name.casefold() for name in ([sheet.merge] if isinstance(sheet.merge, str) else self._answers)}
@@ -50,18 +41,23 @@ class Table:
         def among(names: set[str], field: str) -> bool:
             return field.casefold() in names or field.partition(".")[0].casefold() in names
 
-        own = (s for s in scored if any(among(answered, f) for f in s[0]) and all(among(known, f) for f in s[0] + s[1]))
+        own = (
+            s for s in scored if any(among(answered, f) for f in s.got) and all(among(known, f) for f in s.got + s.want)
+        )
         self.scored = next(own, None)
         self._quoting = sheet.node.step if sheet.node and has_quotes(sheet.node.step.json_schema) else None
         self._columns: dict[int, list[str]] = {}
+        self._kept = Corrected([], None)
+        self._reviewed: set[int] | None = set()
         self.read_corrections()
 
     def read_corrections(self) -> None:
-        sheet = self.sheet
-        self._kept = sheet.result.storage.journal.corrections.of(sheet.result.run.pipeline, sheet.step)
+        if (kept := self.sheet.kept()).kept != self._kept.kept:
+            self._kept, self._reviewed = kept, None
 
     def columns(self) -> list[dict[str, Json]]:
-        got, want = ([name.casefold().rpartition(".")[2] for name in side] for side in self.scored or ([], []))
+        sides = (self.scored.got, self.scored.want) if self.scored else ([], [])
+        got, want = ([name.casefold().rpartition(".")[2] for name in side] for side in sides)
         return [
             *({"name": name, "kind": "want" if name.casefold() in want else "input"} for name in self._inputs),
             *({"name": name, "kind": "answer", "scored": name.casefold() in got} for name in self._answers),
@@ -83,27 +79,35 @@ class Table:
             found = zip(indices, map(items.get, indices), map(sheet.outcomes.__getitem__, indices), strict=True)
         return (self._row(index, item, outcome, most) for index, item, outcome in found)
 
-    def tally(self) -> dict[str, Json]:
-        counts = Counter(outcome.status for outcome in self.sheet.outcomes)
-        tally = Tally()
+    def tally(self, query: Mapping[str, str]) -> dict[str, Json]:
+        """Each count is of the rows that the other filters let through."""
+        tally, outcomes = Tally(), self.sheet.outcomes
         for mark, times in Counter(self._marks).items():
-            tally.add(0, mark.got, mark.want, times)
-        score = tally.result()
-        reviewed = sum(map(self._kept.__contains__, self.sheet.ids)) if self._kept else 0
-        kinds = Counter(outcome.by for outcome in self.sheet.outcomes if outcome.by)
+            tally.add(0, mark, times)
+        score, among = tally.result(), self._filtered(query, without="show")
+        statuses = Counter(outcomes[index].status for index in among)
+        counts = {
+            show: statuses[show] if show in _STATUSES else sum(map(self._shows(show), among))
+            for show in ("wrong", *_STATUSES, "retried", "reviewed", "cascade")
+        }
         return {
             "counts": {
-                "all": len(self.sheet.items),
-                "wrong": score["count"] - score["correct"],
-                **{status: counts[status] for status in ("failed", "waiting", "not_run", "skipped")},
-                "reviewed": reviewed,
-                "unreviewed": len(self.sheet.items) - reviewed if reviewed else 0,
-                "cascade": kinds["cascade"],
+                "all": len(among),
+                **counts,
+                "unreviewed": len(among) - counts["reviewed"] if self.reviewed else 0,
             },
-            "facets": list(self._facets()),
+            "facets": list(self._facets(query)),
             "score": score_shown(score) if score["count"] else None,
-            "by_person": kinds["person"],
+            "by_person": sum(outcome.by == "person" for outcome in outcomes),
         }
+
+    @property
+    def reviewed(self) -> set[int]:
+        if (reviewed := self._reviewed) is None:
+            kept = self._kept
+            reviewed = set(self.sheet.holding(kept))
+            self._reviewed = reviewed if kept is self._kept else None
+        return reviewed
 
     def allowed(self, index: int) -> dict[str, list[str]] | None:
         """None if the row cannot be corrected."""
@@ -128,40 +132,41 @@ class Table:
         extras: dict[str, Json] = {
             "error": cell(outcome.error),
             "by": outcome.by,
+            "retried": index in self.sheet.retried,
             "more": [(name, cell(v)) for name, v in more],
         }
         if (step := self._quoting) and outcome.status == "succeeded":
             extras["quotes"] = quotes_shown(outcome.answer, step.json_schema, item, step.quoting)
-        if self._kept and (name := identity(item, self.sheet.key)) in self._kept:
-            fixed = self._answer_fields(self._kept[name])
+        if self._kept.kept and (holding := self._kept.holding(self.sheet.given.row(index, item))):
+            fixed = dict.fromkeys(self._answers) | self._answer_fields(holding[0].output)
             extras["fixed"] = {name: cell(value) for name, value in fixed.items()}
         if (mark := self._mark(item, outcome)).right is not None:
             row.update(right=mark.right, pair=_pair(mark))
         return row | {name: value for name, value in extras.items() if value}
 
     def _fields(self, outcome: Outcome) -> dict[str, Json]:
+        """Beside a score's mark stands the answer that it judged. The page lays the correction over that."""
+        outcome = outcome.own or outcome
         return self._answer_fields(outcome.answer) if outcome.status == "succeeded" else {}
 
     def _answer_fields(self, answer: Json) -> dict[str, Json]:
         """A quote is read, searched and corrected as its text."""
+        if answer is None:
+            return {}
         return self.sheet.answer_fields(as_asked(answer, self._quoting.json_schema) if self._quoting else answer)
 
     def _mark(self, item: Json, outcome: Outcome) -> Mark:
         if not self.scored or outcome.status in ("not_run", "waiting"):
             return _UNMARKED
-        row, (got, want) = self.sheet.row(item, outcome), self.scored
-        given = ("",) * len(got) if row.get("_error") else tuple(map(spelling, fields_of(row, got)))
-        wanted = tuple(map(spelling, fields_of(row, want)))
-        return Mark(verdict(given, wanted), given, wanted)
+        return self.scored.of_row(self.sheet.row(item, outcome.own or outcome))
 
     @cached_property
     def _marks(self) -> list[Mark]:
         if not self.scored:
             return [_UNMARKED] * len(self.sheet.items)
         # Rows that share an outcome, and all that a mark reads of their items, share the mark.
-        read = {
-            name.casefold() for field in (*self.scored[0], *self.scored[1]) for name in (field, field.partition(".")[0])
-        }
+        fields = (*self.scored.got, *self.scored.want)
+        read = {name.casefold() for field in fields for name in (field, field.partition(".")[0])}
         columns = [
             self._column(number)
             for number, name in enumerate(self._inputs)
@@ -197,19 +202,28 @@ class Table:
         texts = {name: text_of(each) for name, each in dict(zip(names, self.sheet.outcomes, strict=True)).items()}
         return list(map(texts.__getitem__, names))
 
-    def _facets(self) -> Iterator[dict[str, Json]]:
+    def _facets(self, query: Mapping[str, str]) -> Iterator[dict[str, Json]]:
         allowed = self.allowed(0) or {}
         for number, name in enumerate(self._answers, len(self._inputs)):
-            counts = Counter(filter(None, self._column(number)))
-            is_few = len(counts) <= min(_MOST_VALUES, counts.total() // 2) and all(len(text) < 60 for text in counts)
-            if allowed.get(name) or (counts and is_few):
-                unused = [(value, 0) for value in allowed.get(name, ()) if value not in counts]
+            texts = self._column(number)
+            whole = Counter(filter(None, texts))
+            is_few = len(whole) <= min(_MOST_VALUES, whole.total() // 2) and all(len(text) < 60 for text in whole)
+            if allowed.get(name) or (whole and is_few):
+                among = self._filtered(query, without=f"c{number}")
+                counts = whole if len(among) == len(texts) else Counter(filter(None, map(texts.__getitem__, among)))
+                unused = [
+                    (value, 0) for value in dict.fromkeys([*whole, *allowed.get(name, ())]) if value not in counts
+                ]
                 yield {"column": number, "name": name, "values": [*counts.most_common(), *unused][:1000]}
 
-    def _chosen(self, query: Mapping[str, str]) -> Sequence[int]:
+    def _filtered(self, query: Mapping[str, str], without: str = "") -> Sequence[int]:
         indices: Sequence[int] = range(len(self.sheet.items))
-        for test in self._tests(query):
+        for test in self._tests({name: value for name, value in query.items() if name != without}):
             indices = list(filter(test, indices))
+        return indices
+
+    def _chosen(self, query: Mapping[str, str]) -> Sequence[int]:
+        indices = self._filtered(query)
         width, order = len(self._inputs) + len(self._answers), query.get("sort", "")
         if order.removeprefix("-").isdecimal() and (number := abs(int(order))) < width:
             texts = self._column(number)
@@ -217,16 +231,22 @@ class Table:
             return [*filled, *(index for index in indices if not texts[index])]
         return indices
 
-    def _tests(self, query: Mapping[str, str]) -> Iterator[Callable[[int], object]]:
-        match show := query.get("show"):
+    def _shows(self, show: str) -> Callable[[int], bool]:
+        outcomes = self.sheet.outcomes
+        match show:
             case "wrong":
-                yield lambda index: self._marks[index].right is False
+                marks = self._marks
+                return lambda index: marks[index].right is False
             case "reviewed" | "unreviewed":
-                yield lambda index: (self.sheet.ids[index] in self._kept) == (show == "reviewed")
-            case "cascade":
-                yield lambda index: self.sheet.outcomes[index].by == show
-            case "failed" | "waiting" | "not_run" | "skipped":
-                yield lambda index: self.sheet.outcomes[index].status == show
+                reviewed = self.reviewed
+                return lambda index: (index in reviewed) == (show == "reviewed")
+            case "retried":
+                return self.sheet.retried.__contains__
+        return lambda index: show in (outcomes[index].status, outcomes[index].by)
+
+    def _tests(self, query: Mapping[str, str]) -> Iterator[Callable[[int], object]]:
+        if show := query.get("show"):
+            yield self._shows(show)
         for number in range(len(self._inputs) + len(self._answers)):
             if (value := query.get(f"c{number}")) is not None:
                 yield _equals(self._column(number), value)
@@ -255,7 +275,7 @@ def _rank(text: str) -> tuple[int, float, str]:
 
 
 def _pair(mark: Mark) -> tuple[str, str]:
-    return label(mark.want), label([got if want else "" for got, want in zip(mark.got, mark.want, strict=True)])
+    return label(mark.want), label(mark.got)
 
 
 def score_shown(score: dict[str, Json]) -> dict[str, Json]:
@@ -267,6 +287,7 @@ def score_shown(score: dict[str, Json]) -> dict[str, Json]:
     labels = sorted(score["labels"].items(), key=lambda each: -each[1]["count"])[:_MOST_CONFUSIONS]
     return {
         **{name: score[name] for name in ("count", "correct", "accuracy", "low", "high")},
+        **{name: score.get(name) for name in ("skipped", "corrected")},
         "labels": [{"name": name, "key": key(name), **figures} for name, figures in labels],
         "confusions": [{**c, "keys": [key(c["want"]), key(c["got"])]} for c in score["confusions"][:_MOST_CONFUSIONS]],
     }

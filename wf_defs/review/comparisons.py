@@ -30,6 +30,11 @@ def described(root: Path, runs: Collection[str]) -> list[dict[str, Json]]:
     return sorted(found, key=lambda each: -each["time"])
 
 
+def fails_check(trial: dict[str, Json]) -> bool:
+    """Whether it is worse than the first by more than chance, or cannot be held against it."""
+    return bool(trial["p_value"] is None or (trial["p_value"] < CHANCE and trial["worse"] > trial["better"]))
+
+
 def finding(trial: dict[str, Json]) -> str:
     """Whether it differs from the first by more than chance, in words."""
     if (p_value := trial["p_value"]) is None:

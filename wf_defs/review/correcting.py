@@ -1,25 +1,29 @@
 """Takes what people type as a row's answer, holds it to the step's shape, and keeps it for later runs."""
 
-import re
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
-from wf_defs.review.sheet import Sheet
+from wf_defs.engine.steps.corrections import Corrected
+from wf_defs.engine.steps.given import why_not_correctable
+from wf_defs.review.sheet import Sheet, item_fields
 from wf_defs.spec.project import Project
 from wf_defs.spec.shapes import Shape
+from wf_defs.spec.shapes.fields import FROM_DATA
 from wf_defs.spec.shapes.from_data import needs_data, with_data
-from wf_defs.spec.shapes.quotes import QUOTE, has_quotes
+from wf_defs.spec.shapes.quotes import has_quotes
+from wf_defs.spec.shapes.typed import allowed, parsed, resolved
+from wf_defs.spec.steps import PromptStep
+from wf_defs.spec.templates import render
 from wf_defs.spec.templating.data import choices, in_other_case
+from wf_defs.steps.data.new_files import renew
 from wf_defs.steps.quoting import Quoting
 from wf_resources.errors import ItemError, TemplateError, UsageError
-from wf_resources.scoring import normal, spelling
-from wf_resources.sources.files.yaml_reader import read_yaml
-from wf_resources.values import Json, decode, encode
+from wf_resources.scoring import fields_of, has_field, normal, spelling
+from wf_resources.storage.corrections import Correction
+from wf_resources.values import Json, elements_at, encode
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-# With three digits after it, a comma may as well part thousands.
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 
 class Corrector:
@@ -32,19 +36,25 @@ class Corrector:
         if (node := sheet.node) is None:
             Project(sheet.root).pipeline(run.pipeline)
             raise UsageError(f'"{run.pipeline}" no longer has a step "{sheet.step}", so no run would use a correction.')
-        if node.role != "step" or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
-            raise UsageError("Only a step with `for_each`, or one directly inside a block with it, can be corrected.")
-        self._schema, self._quoting = node.step.json_schema, node.step.quoting
+        if refusal := why_not_correctable(node):
+            raise UsageError(refusal)
+        self._step, self._quoting = node.step, node.step.quoting
+        self._choose = node.step.choose if isinstance(node.step, PromptStep) else None
+        self.chooses = bool(self._choose)
+        # What a block gives may name its items' own steps, which no run keeps.
+        self._schema = sheet.schema if node.step.json_schema else _without_data(sheet.schema)
 
     def answer(self, index: int, typed: Mapping[str, Json], base: Json) -> Json:
         """The whole output: `base` with these fields as typed. Raises UsageError."""
+        if self._choose:
+            return self._chosen(index, typed, base)
         schema = self._schema_at(index)
         fields, has_fields = self._fields(schema, base)
         values = dict(base) if isinstance(base, dict) else {}
         for given, text in typed.items():
             if (name := given if given in fields else in_other_case(given, fields)) is None:
                 raise UsageError(f'The answer has no field "{given}".{choices(given, fields, "Its fields are")}')
-            values[name] = _parsed(text, fields[name])
+            values[name] = parsed(text, fields[name])
         output: Json
         if has_fields:
             output = {name: values[name] for name in fields if name in values}
@@ -60,19 +70,68 @@ class Corrector:
 
     def allowed(self, index: int) -> dict[str, list[str]]:
         """For each field of the answer, its allowed values, or none if it is free."""
+        if self._choose:
+            return {name: [] for name in next(filter(None, self._rows_to_choose(index)), self._choose.by)}
         fields, _ = self._fields(self._schema_at(index), self._sheet.part(range(index, index + 1))[0].answer)
-        return {name: list(map(spelling, _allowed(part))) for name, part in fields.items()}
+        return {name: list(map(spelling, allowed(part))) for name, part in fields.items()}
 
-    def keep(self, answers: Mapping[str, Json], drop: Iterable[str] = ()) -> None:
-        """By the rows' ids. All or nothing."""
-        sheet = self._sheet
-        masked = Project(sheet.root).secrets().mask(dict(answers))
-        sheet.result.storage.journal.corrections.change(sheet.result.run.pipeline, sheet.step, masked, drop)
+    def keep(self, answers: Mapping[int, Json], drop: Collection[int] = ()) -> list[int]:
+        """All or nothing. Gives the other rows that this changes too, since the step cannot tell them apart."""
+        sheet, project, now = self._sheet, Project(self._sheet.root), time.time()
+        run, secrets, changed = sheet.result.run, project.secrets(), sorted({*answers, *drop})
+        items, before = dict(zip(changed, elements_at(sheet.items, changed), strict=True)), sheet.kept()
+        new: dict[str, tuple[int, Correction]] = {}
+        for index, output in answers.items():
+            made = sheet.given.correction(index, items[index], secrets.mask(output), now)
+            if (first := new.setdefault(made.name, (index, made)))[1].output != made.output:
+                raise UsageError(f"Rows {first[0]} and {index} are the same to the step, so they need the same answer.")
+        kept = [each for _, each in new.values()]
+        old = [each for index in changed for each in before.holding(sheet.given.row(index, items[index]))]
+        if not (kept or old):
+            return []
+        sheet.result.storage.journal.corrections.change(run.pipeline, sheet.step, self._step.corrections, kept, old)
+        touched = sheet.holding(Corrected([*kept, *old], sheet.key))
+        paths = (item_fields(item).get("path") for item in elements_at(sheet.items, sorted(touched)))
+        url = secrets.expand(project.config.storage.database or "")
+        renew(sheet.root, url, run.pipeline, run.id, {path if isinstance(path, str) else None for path in paths})
+        return [index for index in touched if index not in items]
+
+    def _chosen(self, index: int, typed: Mapping[str, Json], base: Json) -> Json:
+        """The row of `from` that has the values which were typed. If those are blank, none."""
+        assert self._choose
+        edited = {name: text for name, text in typed.items() if normal(text) != normal(fields_of(base, [name])[0])}
+        if not edited:
+            return base
+        if not (wanted := {name: normal(text) for name, text in edited.items() if normal(text)}):
+            return None
+        rows = [row for row in self._rows_to_choose(index) if row is not None]
+        for name in wanted:
+            if rows and not any(has_field(row, name) for row in rows):
+                raise UsageError(f'The rows to choose have no field "{name}".{choices(name, rows[0], "Theirs are")}')
+        found = [row for row in rows if list(map(normal, fields_of(row, list(wanted)))) == list(wanted.values())]
+        if len(found) != 1:
+            raise UsageError(f"{len(found):,} rows of `from` have that {' and '.join(wanted)}. Name exactly one.")
+        return found[0]
+
+    def _rows_to_choose(self, index: int) -> Json:
+        assert self._choose
+        try:
+            return render(self._choose.source, self._scope_at(index))
+        except TemplateError as error:
+            raise UsageError(f"The rows to choose from cannot be worked out from this run: {error}") from None
+
+    def _scope_at(self, index: int) -> dict[str, Json]:
+        item = self._sheet.items[index]
+        return {**self._scope, "item": item, self._step.alias or "item": item, "index": index}
 
     def _fields(self, schema: Json, base: Json) -> tuple[dict[str, Json], bool]:
         """The schema of each, and whether they are the output's fields or a name for all of it."""
         if schema and schema.get("properties"):
-            return {name: _resolved(part, schema) for name, part in schema["properties"].items()}, True
+            known = base if isinstance(base, dict) else {}
+            return {
+                name: resolved(part, schema) or {"type": _TYPES.get(type(known.get(name)), "string")}
+                for name, part in schema["properties"].items()
+            }, True
         if base is None:
             base = next((each.answer for each in self._sheet.outcomes if each.status == "succeeded"), None)
         guessed = {name: {"type": _TYPES.get(type(v), "string")} for name, v in self._sheet.answer_fields(base).items()}
@@ -84,13 +143,13 @@ class Corrector:
         if not needs_data(self._schema):
             return self._schema
         try:
-            return with_data(self._schema, {**self._scope, "item": self._sheet.items[index], "index": index})
+            return with_data(self._schema, self._scope_at(index))
         except TemplateError as error:
             raise UsageError(f"The step's allowed values cannot be worked out from this run: {error}") from None
 
     @cached_property
     def _scope(self) -> dict[str, Json]:
-        result, written = self._sheet.result, encode(self._schema).decode()
+        result, written = self._sheet.result, encode([self._schema, self._choose and self._choose.source]).decode()
         named = [name for name in result.steps if name.rpartition(".")[2] in written]
         return {
             **result.steps[self._sheet.step].context,
@@ -99,45 +158,7 @@ class Corrector:
         }
 
 
-def _resolved(part: Json, schema: Json) -> Json:
-    if isinstance(part, dict) and "$ref" in part:
-        section, _, name = part["$ref"].removeprefix("#/").partition("/")
-        part = schema.get(section, {}).get(name)
-    return part if isinstance(part, dict) else {}
-
-
-def _types(schema: Json) -> set[str]:
-    named = schema.get("type", [])
-    inner = (each for part in schema.get("anyOf", ()) if isinstance(part, dict) for each in _types(part))
-    return {*([named] if isinstance(named, str) else named), *inner} - {"null"}
-
-
-def _allowed(schema: Json) -> list[Json]:
-    values = [each for each in schema.get("enum", ()) if each is not None]
-    return values or ([True, False] if _types(schema) == {"boolean"} else [])
-
-
-def _parsed(typed: Json, schema: Json) -> Json:
-    """What cannot be read as its type stays as typed, for the shape to refuse."""
-    types, plain = _types(schema), normal(typed)
-    if QUOTE in schema and isinstance(typed, str) and not plain.startswith("{"):
-        return typed if plain else None
-    for value in _allowed(schema):
-        if normal(value) == plain:
-            return value
-    if not isinstance(typed, str):
-        return spelling(typed) if types == {"string"} and typed is not None else typed
-    if "string" in types and "enum" not in schema:
-        return typed.replace("\r\n", "\n")
-    if not plain:
-        return None
-    if "boolean" in types:
-        return _TRUTHS.get(plain, typed)
-    try:
-        if types & {"integer", "number"}:
-            return decode(normal(plain.replace(",", ".")) if _DECIMAL_COMMA.fullmatch(plain) else plain)
-        if "array" in types and not plain.startswith("["):
-            return [_parsed(each.strip(), _resolved(schema.get("items"), {})) for each in typed.split(",")]
-        return read_yaml(typed) if types & {"array", "object"} else typed.strip()
-    except ValueError:
-        return typed
+def _without_data(schema: Json) -> Json:
+    if not isinstance(schema, dict):
+        return schema
+    return {} if FROM_DATA in schema else {keyword: _without_data(part) for keyword, part in schema.items()}

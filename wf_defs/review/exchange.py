@@ -1,10 +1,14 @@
 """Rows as a file for a colleague to edit, and the corrections that come back in it."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from wf_defs.engine.steps.row_names import identity
 from wf_defs.review.correcting import Corrector
-from wf_defs.review.sheet import Outcome, Sheet, identity, item_fields
+from wf_defs.review.respelling import is_respelt, may_be_respelt
+from wf_defs.review.sheet import Outcome, Sheet, item_fields
 from wf_defs.spec.shapes.quotes import as_asked, has_quotes, map_quotes
 from wf_defs.spec.templating.data import in_other_case
 from wf_resources.errors import ItemError, UsageError
@@ -12,12 +16,40 @@ from wf_resources.scoring import spelling
 from wf_resources.sinks import write_file
 from wf_resources.sinks.exports import Export
 from wf_resources.sources.files.source import read_file
-from wf_resources.values import Json, digest
+from wf_resources.values import Json, decode, digest, encode
 
 MARK = "_row"
 """The column that names each row and the answer that it left with, so that only what was edited comes back."""
 _FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".parquet")
 _PROBLEMS_SHOWN = 10
+_MARK = re.compile(r"r(\w+)-(\w+)(?:-(\w+)-([cm])-((?:[0-9a-f]{2})*))?")
+
+
+class _Mark(NamedTuple):
+    """Names a row, the answer that it left with, and what the step was given for it."""
+
+    row: str = ""
+    answer: str = ""
+    given: str = ""
+    is_correction: bool = False
+    at_risk: tuple[tuple[str, str], ...] = ()
+    """The fields that a spreadsheet may respell, with their texts."""
+
+    @property
+    def text(self) -> str:
+        # The letter keeps a spreadsheet from taking it for a number.
+        texts = encode(dict(self.at_risk)).hex() if self.at_risk else ""
+        return f"r{self.row}-{self.answer}-{self.given}-{'c' if self.is_correction else 'm'}-{texts}"
+
+    @classmethod
+    def read(cls, cell: Json) -> "_Mark":
+        if not (found := _MARK.fullmatch(spelling(cell).lower())):
+            return cls()
+        try:
+            texts = dict(decode(bytes.fromhex(found[5]))) if found[5] else {}
+        except (ValueError, TypeError):
+            return cls()
+        return cls(found[1], found[2], found[3] or "", found[4] == "c", tuple(texts.items()))
 
 
 def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, warn: Callable[[str], None]) -> int:
@@ -31,16 +63,12 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
         fields = dict.fromkeys(sheet.answer_columns) | ({} if answer is None else _as_typed(sheet, answer))
         own = {f"{name} (input)" if name in fields else name: value for name, value in item_fields(item).items()}
         error = {"_error": outcome.error} if outcome.status == "failed" else {}
-        # The letter keeps a spreadsheet from taking it for a number.
-        lines.append(
-            {
-                **own,
-                **fields,
-                **_pages(sheet, answer),
-                MARK: f"r{identity(item, sheet.key)}-{_print_of(fields)}",
-                **error,
-            }
-        )
+        mark = _Mark(identity(item, sheet.key), _print_of(fields), _given(sheet, index, item), index in corrected)
+        if path.suffix.lower() in (".csv", ".tsv"):
+            mark = mark._replace(
+                at_risk=tuple((name, text) for name in fields if may_be_respelt(text := spelling(fields[name])))
+            )
+        lines.append({**own, **fields, **_pages(sheet, answer), MARK: mark.text, **error})
     try:
         write_file(path.resolve(), lines, warn, name=str(path), comes_back=True)
     except ItemError as error:
@@ -49,43 +77,61 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
     return len(lines)
 
 
-def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], None]) -> dict[str, Json]:
-    """The answers that were changed in the file, by row id. Raises UsageError, naming the rows that do not fit."""
-    lines = _read(path, warn)
+def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], None]) -> dict[int, Json]:
+    """The answers that were edited, or exported as corrections. Raises UsageError, naming the rows that do not fit."""
+    lines, run = _read(path, warn), sheet.result.run.id[:8]
     header = list({name: None for line in lines for name in line})
     if (mark := in_other_case(MARK, header)) is None:
         raise UsageError(f"{path} has no column {MARK}. Edit a file from `wf show RUN STEP --rows --export FILE`.")
     spelt = {name: name if name in header else in_other_case(name, header) for name in sheet.answer_columns}
     if not (columns := {name: column for name, column in spelt.items() if column}):
         raise UsageError(f'{path} has no column of the answer of "{sheet.step}": {", ".join(spelt)}.')
-    indices, corrected = {each: index for index, each in enumerate(sheet.ids)}, sheet.corrections()
-    found: dict[str, Json] = {}
-    problems = []
+    corrected, by_given, by_row = sheet.corrections(), dict[str, int](), dict[str, int]()
+    for index, item in enumerate(sheet.items):
+        by_given.setdefault(_given(sheet, index, item), index)
+        by_row.setdefault(identity(item, sheet.key), index)
+    found: dict[int, Json] = {}
+    problems, respelt, passed = [], [], 0
     for number, line in enumerate(lines, 1):
-        typed = {name: line.get(column) for name, column in columns.items()}
-        row, _, exported = spelling(line.get(mark)).lower().removeprefix("r").partition("-")
-        if _print_of(typed) in (exported, _print_of({})):
+        typed, left = {name: line.get(column) for name, column in columns.items()}, _Mark.read(line.get(mark))
+        at = by_given.get(left.given) if left.given else by_row.get(left.row)
+        present = None if at is None else corrected.get(at, sheet.outcomes[at].answer)
+        # The first format of the mark did not hold the texts that a spreadsheet may respell.
+        for name, text in left.at_risk if left.given else _as_typed(sheet, present).items():
+            if name in typed and is_respelt(spelling(text), spelling(typed[name])):
+                respelt.append(f"{spelling(typed[name])} for {spelling(text)}")
+                typed[name] = text
+        is_edited = _print_of(typed) != left.answer
+        if _print_of(typed) == _print_of({}) and not (corrector.chooses and (is_edited or left.is_correction)):
+            continue
+        if not is_edited and (not left.is_correction or at is None or at in corrected):
+            passed += left.is_correction and (at is None or _print_of(_as_typed(sheet, present or {})) != left.answer)
             continue
         try:
-            if row not in indices:
-                raise UsageError(
-                    f"Its {MARK} names no row of run {sheet.result.run.id[:8]}. Name the run it came from."
-                )
-            index = indices[row]
-            present = corrected.get(index, sheet.outcomes[index].answer)
-            answer = corrector.answer(index, typed, present)
+            if at is None and left.row in by_row:
+                raise UsageError(f"The step was given something else for it in run {run}. Name the run it came from.")
+            if at is None:
+                raise UsageError(f"Its {MARK} names no row of run {run}. Name the run it came from.")
+            answer = corrector.answer(at, typed, present)
             # Without all its columns, the file cannot tell what was edited, but the run can.
-            is_unchanged = len(columns) < len(spelt) and answer == present
-            if is_unchanged or _print_of(_as_typed(sheet, answer)) == exported:
-                continue
-            if found.setdefault(row, answer) != answer:
+            is_unchanged = len(columns) < len(spelt) and answer == present and not left.is_correction
+            is_unchanged |= not left.is_correction and _print_of(_as_typed(sheet, answer)) == left.answer
+            if not is_unchanged and found.setdefault(at, answer) != answer:
                 raise UsageError("The same row is further up, with another answer.")
         except UsageError as error:
             problems.append(f"  row {number:,} below the header: {error}")
+    if respelt:
+        warn(f"What a spreadsheet respelt is no edit ({len(respelt):,}, such as {respelt[0]}). Use --set for one.")
+    if passed:
+        warn(f"The file's corrections are left out where the row differs, or has another one here ({passed:,}).")
     if problems:
         more = [f"  and {len(problems) - _PROBLEMS_SHOWN:,} more"] * (len(problems) > _PROBLEMS_SHOWN)
         raise UsageError("\n".join([f"Nothing was taken from {path}. Mend these:", *problems[:_PROBLEMS_SHOWN], *more]))
     return found
+
+
+def _given(sheet: Sheet, index: int, item: Json) -> str:
+    return sheet.given.given(index, item).name[:16] if sheet.node else "0"
 
 
 def _as_typed(sheet: Sheet, answer: Json) -> dict[str, Json]:

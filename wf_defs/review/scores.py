@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from wf_defs.engine.runs.result import FOR_EACH, Result
 from wf_resources.errors import StorageError
+from wf_resources.scoring import Rules
 from wf_resources.values import Json
 
 
 class Score(NamedTuple):
     step: str
-    got: list[str]
-    want: list[str]
+    rules: Rules
     figures: dict[str, Json]
 
 
@@ -25,8 +25,8 @@ def scores(result: Result) -> Iterator[Score]:
             except StorageError:
                 continue
             match last:
-                case {"invocation": {"got": got, "want": want}, "output": {"accuracy": _} as figures}:
-                    yield Score(name, got, want, figures)
+                case {"invocation": {"got": _, "want": _} as rules, "output": {"accuracy": _} as figures}:
+                    yield Score(name, Rules(**rules), figures)
 
 
 def run_line(result: Result) -> dict[str, Json]:

@@ -1,5 +1,6 @@
 """A step's rows in one run: each item beside its answer, however far the step has come."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,15 +10,20 @@ from typing import NamedTuple
 
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import FOR_EACH, Result, no_such_step
-from wf_defs.engine.steps.row_names import row_id
+from wf_defs.engine.steps.corrections import Corrected, RowsOfRun, load_corrections
+from wf_defs.engine.steps.given import why_not_correctable
 from wf_defs.spec.merging import Merging
 from wf_defs.spec.project import Project
-from wf_resources.errors import ItemError, UsageError, WfError
+from wf_defs.spec.shapes.typed import resolved
+from wf_defs.spec.steps import BlockStep, Step, inner_steps
+from wf_resources.errors import UsageError, WfError
 from wf_resources.journal.outcomes import Shown, State
+from wf_resources.storage.corrections import Correction
 from wf_resources.values import Json, decode
 
 ANSWER, ITEM = "answer", "item"
 """What an output and an item are called that have no fields."""
+_INNER_OUTPUT = re.compile(r"\{\{\s*steps\.(\w+)\.output(?:\.(\w+))?\s*\}\}")
 _ROWS_LOOKED_AT = 200
 _OUTCOMES_SHARED = 10_000
 
@@ -29,6 +35,8 @@ class Outcome(NamedTuple):
     error: str | None = None
     by: str | None = None
     """Who answered, if it was not the step itself."""
+    own: "Outcome | None" = None
+    """The model's, where a correction has changed it and a score has asked for it."""
 
 
 def has_rows(result: Result, step: str) -> bool:
@@ -52,13 +60,6 @@ def present_plan(root: Path, pipeline: str) -> Plan | None:
 
 def item_fields(item: Json) -> dict[str, Json]:
     return item if isinstance(item, dict) else {ITEM: item}
-
-
-def identity(item: Json, key: str | None) -> str:
-    try:
-        return row_id(item, key)
-    except ItemError:
-        return row_id(item, None)
 
 
 class Sheet:
@@ -136,12 +137,17 @@ class Sheet:
         first = self.part(range(min(len(self.items), _ROWS_LOOKED_AT)))
         answers = [each.answer for each in first if each.status == "succeeded"]
         answers = answers or list(islice((o.answer for o in self.outcomes if o.status == "succeeded"), _ROWS_LOOKED_AT))
+        answers = [answer for answer in answers if answer is not None]
         seen = {name: None for answer in answers for name in self.answer_fields(answer)}
-        schema = self.node and self.node.step.json_schema
-        declared = schema.get("properties", {}) if isinstance(schema, dict) else {}
+        declared = self.schema.get("properties", {}) if self.schema else {}
         if not seen.keys() <= declared.keys():
             declared = {}  # The run had another shape.
         return list({**declared, **seen} or self.answer_fields(None))
+
+    @cached_property
+    def schema(self) -> Json:
+        """The shape of its answers, as far as the file tells."""
+        return self.node and _schema_of(self.node.step)
 
     def answer_fields(self, answer: Json) -> dict[str, Json]:
         return answer if isinstance(answer, dict) else {self.merge if isinstance(self.merge, str) else ANSWER: answer}
@@ -155,17 +161,32 @@ class Sheet:
             )
         return {**item_fields(item), "_error": outcome.error} if outcome.status == "failed" else item_fields(item)
 
+    def kept(self) -> Corrected:
+        """The step's corrections as they stand now."""
+        if not self.node or why_not_correctable(self.node):
+            return Corrected([], None)
+        return load_corrections(self.root, self.result.storage, self.result.run.pipeline, self.node)
+
+    def holding(self, kept: Corrected) -> dict[int, list[Correction]]:
+        """Those that hold for each row, the newest first."""
+        found = (kept.holding(self.given.row(*each)) for each in enumerate(self.items if kept.kept else ()))
+        return {index: each for index, each in enumerate(found) if each}
+
     def corrections(self) -> dict[int, Json]:
         """People's answers as they stand now, by index."""
-        kept = self.result.storage.journal.corrections.of(self.result.run.pipeline, self.step)
-        return {index: kept[each] for index, each in enumerate(self.ids) if each in kept} if kept else {}
-
-    def id_of(self, index: int) -> str:
-        return identity(self.items[index], self.key)
+        return {index: each[0].output for index, each in self.holding(self.kept()).items()}
 
     @cached_property
-    def ids(self) -> list[str]:
-        return [identity(item, self.key) for item in self.items]
+    def given(self) -> RowsOfRun:
+        assert self.node
+        return RowsOfRun(self.root, self.result.storage, self.result.run, self._holder, self.node)
+
+    @cached_property
+    def retried(self) -> set[int]:
+        """The rows that took another attempt, or whose request was sent again."""
+        attempts, run = self.result.storage.journal.attempts, self.result.run
+        keys = self._keys or [key for key in self.result.records if key.partition(FOR_EACH)[0] == self._record.key]
+        return {index for key in keys for index in attempts.retried(run.id, key)}
 
     def _shown(self, key: str) -> list[Shown]:
         shown = self.result.storage.journal.outcomes.shown(self.result.run.id, key, self._holder.outcomes_leg)
@@ -193,9 +214,33 @@ class Sheet:
         return outcomes
 
 
+def _schema_of(step: Step) -> Json:
+    """A block with no shape has that of what it gives."""
+    if step.json_schema or not isinstance(step, BlockStep):
+        if not step.json_schema and isinstance(template := getattr(step, "template", None), dict):
+            return {"properties": {name: {} for name in template}}
+        return step.json_schema
+    inner = {each.id: each for each in inner_steps(step)}
+    if "output" not in step.model_fields_set:
+        last = list(inner.values())[-1:]
+        return _schema_of(last[0]) if last and last[0].for_each is None else None
+
+    def of_template(template: Json) -> Json:
+        named = _INNER_OUTPUT.fullmatch(template) if isinstance(template, str) else None
+        if not (named and named[1] in inner and inner[named[1]].for_each is None):
+            return {"properties": {n: of_template(t) for n, t in template.items()}} if type(template) is dict else {}
+        schema = _schema_of(inner[named[1]]) or {}
+        return resolved(schema.get("properties", {}).get(named[2]), schema) if named[2] else schema
+
+    return of_template(step.output) or None
+
+
 def _outcome(state: int, text: str | None) -> Outcome:
     stored = decode(text or "{}")
     if state == State.SUCCEEDED:
-        return Outcome("succeeded", stored.get("output", stored.get("reply")), by=stored.get("by"))
+        by, own = stored.get("by"), stored.get("own") or {}
+        status = "succeeded" if "output" in own else "failed" if "error" in own else None
+        model = Outcome(status, own.get("output"), own.get("error")) if status else None
+        return Outcome("succeeded", stored.get("output", stored.get("reply")), by=by, own=model)
     error = None if state == State.SKIPPED else stored.get("waiting") or stored.get("error")
     return Outcome(State(state).status, error=error)

@@ -16,7 +16,7 @@ from wf_defs.spec.overrides import parse_overrides
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import PromptStep, ScoreStep, Step
 from wf_resources.errors import UsageError
-from wf_resources.scoring import Tally, sign_test
+from wf_resources.scoring import Rules, Tally, sign_test
 from wf_resources.values import Json
 
 EVERY_ROW = 2**31 - 1
@@ -104,7 +104,7 @@ class Comparison:
             return next((node for node in scoring if node in after), scoring[0]).step_name, False
         with open_storage(self._project.root) as storage:
             for name in sorted(plan.steps, key=lambda name: name not in self._varied):
-                if storage.journal.corrections.of(self.pipeline, name):
+                if storage.journal.corrections.of(self.pipeline, name, plan.steps[name].corrections):
                     return name, True
         raise UsageError(
             f'Nothing says which answers of "{self.pipeline}" are right. Add a step such as '
@@ -133,5 +133,7 @@ class Comparison:
             # No two models word a reason alike, so free text counts only where there is nothing else.
             allowed = corrector.allowed(index)
             names = [name for name, value in want.items() if allowed.get(name) or not isinstance(value, str)] or [*want]
-            tally.add(index, [got.get(name) for name in names], [want[name] for name in names])
+            rules, has_answer = Rules(names, names, blank="none"), sheet.outcomes[index].status == "succeeded"
+            answers = [got.get(name) for name in names] if has_answer else None
+            tally.add(index, rules.mark(answers, [want[name] for name in names]))
         return tally.result()

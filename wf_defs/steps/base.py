@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wf_resources.providers.base import Observer, Provider, Reply
     from wf_resources.secrets import Secrets
     from wf_resources.storage.artifacts import Artifacts
+    from wf_resources.storage.corrections import Correction
     from wf_resources.stores import Stores
     from wf_resources.workspace.guard import Guard
 
@@ -87,6 +88,11 @@ class StepContext:
     """The steps that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
     journal: Journal = field(default=cast("Journal", None), kw_only=True)
     own_changes: OwnChanges = field(default=cast("OwnChanges", None), kw_only=True)
+    listing: Step = field(default=cast("Step", None), kw_only=True)
+    """The step whose `for_each` gives it its `item`, or else itself."""
+    varies: Callable[[tuple[str, ...]], bool] = field(default=bool, kw_only=True)
+    """Whether the value of a name in its templates, such as ("steps", "a"), may differ from item to item."""
+    corrections: Callable[[], Sequence[Correction]] = field(default=tuple, kw_only=True)
     run_format: int = field(default=3, kw_only=True)
     """That of the journal when the run began."""
 
@@ -154,6 +160,8 @@ class Attempt:
     """In a block: the status of each inner step that did not succeed, or None if the item did not come to it."""
     failed_parts: int = 0
     """How many rows of a good output stand for a failure."""
+    own: Json = None
+    """In a block that has used a correction: the `output` or `error` that it would have had without."""
     may_undo: bool = False
     """Later steps have worked on its workspace or file in an earlier leg. A runner that changes nothing clears this."""
     position: Position = field(default_factory=Position)

@@ -88,6 +88,12 @@ class AttemptLog:
         query = f"SELECT time, duration_s, failure FROM {attempts.name} WHERE run_id = ? AND step = ? AND turn IS NULL"
         return self._database.query(query, (run_id, step))
 
+    def retried(self, run_id: str, step: str) -> list[int]:
+        """The items that took another attempt after a fault, or whose request was sent again."""
+        had_fault = sa.and_(_c.failure.is_not(None), _c.answer.regexp_match('"will_retry":[1-9]'))
+        again = sa.select(_c.item).where(_c.run_id == run_id, _c.step == step, sa.or_(_c.resent > 0, had_fault))
+        return [item for (item,) in self._stream(again) if item is not None]
+
     def totals(self, run_id: str) -> dict[str, tuple[int, Usage]]:
         """The number of attempts and their usage, for each step of the run. An answer that took none counts as one."""
         is_reuse = _c.source.is_not(None)

@@ -136,6 +136,14 @@ class StepRecord:
     merge: bool | str | None = None
     clears_error: bool = False
     """These two say how answers are laid over the items."""
+    given: dict[str, Json] = field(default_factory=dict)
+    """For it and each step inside it: the fields that it `read`, the `inputs` that it named, and each row's `files`."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The digest of each."""
+    corrections_read: dict[str, float] = field(default_factory=dict)
+    """For the same steps: when their corrections were last read."""
+    own_answers: list[tuple[int, Json]] = field(default_factory=list)
+    """For each corrected item: the model's `output` or `error`, or `is_same`, or nothing if it was not asked."""
     outcomes_leg: int = 0
     """The leg whose outcomes are the step's, and those of the steps inside it."""
     origin: str | None = None

@@ -107,14 +107,17 @@ class MeaningIndex:
         )
 
 
-def fused(words: dict[int, float], meaning: dict[int, float]) -> dict[int, float]:
-    """Each ranking adds up to 1. Unlike a fusion of ranks, this tells a weak match from a strong one."""
-    best = max(words.values(), default=0) or 1
-    far, near = min(meaning.values(), default=0), max(meaning.values(), default=0)
-    scores = {row: (cosine - far) / (near - far or 1) for row, cosine in meaning.items()}
-    for row, score in words.items():
-        scores[row] = scores.get(row, 0) + score / best
-    return scores
+def with_meaning(words: dict[int, float], meaning: dict[int, float]) -> dict[int, float]:
+    """One score for each record, made as for `examples` and `choose`."""
+    if not meaning:
+        return words
+    import numpy as np
+
+    from wf_resources.likeness import fused
+
+    rows, far = list({**meaning, **words}), min(meaning.values())
+    scores = fused(np.array([words.get(row, 0) for row in rows]), np.array([meaning.get(row, far) for row in rows]))
+    return dict(zip(rows, scores.tolist(), strict=True))
 
 
 def _as_prose(record: Json) -> str:

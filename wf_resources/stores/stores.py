@@ -16,7 +16,7 @@ from wf_resources.providers.embedder import Embedder
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.stores.changes import Change, Definition, Selection
-from wf_resources.stores.meaning import MeaningIndex, fused
+from wf_resources.stores.meaning import MeaningIndex, with_meaning
 from wf_resources.stores.rows import Rows, batches
 from wf_resources.stores.tables import MIGRATIONS, receipts
 from wf_resources.stores.words import word_scores
@@ -113,7 +113,7 @@ class Stores:
 
         def best() -> list[Json]:
             with database.reading() as connection:
-                scores = fused(word_scores(connection, name, query), meaning)
+                scores = with_meaning(word_scores(connection, name, query), meaning)
                 ranked = Rows(connection, store).in_order_of(sorted(scores, key=lambda row: (-scores[row], row)))
                 return list(itertools.islice((record for _, record in ranked if selection.holds(record)), limit))
 

@@ -127,6 +127,7 @@ class Leg:
             record.warnings += confirm_new_files(run)
             self._tell_of_unused_batches()
             record.warnings += run.services.guard.clean_up(run.id, run.services.secrets)
+        self._tell_of_late_corrections()
         if run.options.preview:
             record.warnings += run.budgets.overruns({key: step.usage for key, step in run.progress.items()})
         elapsed = time.time() - record.leg_started
@@ -152,6 +153,18 @@ class Leg:
             ending["question"] = next((gate.question for gate in result.gates()), None)
             ending["failed_items"] = max((each.counts.get("failed", 0) for each in result.steps.values()), default=0)
         return ending
+
+    def _tell_of_late_corrections(self) -> None:
+        run = self.run
+        records = filter(None, map(run.steps.current, run.plan.nodes.values())) if run.options.corrections else ()
+        for name, read_at in (each for record in records for each in record.corrections_read.items()):
+            with contextlib.suppress(WfError):  # The next run says what is wrong with their file.
+                kept = run.storage.journal.corrections.of(run.record.pipeline, name, run.plan.steps[name].corrections)
+                if late := sum(read_at < each.time <= time.time() for each in kept):
+                    run.record.warnings.append(
+                        f'Step "{name}" got corrections while the run went on ({late:,}), too late for this run. '
+                        f"`wf run {run.record.pipeline}` carries them into its results."
+                    )
 
     def _status(self) -> RunStatus:
         if self._canceled:

@@ -213,8 +213,10 @@ async def _commit(
         number=attempt.number,
         checks=items.checks(task.scope) if state == State.FAILED else None,
     )
+    if attempt.own is not None:
+        answer["own"] = attempt.own
     if not items.setup.is_recorded:
-        answer = step.secrets.mask({name: part for name, part in answer.items() if part or name == "output"})
+        answer = step.secrets.mask({name: part for name, part in answer.items() if part or name in ("output", "own")})
         if items.setup.inner and state == State.OPEN:
             items.outcomes.note_steps(attempt.steps)  # Its inner steps are counted as far as it came.
         if items.setup.node.is_listed:

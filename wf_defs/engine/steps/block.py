@@ -20,6 +20,7 @@ from wf_defs.engine.steps.gates import screen
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.scope import Names, item_folder
 from wf_defs.engine.steps.setup import StepSetup
+from wf_defs.engine.steps.uncorrected import Uncorrected, Untraceable
 from wf_defs.spec.steps import BlockStep, PromptStep, Step, StepsStep
 from wf_defs.spec.templates import render
 from wf_defs.spec.templating.lazy import Layer
@@ -79,7 +80,9 @@ class BlockRunner(StepRunner[Step]):
         finally:
             attempt.steps = flow.exceptions()
             flow.budgets.write()
-        return flow.output()
+        output = flow.output()
+        attempt.own = flow.own_answer(output)
+        return output
 
     def _chat_width(self, step: Step) -> int | None:
         if not isinstance(step, PromptStep) or self.services.is_agent(step.agent):
@@ -163,12 +166,28 @@ class ItemFlow(Flow):
             if self.steps.status(node) == "failed" and not (isinstance(step, StepsStep) and self.forgives(node)):
                 error = self.steps.record(node).error
                 raise ItemError(f'Step "{node.name}" failed: {error}' if isinstance(step, StepsStep) else error)
-        names = Names(self, root)
-        assert isinstance(step, BlockStep)
-        output = render(step.output, names.scope) if "output" in step.model_fields_set else names.scope["input"]
+        output = self._output_in(names := Names(self, root))
         self._task.items.names.simulated |= names.simulated or any(
             each.simulated for each in self.steps.records.values()
         )
+        return output
+
+    def own_answer(self, output: Json) -> Json:
+        """What it would have given with no correction. None if it has used none."""
+        if not any(record.own_answers for record in self.steps.records.values()):
+            return None
+        try:
+            own = self._output_in(Uncorrected(self, self.plan.root, None, self.plan.nodes.values(), set()))
+        except Untraceable:
+            return {}
+        except ItemError as error:
+            return {"error": str(error)}
+        return {"is_same": True} if own == output else {"output": own}
+
+    def _output_in(self, names: Names) -> Json:
+        step = self._block.node.step
+        assert isinstance(step, BlockStep)
+        output = render(step.output, names.scope) if "output" in step.model_fields_set else names.scope["input"]
         # An item whose last step was skipped has nothing to merge.
         return {} if output is None and step.merge is True and not step.json_schema else held(output)
 

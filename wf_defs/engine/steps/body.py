@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import time
 from array import array
+from functools import partial
 from typing import Any
 
 from wf_defs.engine.runs.flow import Flow
@@ -11,11 +13,13 @@ from wf_defs.engine.steps.control import ControlRunner
 from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.scope import Names
 from wf_defs.engine.steps.setup import StepSetup
+from wf_defs.engine.steps.uncorrected import Uncorrected
 from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.templates import holds
 from wf_defs.steps.base import StepRunner
 from wf_defs.steps.data.own_changes import reading_for
+from wf_defs.steps.prompting.prompt import PromptRunner
 from wf_resources.journal.outcomes import State, short
 from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.values import Json, digest_large, held
@@ -24,7 +28,8 @@ from wf_resources.values import Json, digest_large, held
 class StepBody:
     def __init__(self, flow: Flow, setup: StepSetup, crew: Crew | None = None) -> None:
         self.flow, self.setup, self._crew = flow, setup, crew or Crew()
-        self.names = Names(flow, setup.node.frame, setup.node)
+        node = setup.node
+        self.names = Uncorrected.of_score(flow, node) if node.step.kind == "score" else Names(flow, node.frame, node)
         self.record = flow.steps.record(setup.node)
         self.items: Items | None = None
 
@@ -32,6 +37,7 @@ class StepBody:
         """Raises Waiting, or why the step failed."""
         flow, setup = self.flow, self.setup
         reading_for.set(flow.position.place or "")
+        await self._embed()
         window = await flow.aside(self._prepare)
         items, crew = window.items, self._crew_around(self._crew)
         with contextlib.closing(items.outcomes) if flow.depth else contextlib.nullcontext():
@@ -40,6 +46,8 @@ class StepBody:
                 await (flow.run.recorder.aside if flow.depth else flow.aside)(window.recall.begin)
                 async with flow.turn_at(setup.node, window.width):
                     await _do_open_items(window, crew)
+                    await self._correct(window, crew)
+            self.record.own_answers = sorted(items.outcomes.own.items())
             output, is_new = await flow.aside(self._finish, items)
             if is_new and setup.step.save_to and not flow.run.options.preview:
                 await self._save(items, output)
@@ -48,6 +56,44 @@ class StepBody:
     def window(self) -> Window:
         self.items = Items(self.setup, self.names, self._runner())
         return Window(self.items)
+
+    async def _embed(self) -> None:
+        """Which rows are like an item decides its task, so the vectors are made before any task is rendered."""
+        step = self.setup.step
+        if (
+            isinstance(step, PromptStep)
+            and step.nearest
+            and step.nearest.embedding
+            and not self.flow.run.options.preview
+        ):
+            from wf_defs.engine.steps.cascade import paying, watched
+
+            window = await self.flow.aside(self.window)
+            items = window.items
+            assert isinstance(items.runner, PromptRunner)
+            scopes = (items.scope(*each) for each in items.with_items(range(items.count)))
+            await watched(items, items.runner.neighbours.embed(scopes, partial(paying, window)))
+
+    async def _correct(self, window: Window, crew: Crew) -> None:
+        """Lays corrections over the model's own answers: those that a score waited for, and those made meanwhile."""
+        flow, setup, items, recall = self.flow, self.setup, window.items, window.recall
+        aside, outcomes, known = (
+            flow.run.recorder.aside if flow.depth else flow.aside,
+            items.outcomes,
+            setup.corrections,
+        )
+        if recall.is_measured and (inner := getattr(crew, "inner", None)):
+            for index in list(outcomes.own):
+                items.reopen(index)
+                del outcomes.own[index]
+            await aside(recall.find, outcomes.having(State.OPEN))
+            await _do_open_items(window, inner)
+        if not flow.depth:
+            del setup.corrections
+            self.record.corrections_read[setup.node.step_name] = time.time()
+        if recall.is_measured or (not flow.depth and await aside(lambda: setup.corrections.kept != known.kept)):
+            asked = [index for state in (State.SUCCEEDED, State.FAILED) for index in outcomes.having(state)]
+            await aside(recall.correct, sorted(index for index in asked if items.tasks.has_question(index)))
 
     def _prepare(self) -> Window:
         if self.setup.step.condition is not None:

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import time
 from collections.abc import Awaitable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -41,22 +42,21 @@ _POLL_S = 0.1
 
 class CascadeCrew(Crew):
     def __init__(self, inner: Crew, settings: Settings) -> None:
-        self._inner, self._settings = inner, settings
+        self.inner, self._settings = inner, settings
 
     async def do(self, window: Window, indices: Sequence[int]) -> None:
         items, run, learnt = window.items, window.items.run, 0
         if run.options.preview:
             items.setup.progress.warn("The estimate is an upper bound: it counts the rows that `cascade` will spare.")
-            return await self._inner.do(window, indices)
+            return await self.inner.do(window, indices)
         if run.options.is_trial:
             reason = "a trial learns nothing"
         elif not indices:
             reason = "its answers were all on record"
         else:
-            learnt, reason = await _Work(window, self._inner, self._settings).learn()
-        await self._inner.do(window, [index for index in indices if items.outcomes.states[index] == Ended.OPEN])
-        corrected = await asyncio.to_thread(_corrected, items)
-        asked = items.count - items.outcomes.counts[Ended.SKIPPED] - corrected - learnt
+            learnt, reason = await _Work(window, self.inner, self._settings).learn()
+        await self.inner.do(window, [index for index in indices if items.outcomes.states[index] == Ended.OPEN])
+        asked = items.count - items.outcomes.counts[Ended.SKIPPED] - len(items.outcomes.own) - learnt
         summary = _guarantee(asked, learnt, self._settings) if learnt else f"The model answered every row: {reason}."
         run.steps.record(items.setup.node).notes["cascade"] = {"asked": asked, "learnt": learnt, "summary": summary}
         return None
@@ -101,14 +101,14 @@ class _Work:
                 return 0, f"fewer than {FEWEST_ROWS} different ones were open, too few to learn from"
             state = standing.state
             if not state.is_over:
-                await self._watched(vectors.embed(self._texts(), self._paying, "`cascade`"))
+                await watched(self._items, vectors.embed(self._texts(), partial(paying, self._window), "`cascade`"))
             cascade, labels = Cascade(vectors, rows.counts, self._goal, state), None
             while not state.is_over:
                 picked = np.sort(rows.leaders[state.picks])
                 if wanted := picked[self._states[picked] == Ended.OPEN].tolist():
                     await self._inner.do(self._window, wanted)
                 labels = await asyncio.to_thread(self._labels, labels, standing)
-                await self._watched(asyncio.to_thread(cascade.advance, labels))
+                await watched(self._items, asyncio.to_thread(cascade.advance, labels))
                 await asyncio.to_thread(kept.save, name, line, standing)
             if self._step.reuse and not setup.calls.reuse.across_runs:
                 # Later runs will reuse the answers that this one asked for afresh.
@@ -183,48 +183,43 @@ class _Work:
             which = describe_item(index, item, self._step.key)
             raise StepFailed(f"The `text` of `cascade` cannot be made for item {which}: {error}") from error
 
-    @contextlib.contextmanager
-    def _paying(self) -> Iterator[Admission]:
-        """Hosted embeddings count toward the budget and the step's usage, as an attempt that belongs to no item."""
-        items, paid, began = self._items, Attempt({}, ""), time.time()
-        admission = Admission(paid, self._window.budget, items.setup.progress)
-        try:
-            yield admission
-        finally:
-            admission.settle(paid.calls, paid.input_tokens, paid.cost_usd, None)
-            if paid.calls:
-                record = AttemptRecord(
-                    self._run.id,
-                    items.setup.node.key,
-                    None,
-                    1,
-                    began,
-                    time.time() - began,
-                    calls=paid.calls,
-                    input_tokens=paid.input_tokens,
-                    cost_usd=paid.cost_usd,
-                    model=paid.model,
-                    resent=admission.times_resent,
-                    answer=encode({"output": "Vectors for the cascade."}).decode(),
-                )
-                items.setup.progress.count(record.usage)
-                self._run.recorder.flush([(record, None)])
 
-    async def _watched(self, work: Awaitable[T]) -> T:
-        task = asyncio.ensure_future(work)
-        try:
-            while (await asyncio.wait([task], timeout=_POLL_S))[1]:
-                self._items.heed_stop()
-            return task.result()
-        finally:
-            task.cancel()
+@contextlib.contextmanager
+def paying(window: Window) -> Iterator[Admission]:
+    """Hosted embeddings count toward the budget and the step's usage, as an attempt that belongs to no item."""
+    items, paid, began = window.items, Attempt({}, ""), time.time()
+    admission = Admission(paid, window.budget, items.setup.progress)
+    try:
+        yield admission
+    finally:
+        admission.settle(paid.calls, paid.input_tokens, paid.cost_usd, None)
+        if paid.calls:
+            record = AttemptRecord(
+                items.run.id,
+                items.setup.node.key,
+                None,
+                1,
+                began,
+                time.time() - began,
+                calls=paid.calls,
+                input_tokens=paid.input_tokens,
+                cost_usd=paid.cost_usd,
+                model=paid.model,
+                resent=admission.times_resent,
+                answer=encode({"output": "Vectors for the rows."}).decode(),
+            )
+            items.setup.progress.count(record.usage)
+            items.run.recorder.flush([(record, None)])
 
 
-def _corrected(items: Items) -> int:
-    corrections = items.setup.corrections
-    return (
-        sum(items.tasks.row_id(i) in corrections for i in items.outcomes.having(Ended.SUCCEEDED)) if corrections else 0
-    )
+async def watched(items: Items, work: Awaitable[T]) -> T:
+    task = asyncio.ensure_future(work)
+    try:
+        while (await asyncio.wait([task], timeout=_POLL_S))[1]:
+            items.heed_stop()
+        return task.result()
+    finally:
+        task.cancel()
 
 
 def _guarantee(asked: int, learnt: int, settings: Settings) -> str:

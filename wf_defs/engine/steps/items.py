@@ -89,12 +89,23 @@ class Items:
             self.failed_checks[index] = answer["check"]
         if answer.get("files"):
             self.outcomes.files[index] = answer["files"]
+        if "own" in answer:
+            self.outcomes.own[index] = answer["own"]
         self.outcomes.failed_parts += answer.get("failed_parts", 0)
         if self.setup.inner and state != State.SKIPPED and "by" not in answer and ("steps" in answer or not reason):
             self.outcomes.note_steps(answer.get("steps") or {})
         self._progress.done += 1
         self._progress.failed += state == State.FAILED
         self._progress.paused += state == State.WAITING
+
+    def reopen(self, index: int) -> Json:
+        """Takes an item's outcome back, and gives it as its `output` or `error`. One that had none gives neither."""
+        state, value = self.outcomes.states[index], self.outcomes[index]
+        self.outcomes.settle(index, State.OPEN)
+        self.failed_checks.pop(index, None)
+        self._progress.done -= state != State.OPEN
+        self._progress.failed -= state == State.FAILED
+        return {"output": value} if state == State.SUCCEEDED else {"error": value} if state == State.FAILED else {}
 
     def output(self) -> Json:
         """Raises StepFailed, or Waiting."""

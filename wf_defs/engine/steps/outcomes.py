@@ -29,6 +29,8 @@ class Outcomes:
         self.counts = [count, 0, 0, 0, 0]
         """By state."""
         self.files: dict[int, dict[str, str]] = {}
+        self.own: dict[int, Json] = {}
+        """For each item that a correction has changed, as in `StepRecord.own_answers`."""
         self.failed_parts = 0
         """Of outputs that succeeded all the same, such as the damaged files in a folder."""
         self.gone_through = 0
@@ -38,12 +40,16 @@ class Outcomes:
         self._held: dict[int, Json] = {}
         self._weight = 0
         self._file: IO[bytes] | None = None
+        self._sizes: array[int]
 
     def settle(self, index: int, state: State, value: Json = None) -> None:
         self.counts[self.states[index]] -= 1
         self.counts[state] += 1
         self.states[index] = state
         if value is None:
+            self._held.pop(index, None)
+            if self._file:
+                self._sizes[index] = 0
             return
         if self._weight > LONGEST_HELD and self._folder:
             self._spill(index, encode(value), self._folder)

@@ -5,13 +5,16 @@ There is one rule. Work stands while the item's task has the same digest, and it
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from wf_defs.engine.calls.reuse import Address
 from wf_defs.engine.steps.attempts import check_output
+from wf_defs.engine.steps.corrections import Row
 from wf_defs.engine.steps.endings import StepFailed
+from wf_defs.engine.steps.given import input_digests, why_not_correctable
 from wf_defs.engine.steps.items import BATCH, Items
+from wf_defs.engine.steps.row_names import describe_item
 from wf_defs.spec.steps import WriteStep
 from wf_defs.steps.base import Rejection
 from wf_resources.errors import ItemError
@@ -45,18 +48,46 @@ class Recall:
         unasked = [index for state in (State.FAILED, State.SKIPPED) for index in outcomes.having(state)]
         try:
             items.judge("cannot be prepared, so none was started")
-            if corrections := self._setup.corrections:
-                rows = ((index, items.position(index).row_id) for index in outcomes.having(State.OPEN))
-                if unfit := self.give({index: corrections[row] for index, row in rows if row in corrections}, "person"):
-                    self._setup.progress.warn(
-                        f"Corrections that no longer fit the step are left out, such as: {unfit[0]}"
-                    )
+            # A cascade learns from corrections, so it gets them first.
+            if not self.is_measured or getattr(self._setup.step, "cascade", None):
+                self.correct(outcomes.having(State.OPEN))
             self.find(outcomes.having(State.OPEN))
             if self._setup.has_past and not items.runner.shares_answers:
                 self._sort_out_leftovers()
         finally:
             for index in unasked:
                 self.note(index, {"error": outcomes[index]} if outcomes.states[index] == State.FAILED else None)
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether rows may be corrected, and then are to be asked all the same."""
+        return self._run.options.corrections and bool(self._setup.corrections.kept) and self._setup.is_measured
+
+    def correct(self, indices: Iterable[int]) -> None:
+        """Gives these items the corrections that hold for them. An answer that one had is kept as its `own`."""
+        items, setup, corrections = self._items, self._setup, self._setup.corrections
+        if not (corrections.kept and self._run.options.corrections):
+            return None
+        if refusal := why_not_correctable(setup.node):
+            return setup.progress.warn(f"Its corrections were set aside. {refusal}")
+        outputs, used, stale = {}, set(), {}
+        around = items.flow.around[1] if items.flow.around else None
+        inputs = input_digests((around or items.names.scope)["inputs"])
+        for index, item in items.with_items(indices):
+            scope = around or items.scope(index, item)
+            if found := corrections.holding(Row(scope["item"], inputs, partial(setup.files_of, scope, setup.reads))):
+                outputs[index] = found[0].output
+                used.add(found[0].name)
+            else:
+                stale.update({each.name: scope for each in corrections.made_for(scope["item"])})
+        if changed := [scope for name, scope in stale.items() if name not in used]:
+            first = describe_item(changed[0]["index"], changed[0]["item"], setup.reads.holder.step.key)
+            which = "A correction was" if around else f"The correction of item {first} was"
+            which = f"{len(changed):,} corrections, the first of item {first}, were" if len(changed) > 1 else which
+            setup.progress.warn(f"{which} set aside, since what the step reads has changed. The step answered anew.")
+        if unfit := self.give(outputs, "person"):
+            setup.progress.warn(f"Corrections that no longer fit the step were set aside, such as: {unfit[0]}")
+        return None
 
     def find(self, indices: Iterable[int]) -> None:
         """Settles those of these items that have an answer on record, or a failure that stands."""
@@ -71,7 +102,7 @@ class Recall:
     def give(self, outputs: Mapping[int, Json], by: str) -> list[str]:
         """Settles items with outputs that are not the runner's, and so are never reused as its answers.
 
-        Returns what is wrong with those that fail the step's checks. Their items stay open.
+        Returns what is wrong with those that fail the step's checks. Their items stay as they are.
         """
         items, faults = self._items, []
         for index, item in items.with_items(sorted(outputs)):
@@ -81,7 +112,13 @@ class Recall:
             except ItemError as error:
                 faults.append(str(error))
             else:
-                self._settle(index, State.SUCCEEDED, answer := {"output": output, "by": by})
+                answer = {"output": output, "by": by}
+                if by == "person":
+                    own = items.reopen(index)
+                    # A block's own output may have been made from corrections too.
+                    own = items.outcomes.own.get(index, own)
+                    answer["own"] = {"is_same": True} if own == {"output": output} else own
+                self._settle(index, State.SUCCEEDED, answer)
                 self.note(index, answer)
         return faults
 

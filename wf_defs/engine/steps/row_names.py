@@ -9,8 +9,16 @@ from wf_resources.values import Json, digest, shortened
 
 
 def row_id(item: Json, key: str | None) -> str:
-    """Names a row by its `key`, or else by its content. Corrections are found by it, so it must never change."""
+    """Names a row by its `key`, or else by its content. Outcomes are found by it, so it must never change."""
     return digest(item if key is None else as_text(key_of(item, key)))[:16]
+
+
+def identity(item: Json, key: str | None) -> str:
+    """Also of a row that lacks its key."""
+    try:
+        return row_id(item, key)
+    except ItemError:
+        return row_id(item, None)
 
 
 def key_of(item: Json, key: str) -> Json:

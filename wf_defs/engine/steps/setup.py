@@ -5,7 +5,7 @@ import copy
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,10 @@ from wf_defs.engine.calls.caller import StepCalls, StepObserver
 from wf_defs.engine.calls.reuse import Reuse
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
+from wf_defs.engine.runs.sources import earlier, measured_by
 from wf_defs.engine.runs.targets import later_on_target
+from wf_defs.engine.steps.corrections import Corrected, load_corrections
+from wf_defs.engine.steps.given import Reads, bytes_of
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.reading import Collector
 from wf_defs.spec.links import paths_are_trusted
@@ -40,7 +43,7 @@ class StepSetup:
         self.step = step = _effective_step(node)
         self.shape = Shape(step.json_schema) if step.json_schema else None
         self.shape_varies = step.fields is not None and needs_data(step.json_schema)
-        checks_item = step.expect or self.shape_varies or has_quotes(step.json_schema)
+        checks_item = step.expect or self.shape_varies or has_quotes(step.json_schema) or getattr(step, "choose", None)
         self.passed_answers: dict[str, Any] | None = {} if step.kind == "prompt" and not checks_item else None
         self.input_shape = Shape(step.input_schema) if step.input_schema else None
         self.merging = Merging.of(step, run.plan.merged_before(node) if step.merge else ())
@@ -102,12 +105,30 @@ class StepSetup:
         return self._runners[key]
 
     @cached_property
-    def corrections(self) -> dict[str, Json]:
-        """People's answers, by row. A row is an item of the step, or of the one block around it."""
+    def corrections(self) -> Corrected:
+        """People's answers to its rows. A row is an item of the step, or of the one block around it."""
         run, node = self._run, self.node
-        levels = sum(each.step.for_each is not None for each in node.with_blocks())
-        is_own = not node.steers and levels == 1 and run.options.corrections
-        return run.storage.journal.corrections.of(run.record.pipeline, node.step_name) if is_own else {}
+        if node.steers or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
+            return Corrected([], None)
+        return load_corrections(run.services.project, run.storage, run.record.pipeline, node)
+
+    @cached_property
+    def reads(self) -> Reads:
+        return Reads(self.node)
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether a score judges its answers, so that a corrected row is asked all the same."""
+        node, scores = self.node, (each for each in self._run.plan.nodes.values() if each.step.kind == "score")
+        # The model's answer must not be written or sent anywhere in the correction's place.
+        kinds = {each.step.kind for each in (node.inner.every_node() if node.inner else [node])}
+        is_harmless = kinds.isdisjoint(("write", "store", "push")) and not (node.inner and kinds & {"run", "python"})
+        return is_harmless and any((node.holder or node) in measured_by(score) for score in scores)
+
+    def files_of(self, scope: Scope, reads: Reads) -> str | None:
+        """The digest of the files that go with the row of this scope. A file counts as the run first found it."""
+        services = self._run.services
+        return reads.files(scope, services.keep("bytes", lambda: cache(lambda name: bytes_of(services.project / name))))
 
     @cached_property
     def finds_batches(self) -> bool:
@@ -149,22 +170,27 @@ class StepSetup:
             own_changes=run.own_changes,
             run_format=run.record.format,
             agent=node.frame.pipeline.agent,
-            earlier=[each.step for each in _earlier(node)] if step.kind == "write" else (),
-            follows=lambda: [each.key for each in _earlier(node)],
+            earlier=[each.step for each in earlier(node)] if step.kind in ("write", "score") else (),
+            listing=next((each.step for each in node.with_blocks() if each.step.for_each is not None), step),
+            varies=partial(_varies, node),
+            corrections=lambda: self.corrections.kept,
+            follows=lambda: [each.key for each in earlier(node)],
         )
 
 
-def _earlier(node: Node) -> list[Node]:
-    found: set[Node] = set()
-    pending = list(node.waits_for)
-    while pending:
-        if (other := pending.pop()) not in found:
-            found.add(other)
-            pending += other.waits_for
-    nodes = _earlier(node.holder) if node.holder else []
-    for other in sorted(found, key=lambda each: each.position):
-        nodes += [*(other.inner.every_node() if other.inner else ()), other]
-    return nodes
+def _varies(node: Node, name: tuple[str, ...]) -> bool:
+    blocks = [each for each in node.with_blocks()[1:] if each.inner]
+    if name[0] in ("item", "index", *(each.step.alias for each in node.with_blocks())):
+        return True
+    if name[0] in ("input", "env"):
+        written = node.step.input if name[0] == "input" else {**node.frame.env, **node.step.env}
+        named = (each for template in templates_in(written) for each in references(template) if each[0] != name[0])
+        return (name[0] == "input" and bool(blocks)) or any(_varies(node, each) for each in named)
+    if not blocks:
+        return False
+    inner = [each.step for block in blocks if block.inner for each in block.inner.every_node()]
+    own = {("steps",), *(("steps", step.id) for step in inner), *(("vars", step.variable) for step in inner)}
+    return name[:2] in own or name[0] == "last" or (name[0] == "inputs" and node.frame.home.block is not None)
 
 
 def _effective_step(node: Node) -> Step:

@@ -95,6 +95,9 @@ class Tasks:
     def question(self, index: int) -> str:
         return self._questions[16 * index : 16 * index + 16].hex()
 
+    def has_question(self, index: int) -> bool:
+        return any(self._questions[16 * index : 16 * index + 16])
+
     def row_id(self, index: int) -> str:
         return f"{self._rows[index]:016x}"
 

@@ -11,6 +11,7 @@ from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.body import StepBody
 from wf_defs.engine.steps.endings import Waiting
+from wf_defs.engine.steps.given import Reads, input_digests, why_not_correctable
 from wf_defs.engine.steps.inner_records import InnerRecords
 from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.progress import Progress
@@ -117,11 +118,28 @@ class StepWork(StepBody):
             values = run.services.secrets.mask(self._storable(items.values))
             record.items = run.steps.store(run.steps.artifact(f"{self._node.key}:items", values), remember=False)
             record.item_count = items.count
+            self._note_given(items)
             record.row_key, record.merge, record.clears_error = self.setup.step.key, merging.merge, merging.clears_error
         if items.values is not None or not items.runner.runs_in_preview:
             # If the process dies in a long step, its attempts can still be read with their context.
             run.steps.save(record, *self._inner.started())
         return window
+
+    def _note_given(self, items: Items) -> None:
+        """A correction that is made for a row of this run is tied to it."""
+        run, node, record = self._run, self._node, self.record
+        record.inputs, record.given = input_digests(self.names.scope["inputs"]), {}
+        for each in (node, *(node.inner.nodes.values() if node.inner else ())):
+            if each.step_name in record.given or why_not_correctable(each):
+                continue
+            reads, files = Reads(each), None
+            if reads.has_files and not run.options.preview:
+                digests = [
+                    self.setup.files_of(items.scope(*row), reads) for row in items.with_items(range(items.count))
+                ]
+                files = run.steps.store(run.steps.artifact(f"{each.key}:files", digests), remember=False)
+            record.given[each.step_name] = {"read": reads.fields, "inputs": reads.inputs(record.inputs), "files": files}
+        record.corrections_read = dict.fromkeys(record.given, time.time())
 
     def _finish(self, items: Items) -> tuple[Json, bool]:
         run, record, output = self._run, self.record, self._storable(items.output())

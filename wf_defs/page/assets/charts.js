@@ -6,12 +6,12 @@ function confusionsView(at, { score, by_person }) {
   const rowsOf = (want, got) => address({ run: at.run, step: at.step, want, got });
   const most = score.confusions[0]?.count;
   const confusion = (each) => [
-    h("a", { href: rowsOf(...each.keys) }, each.want ?? "unknown"),
-    h("a", { href: rowsOf(...each.keys) }, each.got ?? h("i", "no answer")),
+    h("a", { href: rowsOf(...each.keys) }, each.want ? breakable(each.want) : h("i", "nothing")),
+    h("a", { href: rowsOf(...each.keys) }, each.got ? breakable(each.got) : h("i", "no answer")),
     h("span.measured", meter(each.count / most), number(each.count)),
   ];
   const label = (each) => [
-    h("a", { href: rowsOf(each.key) }, each.name),
+    h("a", { href: rowsOf(each.key) }, breakable(each.name)),
     number(each.count),
     ...[each.precision, each.recall, each.f1].map((share) => percent(share, 0)),
   ];
@@ -27,7 +27,8 @@ function confusionsView(at, { score, by_person }) {
       stat("accuracy", percent(score.accuracy), `95% interval: ${interval(score)}`),
       stat("right", number(score.correct), `of ${number(score.count)}`),
       stat("wrong", number(score.count - score.correct)),
-      by_person > 0 && stat("answered by people", number(by_person), "counted too"),
+      score.skipped > 0 && stat("left out", number(score.skipped), "with nothing wanted"),
+      by_person > 0 && stat("corrected", number(by_person), "counted by the model's own answers"),
     ),
     h(
       ".columns",
@@ -58,7 +59,7 @@ function matrixView({ labels, confusions }, rowsOf) {
   const line = (want) =>
     h(
       "tr",
-      h("th", want.name),
+      h("th", breakable(want.name)),
       given.map((got) => cell(want, got)),
     );
   const head = h(

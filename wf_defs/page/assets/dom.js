@@ -70,7 +70,7 @@ function searchTerms(search = "") {
 }
 
 function marked(text, terms) {
-  if (!terms.length) return text;
+  if (!terms.length) return breakable(text);
   const pattern = new RegExp(`(${terms.map((term) => term.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")).join("|")})`, "i");
   return text.split(pattern).map((part, position) => (position % 2 ? h("mark", part) : part));
 }

@@ -19,6 +19,7 @@ function embeddedSource() {
   function shows(row, show) {
     if (show === "wrong") return row.right === false;
     if (show.endsWith("reviewed")) return Boolean(row.fixed) === (show === "reviewed");
+    if (show === "retried") return row.retried;
     return row.status === show || row.by === show;
   }
 
@@ -42,16 +43,48 @@ function embeddedSource() {
     return [...ranked.map((each) => each[2]), ...rows.filter((row) => !row.cells[column])];
   }
 
+  function filtered(asked, without) {
+    let { rows } = ofStep("rows", asked);
+    for (const test of tests(Object.fromEntries(Object.entries(asked).filter(([name]) => name !== without))))
+      rows = rows.filter(test);
+    return rows;
+  }
+
+  function tally(asked) {
+    const whole = ofStep("tally", asked);
+    if (tests(asked).next().done) return whole;
+    const among = filtered(asked, "show");
+    const counted = ([show, total]) => [show, total && among.filter((row) => show === "all" || shows(row, show)).length];
+    const facet = ({ column, name, values }) => {
+      const counts = new Map(values.map(([value]) => [value, 0]));
+      for (const { cells } of filtered(asked, `c${column}`))
+        if (counts.has(cells[column])) counts.set(cells[column], counts.get(cells[column]) + 1);
+      return { column, name, values: [...counts].sort((a, b) => b[1] - a[1]) };
+    };
+    const counts = Object.fromEntries(Object.entries(whole.counts).map(counted));
+    return { ...whole, counts, facets: whole.facets.map(facet) };
+  }
+
+  function has({ run, against }) {
+    const [own, other] = part("runs").runs;
+    return (!run || run === "latest" || own.id.startsWith(run)) && (!against || other?.id === against);
+  }
+
+  async function read(name, asked = {}) {
+    if (!has(asked)) throw new Error("This report does not hold that run. `wf report RUN` writes one that does.");
+    return answers[name](asked);
+  }
+
   const answers = {
     runs: () => part("runs"),
     run: () => part("run"),
     overview: () => part("overview"),
     step: (asked) => ofStep("step", asked),
-    tally: (asked) => ofStep("tally", asked),
+    tally,
     file: ({ sha256 }) => part(`file-${sha256}`),
     rows(asked) {
-      let { columns, rows } = ofStep("rows", asked);
-      for (const test of tests(asked)) rows = rows.filter(test);
+      const { columns } = ofStep("rows", asked);
+      let rows = filtered(asked);
       if (asked.sort) rows = sorted(rows, asked.sort);
       const from = Math.min(Number(asked.from ?? 0), Math.floor(Math.max(rows.length - 1, 0) / PAGE) * PAGE);
       return { columns, total: rows.length, from, rows: rows.slice(from, from + PAGE) };
@@ -68,5 +101,5 @@ function embeddedSource() {
       return { ...all, from, listed: all.pairs.length, pairs: all.pairs.slice(from, from + PAGE) };
     },
   };
-  return { isLive: false, read: async (name, asked) => answers[name](asked) };
+  return { isLive: false, has, read };
 }

@@ -6,6 +6,10 @@ const describeSet = (set) =>
     .map(([name, value]) => `${name}=${asText(value)}`)
     .join(", ");
 
+/** A report lists the run that it is held against, but has none of its screens. */
+const runLink = (run, fields, label) =>
+  source.has({ run, ...fields }) ? h("a", { href: address({ run, ...fields }) }, label) : h("span", label);
+
 function runsView(at, { runs, comparisons, older }) {
   if (!runs.length)
     return empty("No runs yet. Start one with ", h("code", "wf run PIPELINE"), ", and it will appear here.");
@@ -14,7 +18,7 @@ function runsView(at, { runs, comparisons, older }) {
   const line = (run) => [
     h(
       ".run",
-      h("a", { href: address({ run: run.id }) }, h("strong", run.pipeline), " ", h("span.id", run.id.slice(0, 8))),
+      runLink(run.id, {}, [h("strong", run.pipeline), " ", h("span.id", run.id.slice(0, 8))]),
       badge(run.status),
       runKind(run),
       h("small.set", describeSet(run.set)),
@@ -52,9 +56,7 @@ function comparisonView(comparison, runs) {
   const scored = trials.filter((trial) => trial.accuracy !== null);
   const [first] = scored;
   const link = (trial, fields, label) =>
-    runs.some((run) => run.id === trial.run_id)
-      ? h("a", { href: address({ run: trial.run_id, ...fields }) }, label)
-      : label;
+    runs.some((run) => run.id === trial.run_id) ? runLink(trial.run_id, fields, label) : label;
   const line = (trial) => [
     h("span.numbered", `${trial.number}`),
     ...Object.values(trial.set).map((value) => h(".varied", link(trial, {}, asText(value)))),

@@ -3,12 +3,15 @@
 const FOLLOW_MS = { running: 1000, other: 4000 };
 let source;
 let turn = 0;
+let rendering;
 let followTimer;
 let searchTimer;
 
 class Overtaken extends Error {}
 
-async function render() {
+const render = () => (rendering = renderNow());
+
+async function renderNow() {
   const { token, ...at } = state();
   if (token) {
     source.takeToken?.(token);
@@ -113,11 +116,13 @@ async function showRows(at, read, run, step) {
     const found = { ...(await read("changes", { ...own, against, from: at.from })), against };
     const total = found.listed ?? found.changed;
     [listedRows, listedPage] = [found.pairs.map(([, row]) => row.i), { from: found.from, total }];
+    noteOpenRow(at.item);
     drawContent([own, tab, against, at.from], [found, others], () => changesView(at, run, others, found));
     draw("pager", [at, total], () => pagerView(found.from, found.pairs.length, total));
   } else if (!tab) {
     const page = (listedPage = await read("rows", rowQuery(at)));
     listedRows = page.rows.map((row) => row.i);
+    noteOpenRow(at.item);
     drawContent(rowQuery(at), page, () => rowsView(at, page));
     draw("pager", [at, page.total], () => pagerView(page.from, page.rows.length, page.total));
   }
@@ -137,7 +142,7 @@ async function showRows(at, read, run, step) {
 
   // The counts need every row, so they come after the first rows. Until then the last ones will do.
   drawCounts(counted.of === address(own) ? counted.tally : null);
-  const tally = await read("tally", own);
+  const tally = await read("tally", { ...rowQuery(at), ...own });
   counted = { of: address(own), tally };
   drawCounts(tally);
   if (tab === "confusions") {
@@ -147,22 +152,6 @@ async function showRows(at, read, run, step) {
       tally.score ? confusionsView(at, tally) : empty("No `score` step judges these rows."),
     );
   }
-}
-
-function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea, select")) return event.key === "Escape" && event.target.blur();
-  const isOpen = () => !$("drawer").hidden;
-  const own = {
-    j: () => moveBy(1),
-    k: () => moveBy(-1),
-    "/": () => $("search").focus(),
-    Escape: () => isOpen() && go(changed({ item: null })),
-  }[event.key];
-  if (!own && !(isOpen() && event.key in reviewKeys)) return;
-  event.preventDefault();
-  // A key that is held down confirms nothing.
-  if (own || !event.repeat) inTurn(own ?? (() => isOpen() && reviewKeys[event.key]?.()));
 }
 
 addEventListener("DOMContentLoaded", () => {

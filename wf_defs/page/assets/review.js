@@ -2,10 +2,10 @@
 
 const MOST_BUTTONS = 9;
 let reviewKeys = {};
-let actsDone = Promise.resolve();
-
-/** Keys typed ahead are meant for the next row, so each act waits for the one before. */
-const inTurn = (act) => (actsDone = actsDone.then(act).catch(reportError));
+/** Keeps what was picked or typed for the open row, before another is opened. Gives false if that fails. */
+let keepEdits = () => true;
+/** The last save, until the reviewer moves on: the row that it led to, and how to take it back. */
+let lastSave = null;
 
 const answerOf = (row, columns) =>
   Object.fromEntries(columns.flatMap((column, at) => (column.kind === "answer" ? [[column.name, row.cells[at]]] : [])));
@@ -21,6 +21,7 @@ function rowBadges(row, columns) {
   const review = reviewState(row, columns);
   return present([
     row.status !== "succeeded" && badge(row.status),
+    row.retried && badge("retried"),
     row.by && badge(`by ${row.by}`),
     review && !(row.by === "person" && review === "confirmed") && badge(review),
   ]);
@@ -46,7 +47,7 @@ function drawerView(at, { columns, row, talk, allowed }) {
   );
   const tool = (label, title, act) =>
     h("button.icon", { title, "aria-label": title, onclick: () => inTurn(act) }, label);
-  reviewKeys = {};
+  [reviewKeys, keepEdits] = [{}, () => true];
   return [
     h(
       "header.bar",
@@ -56,7 +57,7 @@ function drawerView(at, { columns, row, talk, allowed }) {
       h("span.grow"),
       tool("↑", "Previous row (k)", () => moveBy(-1)),
       tool("↓", "Next row (j)", () => moveBy(1)),
-      tool("×", "Close (Esc)", () => go(changed({ item: null }))),
+      tool("×", "Close (Esc)", closeRow),
     ),
     row.quotes && [h("h3", "Quotes"), row.quotes.map(quoteView)],
     h("h3", "Input"),
@@ -81,27 +82,44 @@ function reviewForm(at, row, answer, allowed) {
   const problem = h("pre.problem", { hidden: "", role: "alert" });
   const isOneChoice = Object.values(allowed).filter((values) => values.length).length === 1;
 
+  const keep = (fields) => source.change("correct", { run: at.run, step: at.step, item: row.i, fields });
+
+  /** Gives whether it was kept. */
   async function send(fields, said) {
     // While this waited for its turn, another row may have been opened.
-    if (state().item !== `${row.i}`) return;
-    // Once it is kept, the row may leave the filtered list, so its neighbour is found first.
-    const next = fields && listedRows.includes(row.i) ? listedRows[listedRows.indexOf(row.i) + 1] : undefined;
+    if (state().item !== `${row.i}`) return false;
+    const field = document.activeElement;
+    field.blur();
     try {
-      await source.change("correct", { run: at.run, step: at.step, item: row.i, fields });
-      toast(`Row ${row.i} ${said}`);
-      document.activeElement.blur();
-      await (next !== undefined
-        ? go(changed({ item: next }), { replace: true })
-        : render().then(() => fields && moveBy(1)));
+      const others = await keep(fields);
+      const named = others.slice(0, 5).join(", ") + (others.length > 5 ? ", …" : "");
+      toast(`Row ${row.i} ${said}${others.length ? `, and so ${count(others.length, "equal row")}: ${named}` : ""}`);
+      for (const name in typed) delete typed[name];
+      return true;
     } catch (error) {
-      problem.hidden = false;
-      problem.textContent = error.message;
+      Object.assign(problem, { hidden: false, textContent: error.message });
+      // What was typed ahead was meant for the next row.
+      typedAhead.length = 0;
+      field.focus();
+      return false;
     }
   }
 
-  const isEdited = () => Object.entries(typed).some(([name, text]) => text !== standing[name]);
-  const save = () => send(typed, isEdited() ? "corrected" : "confirmed");
-  const undo = () => row.fixed && send(null, "is the model's again");
+  async function save() {
+    if (!(await send(typed, isEdited() ? "corrected" : "confirmed"))) return;
+    await moveOn();
+    lastSave = { ledTo: location.hash, takeBack };
+  }
+
+  async function takeBack() {
+    await keep(row.fixed ?? null);
+    toast(`Row ${row.i} is as it was`);
+    await go(changed({ item: row.i, from: at.from }), { replace: true });
+  }
+
+  const isEdited = () => Object.entries(typed).some(([name, text]) => text !== (standing[name] ?? ""));
+  const undo = async () => row.fixed && (await send(null, "is the model's again")) && render();
+  keepEdits = async () => state().item !== `${row.i}` || !isEdited() || send(typed, "corrected");
   const saveLabel = h("span", "Confirm");
 
   function type(name, text) {
@@ -158,16 +176,8 @@ function reviewForm(at, row, answer, allowed) {
     return [h("dt", name), h("dd", control, was)];
   }
 
-  function saveOnEnter(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("input, textarea"))
-      return;
-    event.preventDefault();
-    inTurn(save);
-  }
-
   const form = h(
     ".review",
-    { onkeydown: saveOnEnter },
     h("dl.fields", Object.entries(allowed).map(field)),
     problem,
     h(
@@ -177,7 +187,19 @@ function reviewForm(at, row, answer, allowed) {
       h("small", "Later runs use it in place of the model."),
     ),
   );
-  Object.assign(reviewKeys, { c: save, u: undo, e: () => form.querySelector("input, textarea, .choice").focus() });
+  function edit() {
+    const control = form.querySelector("input, textarea") ?? form.querySelector(".choice");
+    control.focus();
+    control.select?.();
+  }
+
+  function undoLast() {
+    const last = lastSave;
+    lastSave = null;
+    return last?.ledTo === location.hash ? last.takeBack() : undo();
+  }
+
+  Object.assign(reviewKeys, { c: save, u: undoLast, e: edit });
   return form;
 }
 
@@ -187,8 +209,15 @@ function gatesView(run) {
   return [run.gates.map((gate) => gateView(run, gate)), more > 0 && empty(`${number(more)} more wait behind these.`)];
 }
 
+/** Answering one question draws the others anew. */
+const gateNotes = new Map();
+
 function gateView(run, gate) {
-  const note = h("input", { placeholder: "A note, if you like", "aria-label": "Note" });
+  const name = JSON.stringify([run.id, gate.step, gate.item]);
+  const note = h("input", { placeholder: "A note, if you like", "aria-label": "Note", "data-gate": name });
+  note.value = gateNotes.get(name) ?? "";
+  note.addEventListener("input", () => gateNotes.set(name, note.value));
+  if (document.activeElement.dataset.gate === name) queueMicrotask(() => note.focus());
   const problem = h("pre.problem", { hidden: "", role: "alert" });
 
   async function answer(yes) {
@@ -203,6 +232,7 @@ function gateView(run, gate) {
         note: note.value,
         yes,
       });
+      gateNotes.delete(name);
       toast(yes ? "Approved. The run goes on." : "Rejected.");
       await render();
     } catch (error) {

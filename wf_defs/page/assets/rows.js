@@ -7,6 +7,7 @@ const SHOWN_AS = {
   waiting: "Waiting",
   not_run: "Not done",
   skipped: "Skipped",
+  retried: "Retried",
   cascade: "By cascade",
   reviewed: "Reviewed",
   unreviewed: "Not reviewed",
@@ -19,16 +20,42 @@ let listedPage = { from: 0, total: 0 };
 const rowQuery = ({ item, tab, against, more, ...query }) => query;
 const filtered = (fields) => changed({ ...fields, from: null, item: null, tab: null });
 
-async function moveBy(distance) {
-  const at = listedRows.indexOf(Number(state().item ?? NaN));
-  let next = listedRows[at < 0 ? 0 : at + distance];
+/** The rows that were listed from the top down to the open one. A row leaves a filtered list once it is corrected. */
+let downToOpen = [];
+
+function noteOpenRow(item) {
+  const at = listedRows.indexOf(Number(item ?? NaN));
+  if (at >= 0 || !item) downToOpen = listedRows.slice(0, at + 1);
+}
+
+/** Gives whether there was a row to open. */
+async function openNeighbour(distance) {
+  const open = Number(state().item ?? NaN);
+  const above = listedRows.filter((index) => index !== open && downToOpen.includes(index)).length;
+  const position = !downToOpen.length ? 0 : distance < 0 ? above - 1 : above + listedRows.includes(open);
+  let next = listedRows[position];
   const from = listedPage.from + distance * PAGE;
   if (next === undefined && from >= 0 && from < listedPage.total) {
     await go(changed({ from }), { replace: true });
     next = listedRows.at(distance > 0 ? 0 : -1);
   }
-  if (next !== undefined) await go(changed({ item: next }), { replace: at >= 0 });
+  if (next !== undefined) await go(changed({ item: next }), { replace: !Number.isNaN(open) });
+  return next !== undefined;
 }
+
+async function moveBy(distance) {
+  lastSave = null;
+  if ((await keepEdits()) && !(await openNeighbour(distance))) await render();
+}
+
+/** After a save. The list is read again first, since the save may have taken rows out of it. */
+async function moveOn() {
+  const { from } = listedPage;
+  await render();
+  if (listedPage.from === from) await openNeighbour(1);
+}
+
+const closeRow = () => isOpen() && go(changed({ item: null }));
 
 function markOpenRow(item) {
   for (const line of document.querySelectorAll("tr[data-item]")) {
@@ -39,20 +66,24 @@ function markOpenRow(item) {
 }
 
 function rowLine(row, ...cells) {
-  const open = () => getSelection().isCollapsed && go(changed({ item: row.i }));
-  const onkeydown = (event) => event.key === "Enter" && open();
+  const open = () =>
+    getSelection().isCollapsed && inTurn(async () => (await keepEdits()) && go(changed({ item: row.i })));
+  const onkeydown = (event) => event.key === "Enter" && !actsOpen && (event.stopPropagation(), open());
   return h("tr", { "data-item": `${row.i}`, tabindex: 0, onclick: open, onkeydown }, h("td.index", `${row.i}`), cells);
 }
 
 function widthOf(rows, position) {
-  return rows.some((row) => row.cells[position].length > 36) ? "wide" : "narrow";
+  const texts = rows.map((row) => row.cells[position]);
+  if (texts.every((text) => text.length <= 16)) return "narrow";
+  // A label is of no use unless all of it is seen.
+  return texts.every((text) => text.length <= 80 && !/\s/.test(text)) ? "label" : "wide";
 }
 
 function answerCell(row, column, text, terms) {
   const fixed = row.fixed?.[column.name];
   const verdict =
     column.scored && "right" in row && h("span.verdict", { class: row.right ? "good" : "bad" }, row.right ? "✓" : "✗");
-  if (fixed !== undefined && fixed !== text) return [verdict, text && h("s", text), " ", h("ins", fixed)];
+  if (fixed !== undefined && fixed !== text) return [verdict, text && h("s", breakable(text)), " ", h("ins", breakable(fixed))];
   return [verdict, marked(text, terms)];
 }
 
@@ -173,7 +204,8 @@ function facetsView(at, tally) {
 }
 
 function changesView(at, run, others, found) {
-  const name = (other) => `${other.id.slice(0, 8)} · ${when(other.started)} ${describeSet(other.set).slice(0, 60)}`;
+  const name = (other) => 
+    present([describeSet(other.set).slice(0, 80) || null, when(other.started), other.id.slice(0, 8)]).join(" · ");
   const option = (other) => h("option", { value: other.id, selected: other.id === found.against && "" }, name(other));
   const onchange = (event) => go(changed({ against: event.target.value, from: null, item: null }));
   const [before, after] = found.columns;
@@ -198,9 +230,11 @@ function changesView(at, run, others, found) {
     return h("td.answer.first", { "data-name": title }, content);
   }
 
-  const titles = [`Run ${found.against.slice(0, 8)}`, `This run, ${run.id.slice(0, 8)}`];
+  const titles = [`Run ${found.against.slice(0, 8)}`, `This run, ${run.id.slice(0, 8)}`].map((id, position) =>
+    found.differences[position] ? [h("div", breakable(found.differences[position])), h("small", id)] : id,
+  );
   const cell = (row) => (position, i) =>
-    h("td", { class: widths[i], "data-name": after[position].name }, h(".cell", row.cells[position]));
+    h("td", { class: widths[i], "data-name": after[position].name }, h(".cell", breakable(row.cells[position])));
   const line = ([old, row]) =>
     rowLine(
       row,
@@ -226,7 +260,7 @@ function changesView(at, run, others, found) {
               "tr",
               h("th.index", "#"),
               inputs.map((i) => h("th", after[i].name)),
-              titles.map((title) => h("th.answer.first", title)),
+              titles.map((title) => h("th.answer.first.run-name", title)),
             ),
           ),
           h("tbody", found.pairs.map(line)),

@@ -23,6 +23,7 @@ function servedSource() {
 
   return {
     isLive: true,
+    has: () => true,
     takeToken(given) {
       token = given;
       stored((storage) => storage.setItem("wf-token", given));

@@ -27,7 +27,7 @@ function attemptView(entry, isOnlyOwn) {
     (entry.input_tokens || entry.output_tokens) &&
       `${number(entry.input_tokens ?? 0)} → ${number(entry.output_tokens ?? 0)} tokens`,
     entry.cost_usd && dollars(entry.cost_usd) + (entry.reused_from ? " saved" : ""),
-    entry.resent && `${count(entry.resent, "request")} sent again`,
+    entry.resent && `${count(entry.resent, "request")} sent again${entry.resent_for ? `: ${entry.resent_for.join("; ")}` : ""}`,
   ]);
   return h(
     "li.attempt",

@@ -9,7 +9,7 @@ from typing import cast
 
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.data_files import DataFiles, secret_options, table_key_problems
-from wf_defs.spec.checks.learning_rules import group_outline, group_problems
+from wf_defs.spec.checks.learning_rules import group_outline, group_problems, nearest_field_problems
 from wf_defs.spec.checks.outlines import Absent, Outline, Record, Rows, Text, element_of, outline_of_schema, overlaid
 from wf_defs.spec.checks.reading import Reading, guarded_in
 from wf_defs.spec.checks.records import record_problems
@@ -156,7 +156,7 @@ class Flow:
             output = self._output(step, names, done, own)
         if step.json_schema is not None:
             output = outline_of_schema(step.json_schema, f'"{step.id}"', lists_all=isinstance(step, PromptStep))
-        guarded = list(_guards(step))
+        guarded, rows = list(_guards(step)), None
         secrets = Record(dict.fromkeys(self._project.config.secrets), "wf.yaml", self._project.has_config, "secret")
         for template in templates_of(step):
             key, scope = template.where[0], names
@@ -166,10 +166,18 @@ class Flow:
                 scope = {**names, "output": output}
             elif key == "env" or template.where[1:2] in secret_options(step):
                 scope = {**names, "secrets": secrets}
-            if key == "where" and step.where is not None:
+            elif template.where[:2] == ("examples", "reply"):
+                scope = {**names, "item": element_of(rows), step.alias or "item": element_of(rows)}
+            if template.where in (("examples", "from"), ("choose", "from")):
+                rows = self._read(template, place, scope, subject, guarded)
+            elif key == "where" and step.where is not None:
                 self._read(template, place, {**outer, **per_item}, subject, _guards(step, "if"))
             elif key != "input":
                 self._read(template, place, scope, subject, guarded)
+        if isinstance(step, PromptStep) and step.nearest:
+            for problem in nearest_field_problems(step, rows, names["item"]):
+                self._report(step, "choose" if step.choose else "examples", problem)
+            output = element_of(rows) if step.choose else output
         if step.for_each is not None and step.merge:
             output = overlaid(item, self._merged(step, item, output))
         if isinstance(item, Record) and item.is_closed and isinstance(step.key, str) and not is_template(step.key):
@@ -270,7 +278,7 @@ class Flow:
         match step:
             case PromptStep():
                 provider = provider_class(self._project.config, self._project.config.agent(step.agent).provider)
-                return unshaped if provider and not provider.is_agent else None
+                return unshaped if provider and not (provider.is_agent or step.choose) else None
             case TemplateStep() if step.parse is None:
                 found = self._outline(step.template, (*place, "template"), names, subject, list(_guards(step)))
                 is_written_out = isinstance(found, Record) and isinstance(step.template, dict)

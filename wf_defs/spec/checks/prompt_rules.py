@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
-from wf_defs.spec.checks.learning_rules import cascade_problems
+from wf_defs.spec.checks.learning_rules import cascade_problems, nearest_problems
 from wf_defs.spec.config import Agent, Config
 from wf_defs.spec.functions import tool_problem
 from wf_defs.spec.graphs import reachable
@@ -28,6 +28,7 @@ def prompt_problems(step: PromptStep, draft: Draft, project: Catalog) -> Problem
     yield from _tools(step, project)
     if step.id not in draft.damaged:
         yield from cascade_problems(step, project)
+        yield from nearest_problems(step, project)
     if "max_turns" in step.model_fields_set and not step.tools and step.id not in draft.damaged:
         yield ("max_turns",), "`max_turns` needs `tools`."
     elif step.tools and step.max_turns == 1:

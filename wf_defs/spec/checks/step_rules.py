@@ -1,6 +1,7 @@
 """What a single step may say, and whether all that it names exists."""
 
 import re
+from collections.abc import Iterator
 
 from wf_defs.spec.checks.batch_rules import whole_list_problems
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
@@ -31,6 +32,7 @@ from wf_defs.spec.steps import (
 from wf_defs.spec.steps.base import fields_by_key
 from wf_defs.spec.templates import is_template
 from wf_defs.spec.templating.references import templates_in
+from wf_resources.errors import UsageError
 from wf_resources.values import Json
 
 _INPUT_SOURCES = ("previous_step", "pipeline_input", "store_data", "step_prompt")
@@ -80,6 +82,8 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
     if not is_template(step.workspace):
         workspaces = ["run", "agent", "item", *project.config.workspaces]
         yield from unknown_name(project, "workspace", step.workspace, workspaces, "workspace")
+    if step.corrections is not None:
+        yield from ((("corrections",), problem) for problem in _corrections_problems(step, draft, project))
     if step.workspace == "item" and "item" not in project.config.workspaces and not _has_items(step, draft, project):
         yield ("workspace",), "`workspace: item` needs a `for_each`, on this step or on one around it."
     if isinstance(step, PromptStep | RunStep) and step.agent != pipeline.agent:
@@ -102,6 +106,24 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
                 yield from given_inputs(called, step.arguments, "with")
             else:
                 yield ("call",), unknown("pipeline", step.call, project.names())
+
+
+def _corrections_problems(step: Step, draft: Draft, project: Catalog) -> Iterator[str]:
+    from wf_resources.storage.corrections import read_corrections
+
+    file, root = step.corrections or "", project.root.resolve()
+    others = [each.id for each in all_steps(draft.pipeline.steps) if each.corrections == file and each is not step]
+    if is_template(file) or not file.endswith(".jsonl") or "\0" in file or root not in (root / file).resolve().parents:
+        yield "`corrections` is a .jsonl file inside the project, such as gold/label.jsonl."
+    elif not _has_items(step, draft, project) or isinstance(step, ApproveStep):
+        yield "`corrections` needs a step that answers rows: a `for_each`, on this step or on one around it."
+    elif others:
+        yield f'step "{others[0]}" keeps its corrections in {file} too. Give each step a file of its own.'
+    else:
+        try:
+            read_corrections(root, file)
+        except UsageError as error:
+            yield str(error)
 
 
 def _bare_references(value: Json, where: Where) -> Problems:

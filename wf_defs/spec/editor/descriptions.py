@@ -26,7 +26,7 @@ DESCRIPTIONS = {
     "enum": "The allowed values.",
     "env": "Variables for commands, and for templates as env.NAME.",
     "Agent.env": "Environment variables that the agent is given.",
-    "examples": "Prompts and replies that go before the prompt.",
+    "examples": "Prompts and replies that go before the prompt, or {from, by} for the rows most like the item.",
     "expect": "Expressions that must hold for `output`.",
     "fallback": "The provider that takes a call which this one cannot serve.",
     "fields": 'The shape, such as {title: string, tags: "string[]", mood: [good, bad], why: quote}.',

@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Collection, Iterable
-from typing import Any, TypeVar, get_args
+from itertools import pairwise
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -112,12 +113,14 @@ def _without(data: Json, place: Where, new_key: str | None) -> Json:
 
 def _owner(model: type[BaseModel], place: Where) -> type[BaseModel]:
     """The model that holds the last key of the place."""
-    for part in place[:-1]:
+    for part, following in pairwise(place):
         pending = [field.annotation for name, field in model.model_fields.items() if (field.alias or name) == part]
         for annotation in pending:
             if isinstance(annotation, type) and issubclass(annotation, BaseModel):
                 model = annotation
-            pending.extend(get_args(annotation))
+                break
+            if isinstance(following, int) or get_origin(annotation) is not list:
+                pending.extend(get_args(annotation))
     return model
 
 

@@ -45,6 +45,7 @@ class Step(Settings):
     alias: str | None = Field(None, alias="as", description="With `for_each`: a second name for the item.")
     where: Json = Field(None, description="With `for_each`: only items for which this holds are done.")
     key: Json = Field(None, description="With `for_each`: the field that names a row, such as id.")
+    corrections: str | None = Field(None, description="A .jsonl file of the project that keeps the step's corrections.")
     concurrency: PositiveInt | None = None
     merge: bool | str = False
     overwrite: bool = False

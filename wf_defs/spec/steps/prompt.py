@@ -1,19 +1,46 @@
 """The step that asks a model or an agent."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, WrapValidator
 
 from wf_defs.spec.steps.base import Step, Texts
-from wf_defs.spec.steps.learning import Cascade
+from wf_defs.spec.steps.learning import Cascade, Embedding
 from wf_resources.settings import Settings
 from wf_resources.values import Json
+
+CORRECTIONS = "corrections"
 
 
 class Example(Settings):
     prompt: str
     reply: Json
+
+
+class Nearest(Settings):
+    """The rows of a list that are most like the item."""
+
+    source: str | list[Json] = Field(alias="from", description="The rows, as a template. For examples, or corrections.")
+    by: Texts = Field(min_length=1, description="The field that holds each row's text, or a list of fields.")
+    limit: int = Field(10, gt=0, le=200, description="How many rows are offered. Default: 10.")
+    like: str | None = Field(None, description="The item's text to compare. Default: its own `by` fields.")
+    embedding: str | Embedding | None = Field(
+        None, description="So that meaning counts too: a provider's name, a local model's, or {provider, model}."
+    )
+
+
+class NearestExamples(Nearest):
+    limit: int = Field(5, gt=0, le=200, description="How many examples are shown. Default: 5.")
+    reply: Json = Field(None, description="A template over `item`. Default: the row's fields that the shape names.")
+
+
+_WRITTEN = TypeAdapter(list[Example])
+
+
+def _examples(value: Json, _: object) -> list[Example] | NearestExamples:
+    """As a union, a mistake in one form would be told in the terms of both."""
+    return NearestExamples.model_validate(value) if isinstance(value, dict) else _WRITTEN.validate_python(value)
 
 
 class ToolSource(Settings):
@@ -31,7 +58,8 @@ class PromptStep(Step):
     agent: str = ""
     """Once loaded, never empty."""
     system: str | None = None
-    examples: list[Example] = Field(default_factory=list)
+    examples: Annotated[list[Example] | NearestExamples, WrapValidator(_examples)] = Field(default_factory=list)
+    choose: Nearest | None = Field(None, description="Offer the rows that are most like the item; gives one, or null.")
     retries: NonNegativeInt = 2
     attach: Json = Field(None, description="Images and PDFs: a path, a row with `path` (and `page`), or a list.")
     access: Literal["read", "write"] = Field("write", description="With `read`, an agent cannot change its workspace.")
@@ -45,6 +73,14 @@ class PromptStep(Step):
     cascade: Cascade | None = Field(
         None, description="Ask the model about some rows, and learn the rest from its answers, under a guarantee."
     )
+
+    @property
+    def nearest(self) -> Nearest | None:
+        return self.choose or (self.examples if isinstance(self.examples, Nearest) else None)
+
+    @property
+    def written_examples(self) -> list[Example]:
+        return self.examples if isinstance(self.examples, list) else []
 
 
 def tool_name(source: str | ToolSource) -> str:

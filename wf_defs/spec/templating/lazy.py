@@ -19,6 +19,9 @@ class Lazy(Mapping[str, Json]):
             self.loaded[name] = self._sources[name]()
         return self.loaded[name]
 
+    def source(self, name: str) -> Callable[[], Json]:
+        return self._sources[name]
+
     def __contains__(self, name: object) -> bool:
         return name in self._sources
 

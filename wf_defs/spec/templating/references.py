@@ -78,7 +78,13 @@ def templates_in(value: Json, where: Where = ()) -> Iterator[Template]:
         for index, part in enumerate(value):
             yield from templates_in(part, (*where, index))
     elif isinstance(value, dict | BaseModel):
-        for key, part in dict(value).items():
+        keys = (
+            {name: each.alias for name, each in type(value).model_fields.items()}
+            if isinstance(value, BaseModel)
+            else {}
+        )
+        for name, part in dict(value).items():
+            key = keys.get(name) or name
             yield from templates_in(key, (*where, key))
             yield from templates_in(part, (*where, key))
 

@@ -36,7 +36,7 @@ class AgentRunner(StepRunner[PromptStep]):
         step, place = self.step, self._workplace.prepare(scope)
         examples = [
             f"Example task:\n{render_text(example.prompt, scope)}\nIts result:\n{as_text(example.reply, scope)}"
-            for example in step.examples
+            for example in step.written_examples
         ]
         prompt = [*examples, render_text(step.prompt, scope), *self._instructions(place["files"])]
         return {

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -45,25 +46,43 @@ class RowVectors:
         self._is_closed = False
 
     async def embed(self, texts: Iterable[tuple[int, str]], watch: Watch, user: str) -> None:
-        """`texts` gives each row's number and text, and may block. Each part is kept as soon as it is made."""
-        model, parts, done = await asyncio.to_thread(self.embedder.identity), pieces(texts, _AT_ONCE), 0
+        """`texts` gives each row's number and text, and may block."""
+
+        def noted() -> Iterator[str]:
+            for row, text in texts:
+                self._names[row] = self._name(text)
+                yield text
+
+        await self.keep(noted(), watch, user)
+
+    async def keep(self, texts: Iterable[str], watch: Watch, user: str) -> None:
+        """Each part is kept as soon as it is made."""
+        parts, done = pieces(texts, _AT_ONCE), 0
 
         def next_lacking() -> dict[str, str] | None:
             if not (part := next(parts, None)):
                 return None
-            # Some servers refuse an empty text.
-            named = [(name_of(model, text := written.strip() or "-"), text) for _, written in part]
-            self._names[[row for row, _ in part]] = [name for name, _ in named]
-            by_name = dict(named)
+            by_name = {self._name(text): _sent(text) for text in part}
             return {name: by_name[name] for name in self._kept.lacking(list(by_name))}
 
         while (lacking := await asyncio.to_thread(next_lacking)) is not None:
             if lacking:
                 with watch() as observer:
-                    observer.waiting(f"the rows' vectors ({done:,} of {len(self._names):,} made)", 0)
+                    observer.waiting(f"the rows' vectors ({done:,} made)", 0)
                     vectors = await self.embedder.vectors(list(lacking.values()), observer, user)
                 await asyncio.to_thread(self._kept.add, list(lacking), vectors)
             done += _AT_ONCE
+
+    def of(self, texts: Iterable[str]) -> Array:
+        """They must have been kept."""
+        return self._kept.read(np.array([self._name(text) for text in texts], "S32"))
+
+    @cached_property
+    def _model(self) -> str:
+        return self.embedder.identity()
+
+    def _name(self, text: str) -> str:
+        return name_of(self._model, _sent(text))
 
     def __call__(self, rows: Array) -> Array:
         if self._is_closed:
@@ -73,3 +92,8 @@ class RowVectors:
     def close(self) -> None:
         self._is_closed = True
         self._kept.close()
+
+
+def _sent(text: str) -> str:
+    """Some servers refuse an empty text."""
+    return text.strip() or "-"

@@ -3,8 +3,8 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import closing, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,9 +13,10 @@ from wf_defs.steps.base import Services, StepContext
 from wf_resources.secrets.urls import with_password_escaped
 from wf_resources.sources.files.fingerprints import content_of, stamp_of
 from wf_resources.storage.database import Database
-from wf_resources.storage.state import state_folder
+from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import digest, pieces
 
+_FILE = "files_read.db"
 _tables = sa.MetaData()
 _reads = sa.Table(
     "wf_files_read",
@@ -37,8 +38,7 @@ def confirm(services: Services, run_id: str, failed: Collection[str | None]) -> 
 
     If one of those is no file of the run's, nobody knows which file it came from, and all stay new.
     """
-    is_own, project = _reads.c.run_id == run_id, services.project.resolve()
-    names = {path and _name(project, Path(os.path.realpath(project / path.replace("\0", "")))) for path in failed}
+    is_own, names = _reads.c.run_id == run_id, _names(services.project, failed)
     with _opened(services) as database, database.writing() as connection:
         own = set(connection.scalars(sa.select(_reads.c.path).where(is_own)))
         kept = own & names if names <= own else own
@@ -48,6 +48,19 @@ def confirm(services: Services, run_id: str, failed: Collection[str | None]) -> 
     if not kept:
         return []
     return [f"{len(kept):,} of {len(own):,} files stay new, since rows failed. The next run takes them again."]
+
+
+def renew(project: Path, url: str, pipeline: str, run_id: str, paths: Collection[str | None]) -> None:
+    """Rows of the run were corrected, so their files are new again. If one is none of the run's files, all are."""
+    if not (url or (project / FOLDER / _FILE).exists()):
+        return
+    with _open(project, url) as database, database.writing() as connection:
+        own = set(connection.scalars(sa.select(_reads.c.path).where(_reads.c.run_id == run_id)))
+        names = _names(project, paths)
+        # Only a file's last reading counts, and this one is of no content.
+        blank = {**dict.fromkeys(("stamp", "content", "run_id", "step", "task"), ""), "confirmed": True}
+        for name in names if names <= own else own:
+            connection.execute(_reads.insert(), {**blank, "pipeline": pipeline, "path": name, "time": time.time()})
 
 
 def earlier_readers(context: StepContext) -> list[str]:
@@ -61,7 +74,7 @@ def earlier_readers(context: StepContext) -> list[str]:
 
 def taken_over(context: StepContext) -> list[str]:
     """Those of the run's files that a later run has done since. It must not put its older rows over that run's."""
-    query = sa.select(_reads.c.path, _reads.c.time).where(_reads.c.pipeline == context.pipeline)
+    query = sa.select(_reads.c.path, _reads.c.time).where(_reads.c.pipeline == context.pipeline, _reads.c.run_id != "")
     with _opened(context.services) as database, database.reading() as connection:
         own = {row.path: row.time for row in connection.execute(query.where(_reads.c.run_id == context.run_id))}
         others = connection.execute(query.where(_reads.c.run_id != context.run_id, _reads.c.confirmed)) if own else ()
@@ -109,6 +122,11 @@ class NewFiles:
                 connection.execute(_reads.insert(), [shared | each for each in self._read])
 
 
+def _names(project: Path, paths: Collection[str | None]) -> set[str | None]:
+    project = project.resolve()
+    return {path and _name(project, Path(os.path.realpath(project / path.replace("\0", "")))) for path in paths}
+
+
 def _name(project: Path, path: Path) -> str:
     # As a digest, since a file's name may hold a secret, or bytes that are no text.
     return digest(os.fsencode(path.relative_to(project) if path.is_relative_to(project) else path).hex())
@@ -120,9 +138,10 @@ def _add_times(connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"ALTER TABLE {_reads.name} ADD COLUMN {definition}")
 
 
-@contextmanager
-def _opened(services: Services) -> Iterator[Database]:
-    url = with_password_escaped(services.secrets.expand(services.config.storage.database or ""))
-    location = url or state_folder(services.project) / "files_read.db"
-    with closing(Database("record of files read", location, [_tables.create_all, _add_times])) as database:
-        yield database
+def _opened(services: Services) -> closing[Database]:
+    return _open(services.project, services.secrets.expand(services.config.storage.database or ""))
+
+
+def _open(project: Path, url: str) -> closing[Database]:
+    location = with_password_escaped(url) or state_folder(project) / _FILE
+    return closing(Database("record of files read", location, [_tables.create_all, _add_times]))

@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.functions import function_source
+from wf_defs.spec.shapes import Shape, schema_of_fields
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.templates import render, render_text
 from wf_defs.spec.templating.placeholder import Placeholder
@@ -25,10 +26,16 @@ from wf_resources.providers.messages import (
 from wf_resources.values import Json, digest, encode, estimate_tokens
 
 if TYPE_CHECKING:
+    from wf_defs.steps.prompting.neighbours import Neighbours
     from wf_defs.steps.prompting.tools.conversation import Conversations
 
 _USUAL_TEXT_TOKENS = 200
 _USUAL_STRING_TOKENS = 12
+_HOW_TO_CHOOSE = 'Answer {"choice": N} with the number of the row, or with 0 if none fits.'
+
+
+class _Choice(int):
+    """The number of an offered row, until `finish` puts the row in its place."""
 
 
 class PromptRunner(StepRunner[PromptStep]):
@@ -40,8 +47,9 @@ class PromptRunner(StepRunner[PromptStep]):
         super().__init__(step, context)
         self._agent = self.services.config.agent(step.agent)
         self._provider = self.services.providers[self._agent.provider]
-        self._parse = step.parse or ("json" if context.shape else "text")
-        self._schema = context.shape.asked.schema if context.shape and self._parse == "json" else None
+        self._shape = _shape_of_choice(step.choose.limit) if step.choose else context.shape
+        self._parse = step.parse or ("json" if self._shape else "text")
+        self._schema = self._shape.asked.schema if self._shape and self._parse == "json" else None
         attachments = None if step.attach is None else Attachments(context.artifacts)
         self._shared = SharedStart(is_repeated=step.for_each is not None) if self._provider.caches_when_told else None
         self._model = Model(
@@ -69,14 +77,19 @@ class PromptRunner(StepRunner[PromptStep]):
         step = self.step
         system = self._agent.system if step.system is None else render_text(step.system, scope)
         messages = [turn("system", system)] if system else []
-        for example in step.examples:
+        for example in step.written_examples:
             reply = render(example.reply, scope)
             messages.append(turn("user", render_text(example.prompt, scope)))
             messages.append(turn("assistant", reply if isinstance(reply, str) else encode(reply).decode()))
+        for example_scope, answer in self.neighbours.examples(scope) if step.nearest and not step.choose else ():
+            messages += [self._turn(render_text(step.prompt, example_scope), example_scope), turn("assistant", answer)]
         prompt = render_text(step.prompt, scope)
+        if step.choose:
+            lines = (f"{n}. {self.neighbours.line(row)}" for n, row in enumerate(self.neighbours.offered(scope), 1))
+            prompt = "\n".join([prompt, "", *lines, "", _HOW_TO_CHOOSE])
         if self._parse == "envelope":
             prompt = f"{prompt}\n\n{envelope_instruction(self.context.shape)}"
-        messages.append(turn("user", prompt) if step.attach is None else self._with_files(prompt, scope))
+        messages.append(self._turn(prompt, scope))
         if self._shared:
             self._shared.note(messages)
         return messages
@@ -87,6 +100,9 @@ class PromptRunner(StepRunner[PromptStep]):
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         self.check_source(attempt.scope)
+        if self.step.choose and not self.neighbours.offered(attempt.scope):
+            attempt.reply = '{"choice": 0}'
+            return _Choice(0)
         if self.step.tools:
             reply = await self._conversations.hold(task, attempt)
         else:
@@ -98,13 +114,30 @@ class PromptRunner(StepRunner[PromptStep]):
         return self.recall(reply.text, None)
 
     def recall(self, reply: str | None, output: Json) -> Json:
+        if self.step.choose and self._shape:
+            return _Choice(self._shape.conform(find_json(reply or "", self._shape))["choice"])
         if self._parse == "json":
             return find_json(reply or "", self.context.shape)
         text = find_text(reply or "")
         return read_envelope(text, self.context.shape) if self._parse == "envelope" else text
 
+    def finish(self, output: Json, scope: Scope) -> Json:
+        if not self.step.choose:
+            return super().finish(output, scope)
+        if not isinstance(output, _Choice):
+            return self.neighbours.present(output, scope)
+        if output > len(rows := self.neighbours.offered(scope)):
+            raise BadReply(f"There is no row {output}. Choose from 1 to {len(rows)}, or 0 for none.")
+        return rows[output - 1] if output else None
+
+    @cached_property
+    def neighbours(self) -> "Neighbours":
+        from wf_defs.steps.prompting.neighbours import Neighbours
+
+        return Neighbours(self.step, self.context)
+
     def simulate(self, task: Json, attempt: Attempt) -> Json:
-        shape = self.context.shape
+        shape = self._shape
         output = shape.example() if shape else Placeholder()
         attempt.prompt, attempt.calls = transcript(task), 1
         attempt.input_tokens = estimate_tokens(attempt.prompt + (encode(self._schema).decode() if self._schema else ""))
@@ -120,11 +153,11 @@ class PromptRunner(StepRunner[PromptStep]):
         attempt.cost_usd = self._model.pricing.cost(estimate, self.context.observer)
         if self.step.tools:
             self.context.observer.warn("The estimate is partial: it counts one turn, and each use of tools adds one.")
-        return output
+        return next(iter(self.neighbours.offered(attempt.scope)), Placeholder()) if self.step.choose else output
 
-    def _with_files(self, prompt: str, scope: Scope) -> Message:
+    def _turn(self, prompt: str, scope: Scope) -> Message:
         message = turn("user", prompt)
-        if files := attached(render(self.step.attach, scope), self.context):
+        if self.step.attach is not None and (files := attached(render(self.step.attach, scope), self.context)):
             # What all items share goes first, where a provider can cache it.
             text = parts_of(message)
             message["content"] = [*text, *files] if self._attaches_by_item else [*files, *text]
@@ -145,3 +178,7 @@ class PromptRunner(StepRunner[PromptStep]):
         from wf_defs.steps.prompting.tools.conversation import Conversations
 
         return Conversations(self.step, self.context, self._model)
+
+
+def _shape_of_choice(limit: int) -> Shape:
+    return Shape(schema_of_fields({"choice": list(range(limit + 1))}))

@@ -1,0 +1,132 @@
+"""Finds the correction that holds for a row: the one that was made for what the step is given now."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.runs.storage import Storage
+from wf_defs.engine.steps.given import Reads, bytes_of, input_digests, part_of
+from wf_defs.engine.steps.row_names import identity
+from wf_resources.errors import StorageError
+from wf_resources.journal.records import RunRecord, StepRecord
+from wf_resources.storage.corrections import Correction, Given, canonical
+from wf_resources.values import Json, digest
+
+_USUAL_KEYS = ("id", "path", "page")
+
+
+class Row(NamedTuple):
+    item: Json
+    inputs: Mapping[str, str]
+    """The digest of each of the pipeline's."""
+    files: Callable[[], str | None]
+
+
+def row_name(item: Json, key: str | None) -> str:
+    """With no `key`, the usual ones still tell that a changed row had a correction."""
+    usual = key is None and isinstance(item, dict) and {name: item[name] for name in _USUAL_KEYS if name in item}
+    return identity(usual or item, key)
+
+
+class Corrected:
+    """A step's corrections."""
+
+    def __init__(self, kept: Sequence[Correction], key: str | None) -> None:
+        self.kept, self._key = kept, key
+        self._by_row: defaultdict[str, list[Correction]] = defaultdict(list)
+        self._by_read: dict[tuple[str, ...] | None, dict[str, list[Correction]]] = {}
+        for each in kept:
+            self._by_row[each.row].append(each)
+            if given := each.given:
+                self._by_read.setdefault(given.read, {}).setdefault(digest(canonical(given.item)), []).append(each)
+
+    def holding(self, row: Row) -> list[Correction]:
+        """The newest first."""
+        found = [each for each in self._by_row.get(identity(row.item, self._key), ()) if not each.given]
+        for read, by_item in self._by_read.items():
+            for each in by_item.get(digest(canonical(part_of(row.item, read))), ()):
+                assert each.given
+                if each.given.inputs.items() <= row.inputs.items() and each.given.files in (None, row.files()):
+                    found.append(each)
+        return sorted(found, key=lambda each: -each.time)
+
+    def made_for(self, item: Json) -> list[Correction]:
+        """Whether they hold or not."""
+        return self._by_row.get(row_name(item, self._key), [])
+
+
+class RowsOfRun:
+    """What a step was given in a run that is on record. `holder` is the record of the step that has the items."""
+
+    def __init__(self, root: Path, storage: Storage, run: RunRecord, holder: StepRecord, node: Node) -> None:
+        self._root, self._storage, self._run, self._holder, self._node = root, storage, run, holder, node
+        self.key = (node.holder or node).step.key
+        self._noted = holder.given.get(node.step_name)
+        if self._noted is None:
+            # Runs of formats 1 and 2 noted nothing, so the step's file must do.
+            self._reads, inputs = Reads(node), holder.context.get("inputs")
+            self._values = inputs if isinstance(inputs, dict) else run.options.get("inputs", {})
+            self._inputs = input_digests(self._values)
+            self._read, self._named = self._reads.fields, self._reads.inputs(self._inputs)
+        else:
+            self._inputs, self._read, self._named = holder.inputs, self._noted["read"], self._noted["inputs"]
+
+    def row(self, index: int, item: Json) -> Row:
+        return Row(item, self._inputs, cache(partial(self._files, index, item)))
+
+    def given(self, index: int, item: Json) -> Given:
+        read = self._read and tuple(sorted({*self._read, *filter(None, [self.key])}))
+        inputs = {name: self._inputs[name] for name in self._named}
+        return Given(read=read, item=part_of(item, read), inputs=inputs, files=self._files(index, item))
+
+    def correction(self, index: int, item: Json, output: Json, time: float) -> Correction:
+        return Correction(row=row_name(item, self.key), output=output, given=self.given(index, item), time=time)
+
+    @cached_property
+    def _noted_files(self) -> Json:
+        return self._noted and self._noted["files"] and self._storage.artifacts.load(self._noted["files"])
+
+    def _files(self, index: int, item: Json) -> str | None:
+        if self._noted:
+            return self._noted_files[index] if self._noted_files else None
+
+        def as_then(name: str) -> str | None:
+            path, attempts = self._root / name, self._storage.journal.attempts
+            if (content := bytes_of(path)) is None or path.stat().st_ctime <= (self._holder.started or 0):
+                return content
+            sent = (each["prompt"] or "" for each in attempts.read(self._run.id, self._node.key, index))
+            return content if any(content in str(each) for each in sent) else "changed"
+
+        scope = {"item": item, self._reads.holder.step.alias or "item": item, "index": index, "inputs": self._values}
+        return self._reads.files(scope, as_then)
+
+
+def load_corrections(root: Path, storage: Storage, pipeline: str, node: Node) -> Corrected:
+    """Those of format 1 are first tied to what their rows held in the last run before they were made."""
+    journal, step, file, holder = storage.journal, node.step_name, node.step.corrections, node.holder or node
+    kept = journal.corrections.of(pipeline, step, file)
+    untied = {each.row: each for each in journal.corrections.of(pipeline, step) if not each.given}
+    tied: dict[str, Correction] = {}
+    for line in journal.runs() if untied else ():
+        run = journal.run(line["run_id"]) if line["pipeline"] == pipeline and len(tied) < len(untied) else None
+        record = journal.step(run.id, holder.key) if run and not run.preview else None
+        if not (run and record and record.items):
+            continue
+        rows = RowsOfRun(root, storage, run, record, node)
+        try:
+            for index, item in enumerate(storage.artifacts.load(record.items)):
+                old = untied.get(identity(item, rows.key))
+                # Where its own run has been cleaned away, the oldest that is left must do.
+                if old and (old.row not in tied or tied[old.row].time < 0):
+                    is_before = run.started <= old.time
+                    tied[old.row] = rows.correction(index, item, old.output, old.time if is_before else -1)
+        except StorageError:
+            continue
+    if tied:
+        keep = [each.model_copy(update={"time": untied[row].time}) for row, each in tied.items()]
+        journal.corrections.change(pipeline, step, None, keep, [untied[row] for row in tied])
+        kept = journal.corrections.of(pipeline, step, file)
+    return Corrected(kept, holder.step.key)

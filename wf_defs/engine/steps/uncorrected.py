@@ -1,0 +1,126 @@
+"""The outputs that steps would have without people's corrections. A score reads these, so it measures the model."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from wf_defs.engine.runs.flow import Flow
+from wf_defs.engine.runs.plan import Frame, Node
+from wf_defs.engine.runs.sources import all_sources, measured_by, roots_of, sources
+from wf_defs.engine.steps.scope import Names
+from wf_defs.spec.merging import Merging, has_failed, merged_fields
+from wf_defs.spec.steps import ScoreStep, TemplateStep
+from wf_defs.spec.templates import evaluate, holds, render
+from wf_defs.spec.templating.lazy import Lazy
+from wf_resources.errors import ItemError, StepError, TemplateError
+from wf_resources.values import Json, LongList, digest
+
+
+class Untraceable(StepError):
+    def __init__(self, node: Node) -> None:
+        super().__init__(
+            f'A score measures the model, but step "{node.step_name}" has used corrected answers, and what it would '
+            "make of the model's own is not known. Give the score the output of the step that asks the model as its "
+            "`input`, and run the whole pipeline."
+        )
+
+
+class Uncorrected(Names):
+    """Templates are rendered again. Through any other step, a corrected row is followed by its fields."""
+
+    def __init__(self, flow: Flow, frame: Frame, node: Node | None, measured: Collection[Node], got: set[str]) -> None:
+        super().__init__(flow, frame, node)
+        self._measured, self._got = measured, got
+
+    @classmethod
+    def of_score(cls, flow: Flow, node: Node) -> Names:
+        assert isinstance(node.step, ScoreStep)
+        names = cls(flow, node.frame, node, set(measured_by(node)), roots_of(node.step.score.got))
+        plain = names.scope
+        count = len({index for each in names._measured for index, _ in names._own_answers(each)})
+        names.scope = Lazy({"corrected": lambda: count, **{name: plain.source(name) for name in plain}})
+        return names
+
+    def _own_answers(self, node: Node) -> list[tuple[int, Json]]:
+        is_done = node in self._measured and self._records.status(node) == "succeeded"
+        return self._records.record(node).own_answers if is_done else []
+
+    def _differs(self, node: Node) -> bool:
+        return any("is_same" not in own for each in (node, *all_sources(node)) for _, own in self._own_answers(each))
+
+    def _output(self, node: Node | None) -> Json:
+        output = super()._output(node)
+        if node is None or self._run.options.preview or self._records.status(node) != "succeeded":
+            return output
+        if changed := [each for each in sources(node) if self._differs(each)]:
+            output = self._rendered(node) if isinstance(node.step, TemplateStep) else self._followed(node, changed)
+        answers = [(index, own) for index, own in self._own_answers(node) if "is_same" not in own]
+        if any(not own for _, own in answers):
+            raise Untraceable(node)
+        if answers and node.step.for_each is None:
+            if "error" in answers[0][1]:
+                raise ItemError(answers[0][1]["error"])
+            return answers[0][1]["output"]
+        rows = list(output) if answers else output
+        merging, laid = Merging(node.step.merge), merged_fields([node.step])
+        for index, own in answers:
+            if not merging.merge:
+                rows[index] = own.get("output")
+                continue
+            item = {name: value for name, value in rows[index].items() if name not in laid}
+            rows[index] = merging.failed(item, own["error"]) if "error" in own else merging.row(item, own["output"])
+        return rows
+
+    def _rendered(self, node: Node) -> Json:
+        step, names = node.step, Uncorrected(self.flow, node.frame, node, self._measured, self._got)
+        assert isinstance(step, TemplateStep)
+        if step.parse or step.json_schema:
+            raise Untraceable(node)
+        if step.for_each is None:
+            return render(step.template, names.scope)
+        merging, rows = Merging(step.merge), []
+        for index, item in enumerate(
+            (evaluate if isinstance(step.for_each, str) else render)(step.for_each, names.scope)
+        ):
+            scope = names.for_item(item, index)
+            try:
+                if has_failed(item) or not (step.where is None or holds(step.where, scope)):
+                    rows.append(item if step.merge or has_failed(item) else None)
+                else:
+                    value = render(step.template, scope)
+                    rows.append(merging.row(item, value) if step.merge else value)
+            except TemplateError as error:
+                rows.append(merging.failed(item, str(error)) if step.merge else None)
+        return rows
+
+    def _followed(self, node: Node, changed: list[Node]) -> Json:
+        step, output = node.step, self._records.output(node)
+        asks = any(each.step.kind == "prompt" for each in (node, *(node.inner.every_node() if node.inner else ())))
+        if asks and not step.merge:
+            return output  # These are a model's own answers too.
+        if passed := next((each for each in changed if self._records.output(each) == output), None):
+            return self._output(passed)
+        # By the fields that it has left alone, each changed row and what the model would have made it.
+        laid, swaps = merged_fields([step]), dict[tuple[str, ...], dict[str, tuple[Json, Json]]]()
+        for old, new in self._changed_rows(node, changed):
+            if not (isinstance(old, dict) and isinstance(new, dict) and (asks or self._got <= roots_of(old))):
+                raise Untraceable(node)
+            kept = tuple(name for name in old if name not in laid)
+            swaps.setdefault(kept, {})[digest([old[name] for name in kept])] = old, new
+        if not isinstance(output, list | LongList):
+            raise Untraceable(node)
+        rows, unseen = list(output), {name for each in swaps.values() for name in each}
+        for index, row in enumerate(rows):
+            for kept, by_digest in swaps.items() if isinstance(row, dict) else ():
+                if (name := digest([row.get(field) for field in kept])) in by_digest:
+                    old, new = by_digest[name]
+                    rows[index] = new | {field: row[field] for field in row if field in laid or field not in old}
+                    unseen.discard(name)
+        if unseen and not step.merge:
+            raise Untraceable(node)
+        return rows
+
+    def _changed_rows(self, node: Node, changed: list[Node]) -> Iterator[tuple[Json, Json]]:
+        for source in changed:
+            before, after = self._records.output(source), self._output(source)
+            if not (isinstance(before, Sequence) and isinstance(after, Sequence) and len(before) == len(after)):
+                raise Untraceable(node)
+            yield from ((old, new) for old, new in zip(before, after, strict=True) if old != new)
