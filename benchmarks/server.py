@@ -50,6 +50,8 @@ class Model:
 
     def _respond(self, call: Call) -> Any:
         self._last_reply_before_call = self._server.tally.last
+        if call.schema and "choice" in call.schema["properties"]:
+            return {"choice": 1}
         reply = answer(call.body["messages"][-1]["content"], call.schema)
         if self._median is None:
             return reply

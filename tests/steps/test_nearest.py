@@ -74,6 +74,17 @@ def test_labelled_rows_are_shown_nearest_last_but_never_to_themselves(job, serve
     assert job.run()["usage"]["calls"] == 0 and job.run(preview=True, fresh=True)["usage"]["calls"] == 3
 
 
+def test_a_score_tells_how_the_nearest_examples_own_answer_would_do(job, server):
+    server.respond = lambda call: {"team": "billing", "urgent": False}
+    job.write(
+        "rows.jsonl", "\n".join(json.dumps({"id": t, "text": t, "want": "bug"}) for t in ("crash", "app", "twice"))
+    )
+    ask = f"  - {{id: a, {EACH}, {ASK}, {FIELDS}, examples: {FROM}}}, merge: true}}\n"
+    result = job.run(START + ask + "  - {id: s, score: {got: team, want: want}}")
+    assert (result["output"]["accuracy"], result["output"]["nearest"]) == (0, 2 / 3)
+    assert "67% against 0%" in str(result["warnings"])
+
+
 def test_a_correction_becomes_an_example(job, server):
     server.respond = lambda call: "model"
     job.run(START + f"  - {{id: a, {EACH}, {ASK}, examples: {{from: corrections, by: text}}}}")

@@ -13,7 +13,7 @@ from wf_resources.values import Json
 
 _ROLE = re.compile(r"(?:\A|\n\n)\[(system|user|assistant|tool)\]\n")
 _FILE = re.compile(r"^\[(image/\w+|application/pdf) ([0-9a-f]{64})\]$\n?", re.MULTILINE)
-_COPIED = ("step", "round", "number", "inner_items", "moved", "by", "reused_from", "resent", "waiting")
+_COPIED = ("step", "round", "number", "inner_items", "moved", "by", "reused_from", "resent", "resent_for", "waiting")
 _FIGURES = ("input_tokens", "output_tokens", "cost_usd", "duration_s")
 
 

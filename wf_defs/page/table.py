@@ -287,7 +287,7 @@ def score_shown(score: dict[str, Json]) -> dict[str, Json]:
     labels = sorted(score["labels"].items(), key=lambda each: -each[1]["count"])[:_MOST_CONFUSIONS]
     return {
         **{name: score[name] for name in ("count", "correct", "accuracy", "low", "high")},
-        **{name: score.get(name) for name in ("skipped", "corrected")},
+        **{name: score.get(name) for name in ("skipped", "nearest")},
         "labels": [{"name": name, "key": key(name), **figures} for name, figures in labels],
         "confusions": [{**c, "keys": [key(c["want"]), key(c["got"])]} for c in score["confusions"][:_MOST_CONFUSIONS]],
     }

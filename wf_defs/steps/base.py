@@ -160,6 +160,8 @@ class Attempt:
     """In a block: the status of each inner step that did not succeed, or None if the item did not come to it."""
     failed_parts: int = 0
     """How many rows of a good output stand for a failure."""
+    resent_for: list[str] = field(default_factory=list)
+    """Why requests were sent again."""
     own: Json = None
     """In a block that has used a correction: the `output` or `error` that it would have had without."""
     may_undo: bool = False

@@ -144,6 +144,8 @@ class StepRecord:
     """For the same steps: when their corrections were last read."""
     own_answers: list[tuple[int, Json]] = field(default_factory=list)
     """For each corrected item: the model's `output` or `error`, or `is_same`, or nothing if it was not asked."""
+    nearest: ArtifactRef | None = None
+    """Where a score judges a step with `examples` from a list: for each item, the answer of the nearest."""
     outcomes_leg: int = 0
     """The leg whose outcomes are the step's, and those of the steps inside it."""
     origin: str | None = None

@@ -104,6 +104,8 @@ class Admission:
 
     def resent(self, cause: str) -> None:
         self.times_resent += 1
+        if cause not in self._attempt.resent_for:
+            self._attempt.resent_for.append(cause)
 
     def waiting(self, reason: str, seconds: float) -> None:
         self._progress.waiting(reason, seconds)

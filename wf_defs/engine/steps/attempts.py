@@ -225,6 +225,8 @@ async def _commit(
     has_item = task.runner.step.for_each is not None
     context = {"item": task.scope["item"], "index": task.scope["index"]} if has_item else {}
     detail = {"prompt": attempt.prompt, "context": context, "invocation": attempt.invocation}
+    if attempt.resent_for:
+        detail["resent_for"] = attempt.resent_for
     if caller.provider:
         detail["provider"] = caller.provider
     answer, detail = step.secrets.mask([answer, detail])

@@ -1,5 +1,6 @@
 """The outputs that steps would have without people's corrections. A score reads these, so it measures the model."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 
 from wf_defs.engine.runs.flow import Flow
@@ -36,7 +37,10 @@ class Uncorrected(Names):
         names = cls(flow, node.frame, node, set(measured_by(node)), roots_of(node.step.score.got))
         plain = names.scope
         count = len({index for each in names._measured for index, _ in names._own_answers(each)})
-        names.scope = Lazy({"corrected": lambda: count, **{name: plain.source(name) for name in plain}})
+        copied = _ByNearestExample(flow, node.frame, node, names._measured, names._got)
+        names.scope = Lazy(
+            {"corrected": lambda: count, "nearest": copied.rows, **{name: plain.source(name) for name in plain}}
+        )
         return names
 
     def _own_answers(self, node: Node) -> list[tuple[int, Json]]:
@@ -65,12 +69,12 @@ class Uncorrected(Names):
             if not merging.merge:
                 rows[index] = own.get("output")
                 continue
-            item = {name: value for name, value in rows[index].items() if name not in laid}
+            item = {name: value for name, value in rows[index].items() if name not in (*laid, "_error")}
             rows[index] = merging.failed(item, own["error"]) if "error" in own else merging.row(item, own["output"])
         return rows
 
     def _rendered(self, node: Node) -> Json:
-        step, names = node.step, Uncorrected(self.flow, node.frame, node, self._measured, self._got)
+        step, names = node.step, type(self)(self.flow, node.frame, node, self._measured, self._got)
         assert isinstance(step, TemplateStep)
         if step.parse or step.json_schema:
             raise Untraceable(node)
@@ -124,3 +128,22 @@ class Uncorrected(Names):
             if not (isinstance(before, Sequence) and isinstance(after, Sequence) and len(before) == len(after)):
                 raise Untraceable(node)
             yield from ((old, new) for old, new in zip(before, after, strict=True) if old != new)
+
+
+class _ByNearestExample(Uncorrected):
+    """As if each row had been given the answer of its nearest example, which takes no model."""
+
+    def rows(self) -> Json:
+        """None if no step has such examples, or their answers cannot be followed to the score."""
+        has_any = any(self._records.record(node).nearest for node in self._measured)
+        with contextlib.suppress(Untraceable, ItemError):
+            if has_any and self._node and self._node.step.for_each is None and not self._run.options.preview:
+                return self.scope["input"]
+        return None
+
+    def _own_answers(self, node: Node) -> list[tuple[int, Json]]:
+        ref = self._records.record(node).nearest
+        if not (ref and node in self._measured and self._records.status(node) == "succeeded"):
+            return super()._own_answers(node)
+        answers = enumerate(self._run.steps.content(ref))
+        return [(index, {"error": "No example."} if each is None else {"output": each}) for index, each in answers]

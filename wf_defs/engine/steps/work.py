@@ -18,8 +18,11 @@ from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.setup import StepSetup
 from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import ReadStep
+from wf_defs.spec.steps.prompt import NearestExamples
+from wf_defs.steps.prompting.prompt import PromptRunner
 from wf_resources.errors import StepError, StorageError, WfError
 from wf_resources.journal.outcomes import State
+from wf_resources.journal.records import ArtifactRef
 from wf_resources.storage.artifacts import Artifact
 from wf_resources.storage.rows import Rows
 from wf_resources.values import Json, LongList, digest_large
@@ -144,6 +147,9 @@ class StepWork(StepBody):
     def _finish(self, items: Items) -> tuple[Json, bool]:
         run, record, output = self._run, self.record, self._storable(items.output())
         record.files, self._fingerprint = items.files(), items.tasks.digest + digest_large(output)
+        record.nearest = None
+        if isinstance(getattr(self.setup.step, "examples", None), NearestExamples) and self.setup.is_measured:
+            record.nearest = self._nearest_answers(items)
         if record.artifact and run.storage.artifacts.exists(record.artifact):
             is_same_work = (record.fingerprint or "").startswith(items.tasks.digest)
             self.progress.replayed = record.fingerprint == self._fingerprint or (
@@ -152,6 +158,17 @@ class StepWork(StepBody):
         if self.progress.replayed:
             self.progress.warnings = list(dict.fromkeys([*record.warnings, *self.progress.warnings]))
         return output, not self.progress.replayed
+
+    def _nearest_answers(self, items: Items) -> ArtifactRef:
+        def answer(index: int, item: Json) -> Json:
+            if not items.tasks.has_question(index):
+                return None
+            runner = items.runner_at(scope := items.scope(index, item))
+            assert isinstance(runner, PromptRunner)
+            return runner.neighbours.nearest_answer(scope)
+
+        answers = self.setup.collect(answer(*each) for each in items.with_items(range(items.count)))
+        return self._run.steps.store(self._run.steps.artifact(f"{self._node.key}:nearest", answers), remember=False)
 
     def _storable(self, value: Json) -> Json:
         return self.setup.collect(value) if isinstance(value, LongList) and not isinstance(value, Rows) else value

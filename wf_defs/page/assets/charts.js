@@ -19,7 +19,7 @@ function confusionsView(at, { score, by_person }) {
     "Each label",
     plainTable(["Label", ">Rows", ">Precision", ">Recall", ">F1"], score.labels.map(label)),
   );
-  const isFew = score.labels.length <= MOST_IN_A_MATRIX;
+  const isFew = score.labels.length <= MOST_IN_A_MATRIX && score.labels.every(({ name }) => name.length <= 24);
   return h(
     ".sheet",
     h(
@@ -27,6 +27,7 @@ function confusionsView(at, { score, by_person }) {
       stat("accuracy", percent(score.accuracy), `95% interval: ${interval(score)}`),
       stat("right", number(score.correct), `of ${number(score.count)}`),
       stat("wrong", number(score.count - score.correct)),
+      typeof score.nearest === "number" && stat("nearest example", percent(score.nearest), "its own label, no model"),
       score.skipped > 0 && stat("left out", number(score.skipped), "with nothing wanted"),
       by_person > 0 && stat("corrected", number(by_person), "counted by the model's own answers"),
     ),

@@ -119,7 +119,12 @@ function reviewForm(at, row, answer, allowed) {
 
   const isEdited = () => Object.entries(typed).some(([name, text]) => text !== (standing[name] ?? ""));
   const undo = async () => row.fixed && (await send(null, "is the model's again")) && render();
-  keepEdits = async () => state().item !== `${row.i}` || !isEdited() || send(typed, "corrected");
+  keepEdits = async () => {
+    if (state().item !== `${row.i}` || !isEdited()) return true;
+    const isKept = await send(typed, "corrected");
+    if (isKept) await render();
+    return isKept;
+  };
   const saveLabel = h("span", "Confirm");
 
   function type(name, text) {

@@ -28,7 +28,6 @@ function noteOpenRow(item) {
   if (at >= 0 || !item) downToOpen = listedRows.slice(0, at + 1);
 }
 
-/** Gives whether there was a row to open. */
 async function openNeighbour(distance) {
   const open = Number(state().item ?? NaN);
   const above = listedRows.filter((index) => index !== open && downToOpen.includes(index)).length;
@@ -40,12 +39,11 @@ async function openNeighbour(distance) {
     next = listedRows.at(distance > 0 ? 0 : -1);
   }
   if (next !== undefined) await go(changed({ item: next }), { replace: !Number.isNaN(open) });
-  return next !== undefined;
 }
 
 async function moveBy(distance) {
   lastSave = null;
-  if ((await keepEdits()) && !(await openNeighbour(distance))) await render();
+  if (await keepEdits()) await openNeighbour(distance);
 }
 
 /** After a save. The list is read again first, since the save may have taken rows out of it. */

@@ -22,7 +22,7 @@ def score_problems(step: ScoreStep, rows: Outline) -> Iterator[str]:
 
 def score_outline(step: ScoreStep) -> Outline:
     figures = dict.fromkeys(("count", "correct", "accuracy", "low", "high", "labels"))
-    figures |= dict.fromkeys(("corrected", "skipped", "precision", "recall", "f1"))
+    figures |= dict.fromkeys(("corrected", "nearest", "skipped", "precision", "recall", "f1"))
     confusion = Record(dict.fromkeys(("want", "got", "count")), f'a confusion of "{step.id}"')
     return Record({**figures, "confusions": Rows(confusion), "wrong": Rows(None)}, f'"{step.id}"')
 

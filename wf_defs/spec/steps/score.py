@@ -22,7 +22,7 @@ class Scored(Settings):
     got: Texts = Field(min_length=1, description="The field of each row that holds the answer, or a list of fields.")
     want: Texts = Field(min_length=1, description="The field that holds the right answer, or one for each of `got`.")
     tolerance: Annotated[float | str | dict[str, float | str], BeforeValidator(_tolerance)] = Field(
-        0, description="Numbers this close are equal: 0.01, 1%, or a mapping by `got` field."
+        0.0, description="Numbers this close are equal: 0.01, 1%, or a mapping by `got` field."
     )
     blank: Literal["skip", "none"] | None = Field(
         None, description="A blank `want` is a row with no label (skip), or one whose right answer is null (none)."

@@ -22,7 +22,8 @@ class ScoreRunner(StepRunner[ScoreStep]):
 
     def prepare(self, scope: Scope) -> Json:
         # The engine gives a score the model's own answers, and says for how many rows people have given others.
-        return {"rules": self.step.score.model_dump(), "rows": self.input(scope), "corrected": scope["corrected"]}
+        task = {"rules": self.step.score.model_dump(), "rows": self.input(scope)}
+        return task | {name: scope[name] for name in ("corrected", "nearest")}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
         # With it, a run's rows can be marked right or wrong when the pipeline has changed or gone.
@@ -35,7 +36,13 @@ class ScoreRunner(StepRunner[ScoreStep]):
         score = await asyncio.to_thread(_score, rows, rules, self._may_be_null(rules))
         if not score["count"]:
             self.context.observer.warn(f'No row has a value in "{rules.want[0]}", so there is no accuracy.')
-        return {**score, "corrected": task["corrected"]}
+        nearest = task["nearest"] and (await asyncio.to_thread(_score, task["nearest"], rules))["accuracy"]
+        if nearest and nearest > score["accuracy"]:
+            self.context.observer.warn(
+                f"The answer of each row's nearest example is right more often than the model's: {nearest:.0%} "
+                f"against {score['accuracy']:.0%}. Try a stronger model."
+            )
+        return {**score, "corrected": task["corrected"], "nearest": nearest}
 
     def _may_be_null(self, rules: Rules) -> list[str]:
         """The wanted fields for which a blank may mean that null is right."""

@@ -25,14 +25,14 @@ _SEARCHES_KEPT = 200_000
 
 
 class _Pool:
-    """`replies` go with the rows of examples. `is_own`: the rows are the step's own items."""
+    """`answers` go with the rows of examples. `is_own`: the rows are the step's own items."""
 
-    def __init__(self, rows: Sequence[Json], replies: list[str], by: list[str], key: str | None, is_own: bool) -> None:
-        self.rows, self.replies, self.is_own = rows, replies, is_own
+    def __init__(self, rows: Sequence[Json], answers: list[Json], by: list[str], key: str | None, is_own: bool) -> None:
+        self.rows, self.answers, self.is_own = rows, answers, is_own
         self.texts = [_text_of(row, by) for row in rows]
         self.gaps = {index for index, row in enumerate(rows) if row is None}
         self.namesakes: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for index, row in enumerate(rows) if replies else ():
+        for index, row in enumerate(rows) if answers else ():
             for name in _names(row, [self.texts[index]], key):
                 self.namesakes[name].append(index)
         self.is_embedded = False
@@ -57,10 +57,14 @@ class Neighbours:
                 "example does not have. Let it read only `item`, and what all items share."
             )
 
-    def examples(self, scope: Scope) -> Iterator[tuple[Scope, str]]:
-        """The scope of each and its reply, the nearest last."""
+    def examples(self, scope: Scope) -> Iterator[tuple[Scope, Json]]:
+        """The scope of each and its answer, the nearest last."""
         pool, indices = self._found(scope)
-        return ((self._scope_of(pool.rows[index], scope), pool.replies[index]) for index in reversed(indices))
+        return ((self._scope_of(pool.rows[index], scope), pool.answers[index]) for index in reversed(indices))
+
+    def nearest_answer(self, scope: Scope) -> Json:
+        pool, indices = self._found(scope)
+        return pool.answers[indices[0]] if indices else None
 
     def offered(self, scope: Scope) -> list[Json]:
         pool, indices = self._found(scope)
@@ -99,7 +103,7 @@ class Neighbours:
 
     def _found(self, scope: Scope) -> tuple[_Pool, Sequence[int]]:
         pool, like, item = self._pool(scope), self._like(scope), scope.get("item")
-        names = _names(item, [like, _text_of(item, self._how.by)], self._key) if pool.replies else ()
+        names = _names(item, [like, _text_of(item, self._how.by)], self._key) if pool.answers else ()
         return pool, self._nearest(pool, like, scope["index"] if pool.is_own else None, names)
 
     def _search(self, pool: _Pool, like: str, before: int | None, names: Sequence[tuple[str, str]]) -> Sequence[int]:
@@ -157,7 +161,7 @@ class Neighbours:
 
     def _of_examples(self, answered: Iterable[tuple[Json, Json]], scope: Scope) -> _Pool:
         """A row with no answer is no example. Nor is one that the step could not be given, or answer so."""
-        shape, rows, replies, faults = self._context.shape, [], [], []
+        shape, rows, answers, faults = self._context.shape, [], [], []
         for row, answer in answered:
             if answer is None:
                 continue
@@ -170,10 +174,10 @@ class Neighbours:
                 faults.append(str(error))
             else:
                 rows.append(row)
-                replies.append(answer if isinstance(answer, str) else encode(answer).decode())
+                answers.append(answer)
         if faults:
             self._context.observer.warn(f"{len(faults):,} rows are left out of `examples`. The first: {faults[0]}")
-        return _Pool(rows, replies, self._how.by, self._key, False)
+        return _Pool(rows, answers, self._how.by, self._key, False)
 
     def _answer_in(self, row: Json, scope: Scope) -> Json:
         how, schema = self._how, self._context.shape.schema if self._context.shape else {}

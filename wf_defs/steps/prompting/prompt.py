@@ -80,9 +80,12 @@ class PromptRunner(StepRunner[PromptStep]):
         for example in step.written_examples:
             reply = render(example.reply, scope)
             messages.append(turn("user", render_text(example.prompt, scope)))
-            messages.append(turn("assistant", reply if isinstance(reply, str) else encode(reply).decode()))
+            messages.append(turn("assistant", _said(reply)))
         for example_scope, answer in self.neighbours.examples(scope) if step.nearest and not step.choose else ():
-            messages += [self._turn(render_text(step.prompt, example_scope), example_scope), turn("assistant", answer)]
+            messages += [
+                self._turn(render_text(step.prompt, example_scope), example_scope),
+                turn("assistant", _said(answer)),
+            ]
         prompt = render_text(step.prompt, scope)
         if step.choose:
             lines = (f"{n}. {self.neighbours.line(row)}" for n, row in enumerate(self.neighbours.offered(scope), 1))
@@ -178,6 +181,10 @@ class PromptRunner(StepRunner[PromptStep]):
         from wf_defs.steps.prompting.tools.conversation import Conversations
 
         return Conversations(self.step, self.context, self._model)
+
+
+def _said(answer: Json) -> str:
+    return answer if isinstance(answer, str) else encode(answer).decode()
 
 
 def _shape_of_choice(limit: int) -> Shape:
