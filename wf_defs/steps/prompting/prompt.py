@@ -14,6 +14,7 @@ from wf_defs.steps.prompting.attach import attached, file_tokens
 from wf_defs.steps.prompting.envelope import envelope_instruction, read_envelope
 from wf_defs.steps.prompting.model import Model
 from wf_defs.steps.prompting.replies import find_json, find_text
+from wf_resources.errors import BadReply
 from wf_resources.providers.attachments import Attachments
 from wf_resources.providers.base import Reply
 from wf_resources.providers.messages import (
