@@ -42,6 +42,7 @@ CASES = {
     "page": Case("page:measure", repeats=1),
     "commands": Case("commands:measure", repeats=7),
     "network": Case("network:measure", repeats=21),
+    "budget": Case("budget:measure", repeats=3),
     "waste": Case("waste:measure", repeats=1),
     "chaos": Case("chaos:measure", repeats=1, by_default=False),
 }

@@ -82,3 +82,11 @@ def test_a_budget_in_dollars_needs_a_price(wf):
 def test_a_spent_budget_stops_a_run_that_goes_on_after_errors(wf):
     wf.configure(budget={"calls": 1})
     wf.run(rows("row", "continue_on_error: true"), ends="failed")
+
+
+def test_the_budget_and_the_ledger_hold_in_postgresql(wf, postgres_url):
+    wf.configure(PRICE, budget={"calls": 6, "usd": 99}, storage={"database": postgres_url})
+    wf.run(rows("row", "batch: true"))
+    wf.run(rows("new"), ends="failed")
+    with open_storage(wf.root) as storage:
+        assert [(each.calls, each.cost_usd) for each in storage.journal.ledger.sums("day").values()] == [(6, 12)]

@@ -59,6 +59,18 @@ def test_all_that_was_stored_can_be_read(stored):
     assert [attempt["reply"] for attempt in attempts] == ["no idea", '{"team": "bug"}']
     assert len(stored.wf("show", "--events").stdout.splitlines()) == 11
     assert stored.json("store", "teams") == LABELLED
+    assert [(line["name"], line["calls"]) for line in stored.json("spend")] == [("main", 3)]
+
+
+@pytest.mark.parametrize("stored", [path for path in STORED if path.name == "format-2"], indirect=True)
+def test_an_answer_to_a_prompt_that_was_cut_is_not_reused(stored):
+    with closing(sqlite3.connect(stored.root / ".wf/journal.db")) as journal, journal:
+        warning = "It counted fewer tokens than a prompt holds, so the server has probably cut the prompt."
+        journal.execute("UPDATE wf_steps SET record = json_set(record, '$.warnings[0]', ?)", [warning])
+        journal.execute(
+            "UPDATE wf_attempts SET input_tokens = 512, detail = json_set(detail, '$.prompt', ?)", ["a " * 4000]
+        )
+    assert stored.json("run", "again", "--preview")["usage"]["reused"] == 0
 
 
 def test_the_run_goes_on_in_another_folder_and_does_nothing_twice(stored):

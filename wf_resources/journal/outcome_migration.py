@@ -27,6 +27,7 @@ _LAST_ATTEMPTS = f"""
 def add_outcomes(connection: sa.Connection) -> None:
     tables.metadata.create_all(connection)
     statements = Statements(connection)
+    _drop_answers_to_cut_prompts(statements)
     for run_id, step in statements.query(_STEPS, ()):
         record = statements.query(f"SELECT record FROM {tables.runs.name} WHERE id = ?", [run_id])[0][0]
         own, retried_after = step_id(statements, run_id, step), decode(record).get("retried_after", 0)
@@ -37,6 +38,16 @@ def add_outcomes(connection: sa.Connection) -> None:
         rows = connection.execute(sa.text(_LAST_ATTEMPTS), {"run": run_id, "step": step})
         for some in pieces(_outcomes(own, rows, afresh_after, retried_after), 1000):
             statements.for_each(PUT, some)
+
+
+def _drop_answers_to_cut_prompts(statements: Statements) -> None:
+    """They were kept, and their step got a warning. The prompts at fault have too many characters for a token."""
+    attempts, warned = tables.attempts.name, f"SELECT run_id, key FROM {tables.steps.name} WHERE record LIKE ?"
+    answers = f"SELECT id, input_tokens, detail FROM {attempts} WHERE run_id = ? AND step = ? AND input_tokens >= 500"
+    for step in statements.query(warned, ["%the server has probably cut the prompt%"]):
+        rows = statements.query(answers, step)
+        cut = [(each,) for each, tokens, detail in rows if len(decode(detail or "{}").get("prompt") or "") > 5 * tokens]
+        statements.for_each(f"UPDATE {attempts} SET question = NULL WHERE id = ?", cut)
 
 
 def _outcomes(step: int, rows: Iterable[Any], afresh_after: int, retried_after: int) -> Iterator[Outcome]:
