@@ -9,10 +9,13 @@ from wf_resources.journal.records import RunRecord
 
 
 def record(project, *runs):
+    options = {"inputs": {"file": "other\n.csv"}}
     with closing(Journal(project.root)) as journal:
         for number, (pipeline, status, preview) in enumerate(runs):
             name = f"run-{number}"
-            journal.begin_leg(RunRecord(name, pipeline, 60.0 * number, status, preview, dagster_run_id=name))
+            journal.begin_leg(
+                RunRecord(name, pipeline, 60.0 * number, status, preview, dagster_run_id=name, options=options)
+            )
 
 
 def test_runs_are_listed_without_dagster(project):
@@ -33,7 +36,14 @@ def test_runs_are_listed_without_dagster(project):
         "cost_usd": None,
         "unpriced_calls": 0,
         "accuracy": None,
+        "partition": None,
+        "inputs": {"file": "other\n.csv"},
     }
+
+
+def test_the_list_shows_the_inputs_that_were_given(project):
+    record(project, ("a", "failed", False))
+    assert project.wf("runs").stdout.splitlines()[1].endswith("  file=other .csv")
 
 
 def test_a_run_whose_process_died_is_interrupted(project):

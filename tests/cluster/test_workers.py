@@ -32,6 +32,21 @@ def echoes(count):
     return [f"echo: question {number}" for number in range(count)]
 
 
+def test_materialize_hands_its_steps_to_workers(cluster):
+    cluster.write("place.py", "import os\ndef where(_): return os.path.dirname(__file__)\n")
+    cluster.pipeline("""
+        steps:
+          - {id: ask, for_each: range(40) | list, prompt: "materialize {{ item }}", expect: output != ''}
+          - {id: place, python: "place:where"}
+    """)
+    job = wf_defs.load_definitions(cluster.home.root).resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process()
+    ask, place = (event.materialization.metadata for event in result.get_asset_materialization_events())
+    assert ask["calls"].value == len(cluster.server.calls) == 40
+    assert place["preview"].value in [str(folder.root) for folder in cluster.workers]
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True]
+
+
 def test_a_pipeline_runs_with_no_shared_folder_and_is_reused(cluster):
     cluster.configure({"stores": {"notes": {"key": "id"}}})
     cluster.home.write("rows.jsonl", "".join(f'{{"id": {n}, "text": "a\\u0000{n}"}}\n' for n in range(60)))

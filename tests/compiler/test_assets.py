@@ -70,6 +70,30 @@ def test_an_approval_is_answered_after_the_op_has_ended(wf, jobs):
     assert wf.resume(approve=True)["steps"]["go"]["output"] == "gone"
 
 
+def test_a_question_does_not_cancel_the_work_of_other_ops(wf, jobs):
+    @dg.asset(deps=[dg.AssetKey(["other", "a"])])
+    def last() -> None:
+        raise ValueError("Its own failure.")
+
+    wf.pipeline("steps: [{id: gate, approve: 'Go?'}]")
+    wf.pipeline("steps: [{id: a, template: x}]", "other")
+    result = jobs.materialize(dg.AssetSelection.all(), beside=dg.Definitions([last]), succeeds=False)
+    run = jobs.instance.get_run_by_id(result.run_id)
+    assert "Its own failure" in failure(result) and (run.status.value, run.tags["wf/status"]) == ("FAILURE", "waiting")
+
+
+@pytest.mark.parametrize("config", [{"inputs": {"file": "many.txt"}}, {"set": {"a.read": "many.txt"}}])
+def test_a_later_step_is_made_from_the_latest_assets_whatever_their_inputs(wf, jobs, config):
+    wf.write("few.txt", "few")
+    wf.write("many.txt", "many")
+    steps = "steps: [{id: a, read: '{{ inputs.file }}'}, {id: b, python: 'tools:note'}]"
+    wf.pipeline(f"inputs: {{file: {{default: few.txt}}}}\n{steps}")
+    jobs.launch(**config)
+    assert made(jobs.materialize("main/b")) == ["main/b"]
+    jobs.materialize("*main/b")
+    assert wf.notes == ["many", "many", "few"]
+
+
 def test_blocks_and_skipped_steps_are_materialized_as_they_ended(wf, jobs):
     wf.pipeline("""
         steps:

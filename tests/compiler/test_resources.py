@@ -5,8 +5,11 @@ import pickle
 import dagster as dg
 import pytest
 
-from tests.compiler.test_assets import taking
+from tests.compiler.test_assets import failure, taking
 from wf_defs import UsageError, load_definitions
+from wf_resources import GuardResource, OpenAIResource
+from wf_resources.configurable import RESOURCES
+from wf_resources.providers import PROVIDERS
 from wf_resources.providers.base import Provider, ProviderSettings, Reply
 
 TWO = "steps: [{id: a, prompt: hi}, {id: b, python: 'tools:note'}]"
@@ -49,8 +52,60 @@ def test_a_providers_settings_are_shown_without_a_secret(wf):
     wf.configure(main={"api_key": "k1", "base_url": "http://me:pw@localhost/v1", "headers": {"X-Auth": "h1"}})
     resources = load_definitions(wf.root).resources
     (provider,) = (each for key, each in resources.items() if "provider_main" in key)
-    shown = provider.config_schema.parent_def.config_schema.default_value
-    assert shown["model"] == "test" and not any(secret in str(shown) for secret in ("k1", "pw", "h1"))
+    assert isinstance(provider, OpenAIResource) and provider.model == "test"
+    assert not any(secret in str(provider.written()) for secret in ("k1", "pw", "h1"))
+
+
+def test_the_resources_have_the_settings_of_wf_yaml():
+    for kind in set(RESOURCES.values()):
+        keys = [PROVIDERS[name].Settings.model_fields for name in RESOURCES if RESOURCES[name] is kind]
+        assert set(kind.model_fields) == set().union(*keys)
+
+
+def test_the_project_in_the_working_directory_has_plain_keys_and_merges_with_another(wf, tmp_path, monkeypatch):
+    monkeypatch.chdir(wf.root)
+    wf.pipeline(TWO)
+    (tmp_path / "wf.yaml").write_text("providers: {main: {type: local}}")
+    merged = dg.Definitions.merge(load_definitions(), load_definitions(tmp_path))
+    assert isinstance(merged.resources["guard"], GuardResource) and merged.resources["provider_main"].model == "test"
+
+
+def test_a_resource_takes_its_key_from_a_variable_and_keeps_it_secret(wf, jobs, server, monkeypatch):
+    monkeypatch.setenv("MY_OWN", server.key)
+    monkeypatch.delenv("TEST_API_KEY")
+    wf.configure(main={"api_key": "none"})
+    wf.pipeline(TWO)
+    server.respond = lambda call: f"It is {server.key}"
+    mine = OpenAIResource(base_url=server.url, api_key=dg.EnvVar("MY_OWN"), model="mine", timeout="30s", rpm=600)
+    jobs.resources = {"provider_main": mine, "guard": GuardResource(workspaces={"docs": {"path": "."}})}
+    jobs.launch()
+    assert server.calls[0].body["model"] == "mine" and wf.notes == ["It is ***"]
+
+
+def test_a_wrong_setting_of_a_resource_is_named(wf, jobs):
+    wf.pipeline(TWO)
+    jobs.resources = {"provider_main": OpenAIResource(timeout="soon")}
+    assert "`timeout`" in failure(jobs.materialize("main/a", succeeds=False))
+
+
+def test_a_setting_from_the_launchpad_keeps_the_key_that_is_hidden_there(wf, jobs, server, monkeypatch):
+    monkeypatch.chdir(wf.root)
+    wf.configure(main={"api_key": server.key})
+    wf.pipeline(TWO)
+    jobs.materialize("main/a", run_config={"resources": {"provider_main": {"config": {"model": "other"}}}})
+    assert server.calls[0].body["model"] == "other"
+
+
+def test_a_pool_holds_back_ops_beyond_its_limit(wf, jobs, server, tmp_path):
+    wf.pipeline("pool: models\nsteps: [{id: a, prompt: a}, {id: b, prompt: b, needs: []}]")
+    assert {each.op.pool for each in jobs.definitions().assets} == {"models"}
+    # The event log that the other tests share has no pools.
+    jobs.instance = dg.DagsterInstance.local_temp(str(tmp_path))
+    jobs.instance.event_log_storage.set_concurrency_slots("models", 1)
+    server.latency = 0.5
+    jobs.launch()
+    assert (len(server.calls), server.peak) == (2, 1)
+    assert jobs.instance.event_log_storage.get_concurrency_info("models").active_slot_count == 0
 
 
 def test_a_replaced_provider_answers_and_needs_no_key(wf, jobs, server, monkeypatch):

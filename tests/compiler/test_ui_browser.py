@@ -47,6 +47,7 @@ PIPELINES = {
           - {id: sign_off, approve: "Publish {{ inputs.version }}?"}
           - {id: publish, template: "{{ steps.sign_off.output }}"}
     """,
+    "paced": "steps: [{id: first, prompt: held}, {id: rows, for_each: [1, 2], prompt: paced}]",
     "slow": "steps: [{id: wait, prompt: slow}]",
     "regions": """
         partitions: {values: [eu, us, asia], input: region}
@@ -54,6 +55,7 @@ PIPELINES = {
         steps: [{id: sales, prompt: "Sales in {{ inputs.region }}"}]
     """,
     "greeting": "steps: [{id: word, prompt: greet}, {id: loud, template: '{{ input | upper }}'}]",
+    "chain": "steps: [{id: a, template: x}, {id: b, prompt: 'old {{ input }}'}]",
     "edited": "steps: [{id: a, template: x}]",
 }
 
@@ -62,7 +64,11 @@ def respond(call):
     if "ticket" in call.text:
         is_billing = "charged" in call.text or "invoice" in call.text
         return {"team": "billing" if is_billing else "bug", "urgent": "crashes" in call.text}
-    return Response("At last.", delay=200) if call.text in ("slow", "late") else {"markup": MARKUP}.get(call.text)
+    if call.text == "held":
+        return Response("Go on.", delay=8)
+    return (
+        Response("At last.", delay=200) if call.text in ("slow", "late", "paced") else {"markup": MARKUP}.get(call.text)
+    )
 
 
 class Ui:
@@ -176,6 +182,11 @@ def test_a_backfill_fills_three_partitions(page, ui):
     query = f'{{ assetNodeOrError(assetKey: {{path: ["regions", "sales"]}}) {{ {fields} }} }}'
     wait_for(lambda: ui.ask(query)["assetNodeOrError"]["partitionStats"]["numMaterialized"] == 3, 200)
     assert [ui.sent(f"Sales in {region}") for region in ("eu", "us", "asia")] == [1, 1, 1]
+    selector = '{repositoryLocationName: "wf", repositoryName: "__repository__"}'
+    fields = "... on PartitionSet { partitionStatusesOrError { ... on PartitionStatuses { results { runStatus } } } }"
+    which = f'repositorySelector: {selector}, partitionSetName: "regions_partition_set"'
+    query = f"{{ partitionSetOrError({which}) {{ {fields} }} }}"
+    wait_for(lambda: str(ui.ask(query)).count("SUCCESS") == 3)
 
 
 def test_a_failed_run_shows_its_cause_and_goes_on_from_there(page, ui):
@@ -203,11 +214,28 @@ def test_a_waiting_run_is_approved_by_its_link(page, ui):
     with page.expect_popup() as opened:
         page.get_by_role("link", name=re.compile(r"approve:\+true")).click()
     see(opened.value, run_id[:8])
+    opened.value.locator(".CodeMirror").first.click()
+    opened.value.keyboard.press("Control+End")
+    opened.value.keyboard.insert_text("It's fine")
     launch(opened.value)
     see_status(opened.value, "Success")
     opened.value.close()
-    assert ui.folder.json("show", run_id)["output"] == {"approved": True, "note": ""}
+    assert ui.folder.json("show", run_id)["output"] == {"approved": True, "note": "It's fine"}
+    page.goto("/guess/release/playground")
+    see(page, "version")
+    assert run_id[:8] not in page.locator(".CodeMirror").first.inner_text()
     assert ui.sent("Notes for") == 1
+
+
+def test_events_reach_an_open_run_page(page, ui):
+    page.goto("/guess/paced/playground")
+    launch(page)
+    see(page, 'Started execution of step "first"')
+    see(page, 'Started execution of step "rows"')
+    (run,) = (each for each in ui.folder.json("runs") if each["pipeline"] == "paced")
+    assert run["status"] == "running"
+    ui.ask(f'mutation {{ terminateRun(runId: "{run["run_id"]}") {{ __typename }} }}')
+    see_status(page, "Canceled")
 
 
 def test_terminate_stops_a_run_of_the_command_line(page, ui):
@@ -231,6 +259,22 @@ def test_terminate_stops_a_run_of_the_ui_although_its_file_was_edited_before(ui)
     stopped = ui.ask(f'mutation {{ terminateRun(runId: "{run_id}") {{ __typename }} }}')
     assert stopped["terminateRun"]["__typename"] == "TerminateRunSuccess"
     wait_for(lambda: ui.folder.json("show", run_id)["status"] == "canceled", 30)
+
+
+def test_an_edit_marks_the_asset_of_a_launched_run_as_out_of_date(ui):
+    def stale():
+        nodes = ui.ask("{ assetNodes { assetKey { path } staleStatus } }")
+        return {
+            node["assetKey"]["path"][1]: node["staleStatus"]
+            for node in nodes["assetNodes"]
+            if node["assetKey"]["path"][0] == "chain"
+        }
+
+    ui.folder.wf("run", "chain")
+    assert stale() == {"a": "FRESH", "b": "FRESH"}
+    ui.folder.pipeline(PIPELINES["chain"].replace("old", "new"), "chain")
+    ui.reload()
+    assert stale() == {"a": "FRESH", "b": "STALE"}
 
 
 def test_a_reload_shows_edits_and_the_mistakes_of_wf_yaml(ui):

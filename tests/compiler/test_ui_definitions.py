@@ -1,9 +1,14 @@
 """What the UI knows before anything runs."""
 
+import tomllib
+from pathlib import Path
+
 import dagster as dg
 import pytest
 
 from wf_defs import load_definitions
+
+PYPROJECT = Path(__file__).parents[2] / "pyproject.toml"
 
 
 def load(project):
@@ -111,6 +116,39 @@ def test_a_shape_and_each_expectation_are_checks(project):
     names = ("input_shape", "shape", "expect_1", "expect_2")
     keys = load(project).asset_graph.asset_check_keys
     assert keys == {dg.AssetCheckKey(dg.AssetKey(["a-b", "a"]), name) for name in names}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "changed"),
+    [
+        ("pipelines/main.yaml", "Say", "Tell", {"main/ask"}),
+        ("pipelines/main.yaml", "Asks.", "Asks well.", set()),
+        ("pipelines/main.yaml", "unkept", "other", {"main/code"}),
+        ("pipelines/main.yaml", "inner", "other", {"main/each"}),
+        ("pipelines/main.yaml", "rough", "other", {"main/draft"}),
+        ("mine.py", "x + x", "x", {"main/code"}),
+        ("wf.yaml", ": test", ": better", {"main/ask"}),
+    ],
+)
+def test_an_edit_changes_the_code_version_of_what_it_bears_on(project, file, old, new, changed):
+    project.write("wf.yaml", "providers: {main: {type: openai, model: test}}")
+    project.write("mine.py", "def twice(x): return x + x")
+    project.pipeline("""
+        steps:
+          - {id: ask, prompt: Say, description: Asks.}
+          - {id: hidden, template: unkept, save_output: false}
+          - {id: code, python: "mine:twice"}
+          - {id: each, for_each: [1], steps: [{id: x, template: inner}]}
+          - {id: loop, repeat: {max: 2, until: round == 1, steps: [{id: draft, template: rough}]}}
+    """)
+    before = specs(project)
+    project.write(file, (project.root / file).read_text().replace(old, new))
+    assert {key for key, spec in specs(project).items() if spec.code_version != before[key].code_version} == changed
+
+
+def test_only_the_tested_release_of_dagster_is_allowed():
+    """Dagster moves its private names in patch releases too."""
+    assert f"dagster=={dg.__version__}" in tomllib.loads(PYPROJECT.read_text())["project"]["dependencies"]
 
 
 def test_a_broken_pipeline_breaks_only_itself(project, jobs):

@@ -1,9 +1,6 @@
 """Re-execution, selections and approvals, asked for as the UI asks."""
 
-from urllib.parse import parse_qs, urlsplit
-
 import dagster as dg
-import yaml
 
 from tests.support.jobs import plain
 
@@ -23,10 +20,9 @@ GATED = """
 """
 
 
-def answer(jobs, run, which):
-    """The run config that the question's link puts in the Launchpad."""
-    (links,) = (plain(each.metadata) for each in jobs.details(run, "ENGINE_EVENT") if which in each.metadata)
-    return yaml.safe_load(parse_qs(urlsplit(links[which]).query)["config"][0])
+def link(jobs, run, which):
+    ((_, links),) = jobs.questions(run)
+    return links[which]
 
 
 def test_from_failure_goes_on_with_the_same_run(wf, jobs, server):
@@ -113,22 +109,20 @@ def test_a_waiting_run_asks_its_question_and_is_no_failure(wf, jobs):
 def test_the_link_approves_once(wf, jobs):
     wf.pipeline(GATED)
     waiting = jobs.launch(inputs={"task": "long " * 10**4, "tone": "warm"}, ends="CANCELED")
-    config = answer(jobs, waiting, "approve")
-    assert config["inputs"] == {"task": ""}
-    approved = jobs.launch(**config)
+    approved = jobs.follow(link(jobs, waiting, "approve"))
+    assert approved.job_name == "main__answer"
     assert approved.tags["wf/run"] == waiting.run_id and wf.notes == ["warm", "ship"]
     assert [name for name, _ in jobs.materialized(approved)] == ["gate", "ship"]
     assert jobs.instance.get_run_by_id(waiting.run_id).tags["wf/status"] == "continued"
-    assert jobs.launch(**config, ends="FAILURE").tags["wf/status"] == "refused"
+    assert jobs.follow(link(jobs, waiting, "approve"), ends="FAILURE").tags["wf/status"] == "refused"
     jobs.again(approved, ends="CANCELED")
     assert wf.notes == ["warm", "ship", "warm"]
 
 
 def test_the_other_link_rejects(wf, jobs):
     wf.pipeline(GATED)
-    config = answer(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "reject")
-    config["resume"]["note"] = "Too long."
-    (failure,) = jobs.details(jobs.launch(**config, ends="FAILURE"), "STEP_FAILURE")
+    reject = link(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "reject")
+    (failure,) = jobs.details(jobs.follow(reject, note="Too long.", ends="FAILURE"), "STEP_FAILURE")
     assert failure.error.message == "Rejected: Too long." and wf.notes == ["dry"]
 
 
@@ -136,7 +130,7 @@ def test_a_failure_after_an_approval_goes_on_without_asking_again(wf, jobs):
     wf.pipeline(GATED)
     wf.spoil("ship")
     waiting = jobs.launch(inputs={"task": "x"}, ends="CANCELED")
-    failed = jobs.launch(**answer(jobs, waiting, "approve"), ends="FAILURE")
+    failed = jobs.follow(link(jobs, waiting, "approve"), ends="FAILURE")
     wf.mend("ship")
     jobs.from_failure(failed)
     assert wf.notes == ["dry", "ship", "ship"]
@@ -144,7 +138,7 @@ def test_a_failure_after_an_approval_goes_on_without_asking_again(wf, jobs):
 
 def test_a_selection_does_not_borrow_the_approval_of_another_draft(wf, jobs):
     wf.pipeline(GATED)
-    jobs.launch(**answer(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "approve"))
+    jobs.follow(link(jobs, jobs.launch(inputs={"task": "x"}, ends="CANCELED"), "approve"))
     jobs.launch(ops=["draft", "ship"], inputs={"task": "x"}, ends="CANCELED")
     assert wf.notes == ["dry", "ship", "dry"]
 
@@ -185,6 +179,28 @@ def test_the_cost_of_a_run_counts_what_a_failed_step_paid(wf, jobs, server):
     ((_, metadata),), cost = jobs.materialized(last), wf.folder.json("show")["usage"]["cost_usd"]
     assert metadata["calls"] == len(server.calls)
     assert float(first.tags["wf/cost_usd"]) < float(last.tags["wf/cost_usd"]) == metadata["cost_usd"] == cost
+
+
+def test_a_new_run_that_paid_nothing_does_not_show_its_parents_cost(wf, jobs):
+    wf.configure(main={"price": {"input": 100, "output": 100}})
+    wf.pipeline("steps: [{id: a, prompt: x}]")
+    first = jobs.launch()
+    again = jobs.again(first)
+    assert float(first.tags["wf/cost_usd"]) > 0 and (again.tags["wf/cost_usd"], again.tags["wf/tokens"]) == ("0", "0")
+
+
+def test_a_link_answers_only_what_was_shown(wf, jobs, monkeypatch):
+    steps = "[{id: gate, approve: 'Send {{ item }}?'}, {id: send, python: 'tools:note', input: '{{ item }}'}]"
+    wf.pipeline(f"steps: [{{id: each, for_each: [a, b, c, d], steps: {steps}}}]")
+    monkeypatch.setattr("wf_defs.execution.approval._ITEMS_SHOWN", 3)
+    asked = jobs.questions(jobs.launch(ends="CANCELED"))
+    assert [question[-7:] for question, _ in asked] == ["Send a?", "Send b?", "Send c?"]
+    jobs.follow(asked[1][1]["approve"], ends="CANCELED")
+    jobs.follow(asked[1][1]["approve"], ends="FAILURE")
+    *rest, (offer, for_all) = jobs.questions(jobs.follow(asked[0][1]["approve"], ends="CANCELED"))
+    assert wf.notes == ["b", "a"] and len(rest) == 2 and "all 2" in offer
+    jobs.follow(for_all["approve"])
+    assert sorted(wf.notes) == [*"abcd"]
 
 
 def test_a_resume_that_was_left_in_the_launchpad_is_pointed_out(wf, jobs):

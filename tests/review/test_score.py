@@ -175,4 +175,4 @@ def test_a_failed_gate_keeps_its_figure_for_dagster_and_the_list_of_runs(pets, c
     (link,) = (
         e.materialization.metadata["rows"] for e in events if "rows" in getattr(e, "materialization", e).metadata
     )
-    assert link.value == f"http://127.0.0.1:3001/#run={result['run_id']}&step=label"
+    assert link.value.startswith(f"http://127.0.0.1:3001/#run={result['run_id']}&step=label&token=")

@@ -1,14 +1,22 @@
 """`wf run`."""
 
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
 import click
 
 from wf_defs.cli.completion import complete_pipeline
 from wf_defs.cli.running import detach_option, follow, json_option, open_project, verbose_option
 
+if TYPE_CHECKING:
+    from wf_defs.spec.pipeline import Pipeline
+
 
 @click.command("run")
 @click.argument("pipeline", shell_complete=complete_pipeline)
 @click.option("--input", "-i", "given", multiple=True, metavar="NAME=VALUE", help="An input of the pipeline.")
+@click.option("--partitions", metavar="FIRST..LAST", help="Make a run for each of these partitions, in turn.")
 @click.option("--preview", is_flag=True, help="Render the prompts and estimate the cost; call and change nothing.")
 @click.option("--fresh", is_flag=True, help="Reuse no answer of an earlier run.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Take N items of each for_each; write trial files.")
@@ -24,6 +32,7 @@ from wf_defs.cli.running import detach_option, follow, json_option, open_project
 def command(
     pipeline: str,
     given: tuple[str, ...],
+    partitions: str | None,
     preview: bool,
     fresh: bool,
     limit: int | None,
@@ -47,13 +56,26 @@ def command(
 
     secrets = project.secrets()
     texts = {name: secrets.mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
-    with telling_of_refusal(project, pipeline, unless=preview):
-        inputs = parse_inputs(project.pipeline(pipeline), texts)
     overrides = parse_overrides(map(secrets.mask_text, changes))
-    options = Options(inputs, preview, fresh, limit, continue_on_error, sample, list(only), overrides)
-    follow(
-        project,
-        lambda display: start(project, pipeline, options, display, verbose=verbose, detach=detach),
-        as_json,
-        verbose,
-    )
+    with telling_of_refusal(project, pipeline, unless=preview):
+        spec = project.pipeline(pipeline)
+        all_texts = [texts] if partitions is None else _for_partitions(spec, texts, partitions)
+        all_inputs = [parse_inputs(spec, each) for each in all_texts]
+    options = Options({}, preview, fresh, limit, continue_on_error, sample, list(only), overrides)
+    launch = partial(start, project, pipeline, verbose=verbose, detach=detach)
+    launches = [partial(launch, replace(options, inputs=inputs)) for inputs in all_inputs]
+    follow(project, launches, as_json, verbose, as_list=partitions is not None)
+
+
+def _for_partitions(pipeline: "Pipeline", texts: dict[str, str], wanted: str) -> list[dict[str, str]]:
+    if not (partitions := pipeline.partitions):
+        raise click.BadParameter(f'"{pipeline.name}" has no `partitions`.', param_hint="--partitions")
+    if partitions.input in texts:
+        raise click.BadParameter(
+            f"it fills the input {partitions.input}, so leave that out.", param_hint="--partitions"
+        )
+    # Dagster writes a range with three dots.
+    first, dots, last = wanted.replace("...", "..").partition("..")
+    return [
+        {**texts, partitions.input: key} for key in partitions.between(first.strip(), (last if dots else first).strip())
+    ]

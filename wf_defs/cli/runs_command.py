@@ -13,8 +13,10 @@ from wf_defs.review.scores import run_line
 from wf_defs.spec.loading.root import find_root
 from wf_resources.journal.records import RunLine
 from wf_resources.journal.times import timestamp
+from wf_resources.values import encode, shortened
 
 _LINES = 30
+_CHARACTERS = 40
 
 
 @click.command("runs")
@@ -27,7 +29,9 @@ def command(pipeline: str | None, everything: bool, as_json: bool) -> None:
     with open_storage(find_root()) as storage:
         runs = storage.journal.runs(pipeline)
         for run in runs if as_json or everything else runs[:_LINES]:
-            run.update(run_line(Result(storage, storage.journal.run(run["run_id"]))))
+            record = storage.journal.run(run["run_id"])
+            # A run keeps only the inputs that differ from their defaults.
+            run.update(run_line(Result(storage, record)), partition=record.partition, inputs=record.options["inputs"])
     if as_json:
         click.echo(json.dumps(list(map(_as_json, runs))))
     elif runs:
@@ -45,15 +49,30 @@ def _as_json(run: RunLine) -> RunLine:
 
 
 def _print_table(runs: list[RunLine]) -> None:
+    from wf_defs.cli.summary import say
     from wf_defs.cli.tables import percent
     from wf_defs.engine.steps.progress import dollars
 
     width = max(len("PIPELINE"), *(len(run["pipeline"]) for run in runs))
-    click.echo(f"{'RUN':8}  {'PIPELINE':{width}}  {'STATUS':19}  {'STARTED':19}  {'TOOK':>8}  {'COST':>10}  ACCURACY")
+    keys = max(len(run["partition"] or "") for run in runs)
+
+    def last_columns(partition: str, inputs: str) -> str:
+        return f"  {partition:{max(keys, len('PARTITION'))}}" * bool(keys) + f"  {inputs}"
+
+    heading = f"{'RUN':8}  {'PIPELINE':{width}}  {'STATUS':19}  {'STARTED':19}  {'TOOK':>8}  {'COST':>10}  ACCURACY"
+    click.echo((heading + last_columns("PARTITION", "INPUTS" * any(map(_inputs, runs)))).rstrip())
     for run in runs:
         status = run["status"] + (" (preview)" if run["preview"] else " (trial)" if run["trial"] else "")
         started = datetime.fromtimestamp(run["started"]).isoformat(" ", "seconds")
         took = "" if run["status"] == "running" else f"{run['duration_s']:.1f} s"
         cost = "" if run["cost_usd"] is None else "≥" * bool(run["unpriced_calls"]) + dollars(run["cost_usd"])
         figures = f"{took:>8}  {cost.replace('under ', '<'):>10}  {percent(run['accuracy']):>8}"
-        click.echo(f"{run['run_id'][:8]}  {run['pipeline']:{width}}  {status:19}  {started}  {figures}".rstrip())
+        figures += last_columns(run["partition"] or "", _inputs(run))
+        say(f"{run['run_id'][:8]}  {run['pipeline']:{width}}  {status:19}  {started}  {figures}".rstrip())
+
+
+def _inputs(run: RunLine) -> str:
+    """On one line, and without the partition's own."""
+    others = {name: value for name, value in run["inputs"].items() if value is None or value != run["partition"]}
+    texts = {name: value if isinstance(value, str) else encode(value).decode() for name, value in others.items()}
+    return " ".join(f"{name}={' '.join(shortened(text, _CHARACTERS).split())}" for name, text in texts.items())

@@ -4,11 +4,12 @@ import re
 
 import dagster as dg
 
-from wf_defs.compiler.lineage import upstream_assets
-from wf_defs.compiler.partitions import partitions_definition
+from wf_defs.compiler.lineage import is_asset, upstream_assets
 from wf_defs.compiler.previews import code, shortened
+from wf_defs.compiler.versions import code_version
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.execution.approval import launchpad_url
+from wf_defs.execution.partitions import partitions_definition
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import PromptStep, RepeatStep, Step
 from wf_resources.secrets import Secrets
@@ -19,10 +20,6 @@ _ADDRESS = re.compile(r"[a-z0-9_+-]+(\.[a-z0-9_+-]+)*@([a-z0-9]+(-+[a-z0-9]+)*\.
 
 def asset_key(plan: Plan, name: str) -> dg.AssetKey:
     return dg.AssetKey([plan.pipeline.name, *name.split(".")])
-
-
-def is_asset(node: Node) -> bool:
-    return bool(node.name and node.step.save_output)
 
 
 def asset_nodes(plan: Plan) -> dict[str, Node]:
@@ -51,6 +48,7 @@ def asset_specs(project: Project, plan: Plan, job: str, secrets: Secrets) -> lis
                 deps=[dg.AssetKey(path) for path in upstream_assets(plan, node)],
                 description=secrets.mask_text(step.description or step.name or _gist(step)),
                 group_name=job,
+                code_version=code_version(project, plan, node),
                 partitions_def=partitions,
                 skippable=True,
                 kinds={re.sub(r"[^A-Za-z0-9_.-]", "_", kind) for kind in kinds},

@@ -1,17 +1,18 @@
 """Where steps' outputs go: wf's IO manager, and a team's own beside it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import dagster as dg
 
-from wf_defs.compiler.assets import asset_key, is_asset
-from wf_defs.compiler.partitions import partitions_definition
+from wf_defs.compiler.assets import asset_key
+from wf_defs.compiler.lineage import is_asset
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.storage import Storage, open_journal
 from wf_defs.execution.executor import PlainFailure
-from wf_defs.execution.outputs import as_data, latest_output, partition_of, whole
+from wf_defs.execution.outputs import as_data, latest_output, whole
+from wf_defs.execution.partitions import partitions_definition
 from wf_defs.spec.project import Project
 from wf_resources.errors import StorageError, WfError, cause_of
 from wf_resources.storage.artifacts import Artifact, Artifacts
@@ -33,17 +34,13 @@ class ArtifactIOManager(dg.IOManager):
                 raise dg.Failure(str(error)) from None
 
     def load_input(self, context: dg.InputContext) -> Any:
-        """Several partitions come as a mapping by their keys, as from Dagster's own IO managers."""
         key = "/".join(context.asset_key.path)
-        partitions = context.asset_partition_keys if context.has_asset_partitions else [None]
+        partitions: Sequence[str | None] = context.asset_partition_keys if context.has_asset_partitions else [None]
         try:
             with Storage(open_journal(self._project.root), self.artifacts) as storage:
-                values = {
-                    each: whole(latest_output(self._project, storage, key, each, self._replaced)) for each in partitions
-                }
+                return whole(latest_output(self._project, storage, key, partitions, self._replaced))
         except WfError as error:
             raise PlainFailure(str(error)) from None
-        return next(iter(values.values())) if len(values) == 1 else values
 
 
 def pass_through(manager: dg.IOManager | None, run: Run, node: Node, artifact: Artifact) -> None:
@@ -53,7 +50,7 @@ def pass_through(manager: dg.IOManager | None, run: Run, node: Node, artifact: A
     """
     if not (manager and is_asset(node)) or run.options.is_rehearsal or run.progress[node.key].replayed:
         return
-    key, partition = asset_key(run.plan, node.step_name), partition_of(run.plan.pipeline, run.options)
+    key, partition = asset_key(run.plan, node.step_name), run.record.partition
     where: dict[str, Any] = {"asset_key": key}
     if partition:
         where.update(partition_key=partition, asset_partition_key_range=dg.PartitionKeyRange(partition, partition))

@@ -1,18 +1,17 @@
 """Compiles a pipeline into a Dagster job: an op for each step, and a nested graph for each `repeat` and `call`."""
 
-import keyword
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
-from wf_defs.compiler.partitions import PartitionedJob
 from wf_defs.compiler.resources import SESSION, ProjectResources, job_resources, used_by
-from wf_defs.compiler.run_config import config_schema
+from wf_defs.compiler.run_config import answer_schema, config_schema
 from wf_defs.compiler.steps import RESULT, do_in_op
 from wf_defs.engine.runs.plan import Block, Node, Plan
 from wf_defs.execution import tags
 from wf_defs.execution.executor import wf_executor
+from wf_defs.execution.partitions import PartitionedJob
 from wf_defs.execution.reaper import project_id
 from wf_defs.execution.session import Host, Session
 from wf_defs.spec.project import Project
@@ -20,10 +19,6 @@ from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
 
 _AFTER = "after"
-_RESERVED = {
-    *("context", "conf", "config", "meta", "arg_dict", "dict", "input_arg_dict", "output_arg_dict"),
-    *("int", "str", "float", "bool", "input", "output", "type"),
-}
 
 
 def build_job(
@@ -37,7 +32,7 @@ def build_job(
             mapped["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
         return mapped
 
-    job_name = dagster_name(pipeline.job_name)
+    job_name = tags.dagster_name(pipeline.job_name)
     arguments: dict[str, Any] = {
         "name": job_name,
         "description": pipeline.description,
@@ -47,7 +42,8 @@ def build_job(
             onto_resources, config_schema(pipeline, secrets), receive_processed_config_values=False
         ),
         "executor_def": wf_executor,
-        "run_tags": {tags.PROJECT: project_id(project.root)},
+        "run_tags": {**tags.of_pipeline(pipeline), tags.PROJECT: project_id(project.root)},
+        "tags": tags.of_pipeline(pipeline),
     }
     job = _graph(project, plan, None, (job_name,)).to_job(**arguments)
     if not pipeline.partitions:
@@ -55,12 +51,16 @@ def build_job(
     return PartitionedJob(pipeline, **{**arguments, "graph_def": job.graph, "resource_defs": job.resource_defs})
 
 
-def dagster_name(name: str) -> str:
-    """Dagster refuses Python's keywords, and a few words of its own. `import_` makes way for `import`."""
-    if name.startswith("__ASSET_JOB"):
-        return f"wf{name}"
-    word = name.rstrip("_")
-    return f"{name}_" if keyword.iskeyword(word) or word in _RESERVED else name
+def answer_job(job: dg.JobDefinition) -> dg.JobDefinition:
+    """The same ops, for the links that answer a question."""
+    return job.graph.to_job(
+        name=tags.answer_job(job.name),
+        description=f"Answers a run of {job.name} that waits for approval. Open it by a link in that run's log.",
+        resource_defs=job.resource_defs,
+        config=dg.ConfigMapping(lambda config: {"resources": {SESSION: {"config": config}}}, answer_schema()),
+        executor_def=wf_executor,
+        run_tags=job.run_tags,
+    )
 
 
 def unique_name(*path: str) -> str:
@@ -74,7 +74,7 @@ def _graph(project: Project, plan: Plan, block: Block | None, path: tuple[str, .
     members = _members(plan, block)
     aliases: dict[Node, str] = {}
     for node in members:
-        alias = dagster_name(_label(node, block))
+        alias = tags.dagster_name(_label(node, block))
         while alias in aliases.values():
             alias += "_"
         aliases[node] = alias
@@ -83,7 +83,7 @@ def _graph(project: Project, plan: Plan, block: Block | None, path: tuple[str, .
     for node, alias in aliases.items():
         unique = unique_name(*path, alias)
         inner = node.block if node.block is not block else None
-        definitions.append(_graph(project, plan, inner, (*path, alias)) if inner else _op(project, node, unique))
+        definitions.append(_graph(project, plan, inner, (*path, alias)) if inner else _op(project, plan, node, unique))
         waits_for = (inner.start if inner else node).waits_for
         before = [dg.DependencyDefinition(aliases[other], RESULT) for other in waits_for if other in aliases]
         after = before[0] if len(before) == 1 else dg.MultiDependencyDefinition(before)
@@ -118,7 +118,7 @@ def _label(node: Node, block: Block | None) -> str:
     return f"round_{node.frame.round}_{label}" if node.frame.round else label
 
 
-def _op(project: Project, node: Node, name: str) -> dg.OpDefinition:
+def _op(project: Project, plan: Plan, node: Node, name: str) -> dg.OpDefinition:
     @dg.op(
         name=name,
         description=node.step.description or node.step.name,
@@ -126,6 +126,7 @@ def _op(project: Project, node: Node, name: str) -> dg.OpDefinition:
         out={RESULT: dg.Out(is_required=False)},
         required_resource_keys={SESSION, *used_by(project, [node.step] if node.role == "step" else [])},
         tags={tags.NODE: node.key, "kind": node.step.kind},
+        pool=None if node.steers else plan.pipeline.pool,
     )
     def step(context: dg.OpExecutionContext) -> Iterator[Any]:
         session: Session = getattr(context.resources, SESSION)

@@ -11,17 +11,24 @@ from wf_defs.spec.links import own_references
 def upstream_assets(plan: Plan, node: Node) -> list[tuple[str, ...]]:
     """By the parts of their keys. A step that keeps no output is stood for by those that it is made from."""
     found: dict[tuple[str, ...], None] = {}
-    pending, seen = [node], {node}
-    for each in pending:
+    for each in (node, *hidden_sources(plan, node)):
         reads = asset_reads([inner.step for inner in with_inner(each) if inner.step.kind == "read"])
         found.update(dict.fromkeys(tuple(key.split("/")) for _, key in reads))
-        for source in _sources(plan, each):
-            if source.name and source.step.save_output:
-                found[plan.pipeline.name, *source.name.split(".")] = None
-            elif source not in seen:
-                seen.add(source)
-                pending.append(source)
+        for source in filter(is_asset, _sources(plan, each)):
+            found[plan.pipeline.name, *source.step_name.split(".")] = None
     return list(found)
+
+
+def hidden_sources(plan: Plan, node: Node) -> list[Node]:
+    """The nodes between it and the assets that it is made from."""
+    found = [node]
+    for each in found:
+        found += dict.fromkeys(other for other in _sources(plan, each) if not (is_asset(other) or other in found))
+    return found[1:]
+
+
+def is_asset(node: Node) -> bool:
+    return bool(node.name and node.step.save_output)
 
 
 def _sources(plan: Plan, node: Node) -> Iterator[Node]:

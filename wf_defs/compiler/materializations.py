@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from wf_defs.compiler.assets import asset_key, is_asset
+from wf_defs.compiler.assets import asset_key
 from wf_defs.compiler.checks import check_evaluations, score_figures
+from wf_defs.compiler.lineage import is_asset
 from wf_defs.compiler.previews import preview, shortened
+from wf_defs.compiler.versions import version_tags
 from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.work import StepWork
-from wf_defs.execution.outputs import partition_of
 from wf_defs.execution.page_address import rows_url
-from wf_defs.execution.session import AssetEvent
+from wf_defs.execution.session import AssetEvent, Session
 from wf_defs.spec.steps import PromptStep
 from wf_resources.journal.records import Usage
 from wf_resources.storage.artifacts import Artifact
@@ -22,17 +23,25 @@ from wf_resources.values import Json, LongList
 _COUNTS = ("calls", "reused", "tokens", "input_tokens", "output_tokens")
 
 
-def asset_events(run: Run, node: Node, work: StepWork, artifact: Artifact | None) -> Iterator[AssetEvent]:
-    """With no artifact, the step failed. Each event costs a write to Dagster's log, so a plain step has just one."""
+def asset_events(
+    session: Session, node: Node, work: StepWork, artifact: Artifact | None, *, again: bool = False
+) -> Iterator[AssetEvent]:
+    """With no artifact, the step failed. Each event costs a write to Dagster's log, so a plain step has just one.
+
+    `again`: also for an output that an earlier leg made.
+    """
+    run = session.run
     # A block's input is checked at its start.
     holder = node.block.end if node.block and node.role == "start" and artifact is None else node
-    if not is_asset(holder) or run.options.is_rehearsal or run.progress[node.key].replayed:
+    if not is_asset(holder) or run.options.is_rehearsal or (run.progress[node.key].replayed and not again):
         return
-    key, partition = asset_key(run.plan, node.step_name), partition_of(run.plan.pipeline, run.options)
+    key, partition = asset_key(run.plan, node.step_name), run.record.partition
     if artifact:
         path = dg.MetadataValue.path(run.storage.artifacts.uri(artifact.ref).removeprefix(f"{run.services.project}/"))
         metadata = {**_metadata(run, node, artifact), "artifact": path}
-        yield dg.AssetMaterialization(key, metadata=metadata, partition=partition)
+        yield dg.AssetMaterialization(
+            key, metadata=metadata, partition=partition, tags=version_tags(session, node, artifact.ref["id"])
+        )
     elif run.progress[node.key].usage.calls:
         metadata = _usage(run, node) | _link(run, node)
         yield dg.AssetObservation(key, "Paid for before the step stopped.", metadata, partition)
@@ -48,14 +57,14 @@ def output_metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json]
 
 def _metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json]:
     record, progress, content = run.steps.record(node), run.progress[node.key], artifact.content
-    metadata: dict[str, Json] = {"preview": preview(content), **score_figures(run, node, artifact)}
+    # The link comes first, or the table would push it out of sight.
+    metadata: dict[str, Json] = {**_link(run, node), "preview": preview(content), **score_figures(run, node, artifact)}
     if isinstance(content, list | LongList):
         metadata["dagster/row_count"] = len(content)
     if node.frame.round:
         metadata["round"] = node.frame.round
     if progress.total is not None:
         metadata["failed_items"] = progress.failed
-        metadata.update(_link(run, node))
     if isinstance(node.step, PromptStep):
         metadata.update(_exchange(run, node))
     if isinstance(node.step, PromptStep) or progress.usage.calls or progress.usage.reused:
@@ -65,8 +74,9 @@ def _metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json]:
 
 
 def _link(run: Run, node: Node) -> dict[str, Json]:
-    has_rows = node.step.for_each is not None
-    return {"rows": dg.MetadataValue.url(rows_url(run.id, node.step_name))} if has_rows else {}
+    if node.step.for_each is None:
+        return {}
+    return {"rows": dg.MetadataValue.url(rows_url(run.id, node.step_name, run.storage.journal.link_token))}
 
 
 def _usage(run: Run, node: Node) -> dict[str, Json]:

@@ -1,10 +1,12 @@
 """A pipeline's assets as one op that can do any of them, beside its job and under the same keys.
 
-The op leads a run of wf by itself, so it works under any executor, and in one Dagster run with a team's own assets.
+The op leads its leg as the job's executor does, so it works under any executor, and among a team's own assets.
 """
 
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -12,30 +14,22 @@ import dagster as dg
 
 from wf_defs.compiler.assets import asset_key, asset_specs
 from wf_defs.compiler.checks import check_specs, last_result
-from wf_defs.compiler.resources import ARTIFACTS, OWN_IO_MANAGER, ProjectResources
+from wf_defs.compiler.resources import ProjectResources
 from wf_defs.compiler.run_config import asset_config_schema, with_integers
+from wf_defs.compiler.steps import do_without_op
+from wf_defs.compiler.versions import DATA_VERSION
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Node, Plan
-from wf_defs.execution import tags
-from wf_defs.execution.driver import Driver
-from wf_defs.execution.executor import PlainFailure, causes
-from wf_defs.execution.outputs import FindAsset, whole
-from wf_defs.execution.reaper import project_id
-from wf_defs.execution.selection import named_nodes, select
+from wf_defs.engine.runs.resuming import kept_inputs
+from wf_defs.execution.executor import PlainFailure, Watching
+from wf_defs.execution.leading import causes
+from wf_defs.execution.outputs import last_made, whole
+from wf_defs.execution.selection import named_nodes, overrides_of
 from wf_defs.execution.session import AssetEvent, Session
-from wf_resources.errors import WfError, cause_of
+from wf_defs.spec.graphs import reachable
+from wf_defs.spec.pipeline import partition_of
 from wf_resources.secrets import Secrets
-from wf_resources.secrets.masked_output import masked_output
 from wf_resources.values import digest
-
-
-def shared_key(resources: ProjectResources, key: str) -> str:
-    """All assets of a code location share its resources, and those may be a team's or another project's."""
-    return f"wf_{key}_{project_id(resources.project.root)}"
-
-
-def io_manager_key(resources: ProjectResources) -> str:
-    return shared_key(resources, OWN_IO_MANAGER if OWN_IO_MANAGER in resources.definitions else ARTIFACTS)
 
 
 def pipeline_assets(resources: ProjectResources, plan: Plan, job: str, secrets: Secrets) -> list[dg.AssetsDefinition]:
@@ -48,139 +42,186 @@ def pipeline_assets(resources: ProjectResources, plan: Plan, job: str, secrets: 
     @dg.multi_asset(
         name=f"{job}__assets_{digest(plan.pipeline.name)[:6]}",
         description=plan.pipeline.description,
-        specs=[spec.with_io_manager_key(io_manager_key(resources)) for spec in specs],
+        specs=[spec.with_io_manager_key(resources.io_manager_key) for spec in specs],
         check_specs=list(check_specs(plan, secrets)),
         can_subset=True,
+        pool=plan.pipeline.pool,
+        # Dagster's command takes a range only with this policy. In the UI it would make one run of a whole backfill.
+        backfill_policy=dg.BackfillPolicy.single_run()
+        if any("--partition-range" in word for word in sys.argv)
+        else None,
         config_schema=asset_config_schema(plan.pipeline, secrets),
         # A function may ask any provider, so the run needs them all.
-        required_resource_keys={shared_key(resources, key) for key in resources.definitions},
+        required_resource_keys={resources.shared_key(key) for key in resources.definitions},
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
         selected = [key for key in keys if key in context.selected_asset_keys]
         for check in context.selected_asset_check_keys:
             if check.asset_key not in selected:
                 yield from last_result(context, check)
-        if selected:
-            options = _options(context, plan, [] if len(selected) == len(specs) else selected)
+        if not selected:
+            return
+        config = context.op_execution_context.op_config
+        only = [] if len(selected) == len(specs) else [".".join(key.path[1:]) for key in selected]
+        legs, all_inputs = [], _inputs(context, plan, with_integers(config["inputs"]))
+        for inputs in all_inputs:
             session = resources.session(
-                plan, lambda key: getattr(context.resources, shared_key(resources, key)), options
+                plan,
+                context.instance,
+                lambda key: getattr(context.resources, resources.shared_key(key)),
+                Options(inputs, fresh=config["fresh"], only=only),
             )
-            yield from _Materializing(context, session, job, selected).results()
+            session.in_one_op = True
+            if len(all_inputs) > 1 and session.io_manager:
+                raise PlainFailure("An IO manager takes one partition at a time. Launch a backfill instead of a range.")
+            legs.append(_Materializing(context, session, selected))
+            if legs[-1].lead() == "canceled":
+                break
+        yield from _results(context, legs, selected, is_complete=len(legs) == len(all_inputs))
+        _end(context, legs)
 
     return [materialize]
 
 
-def _options(context: dg.AssetExecutionContext, plan: Plan, only: list[dg.AssetKey]) -> Options:
-    config = context.op_execution_context.op_config
-    inputs = with_integers(config["inputs"])
-    if partitions := plan.pipeline.partitions:
-        if not context.has_partition_key:
-            raise PlainFailure(f'"{plan.pipeline.name}" does one partition in a run. Choose one, or launch a backfill.')
-        inputs[partitions.input] = context.partition_key
-    return Options(inputs, fresh=config["fresh"], only=[".".join(key.path[1:]) for key in only])
+def _inputs(context: dg.AssetExecutionContext, plan: Plan, given: dict[str, Any]) -> list[dict[str, Any]]:
+    """For each partition that the Dagster run is for."""
+    if not (partitions := plan.pipeline.partitions):
+        return [given]
+    if not (context.has_partition_key or context.has_partition_key_range):
+        raise PlainFailure(f'"{plan.pipeline.name}" has partitions. Choose one, or launch a backfill.')
+    return [{**given, partitions.input: key} for key in context.partition_keys]
 
 
-class _Materializing:
-    """Dagster's side of the run, for the driver. No step has an op of its own."""
+class _Materializing(Watching):
+    """Dagster's side of a leg, for the driver. No step has an op of its own."""
 
-    def __init__(
-        self, context: dg.AssetExecutionContext, session: Session, job: str, selected: list[dg.AssetKey]
-    ) -> None:
-        self._context, self._session, self._job, self._selected = context, session, job, selected
-        self._events: dict[dg.AssetKey, tuple[Node, list[AssetEvent]]] = {}
-        self._interrupt: BaseException | None = None
+    def __init__(self, context: dg.AssetExecutionContext, session: Session, selected: list[dg.AssetKey]) -> None:
+        super().__init__(session, context.run)
+        self._context, self.session, self._selected = context, session, selected
+        self.events: dict[dg.AssetKey, tuple[Node, list[AssetEvent]]] = {}
 
-    def results(self) -> Iterator[Any]:
-        context, session = self._context, self._session
-        try:
-            status = self._lead()
-        except WfError as error:
-            raise PlainFailure(session.services.secrets.mask_text(str(error))) from None
-        run = session.run
-        ran = {} if run.options.only else {tags.whole_run(self._job): "failed" if status == "timed_out" else status}
-        context.instance.add_run_tags(context.run.run_id, {tags.RUN: run.id, **session.usage_tags(), **ran})
-        for key in dict.fromkeys([*(key for key in self._events if key not in self._selected), *self._selected]):
-            if key in self._events:
-                yield from self._reported(key, *self._events[key])
-        if self._interrupt:
-            raise self._interrupt
-        if status == "waiting":
-            raise PlainFailure(f"Waiting for approval. `wf approve {run.id[:8]}` goes on, and materializes the rest.")
-        if status != "succeeded":
-            raise PlainFailure(f"{causes(run)}\n`wf resume {run.id[:8]}` goes on from here.")
+    def lead(self) -> str:
+        self._take_over_inputs()
+        list(self.led(self, self._find))
+        run = self.session.run
+        self._context.log.info(f"`wf show {run.id[:8]}` has every step, prompt and reply of this run.")
+        return run.record.status
 
     def includes(self, node: Node) -> bool:
         return False
 
     def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
-        def work() -> tuple[()]:
-            session, key = self._session, asset_key(self._session.plan, node.step_name)
-            # Dagster itself hands a selected asset's value to the IO manager.
-            io_manager = None if key in self._selected else session.io_manager
-            if events := session.do_without_op(session.run, node, self._context.log, io_manager):
-                self._events[key] = node, events
-            return ()
-
-        return work
+        return partial(self._do, node)
 
     def skipped(self, node: Node) -> dg.DagsterEvent:
         raise NotImplementedError("Only a node that has an op is reported as skipped.")
 
-    def interrupted(self) -> bool:
-        return self._interrupt is not None
+    def _do(self, node: Node) -> tuple[()]:
+        key = asset_key(self.session.plan, node.step_name)
+        events: list[Any]
+        if self.coordinator and self.coordinator.takes(node):
+            self._context.log.info(f'Step "{node.step_name}" goes to a worker.')
+            events = list(map(dg.deserialize_value, self.coordinator.execute(node, None, again=key in self._selected)))
+        else:
+            events = do_without_op(self.session, node, self._context.log, again=key in self._selected)
+        if events:
+            self.events[key] = node, events
+        return ()
 
-    def _lead(self) -> str:
-        context, session, run_id = self._context, self._session, str(uuid.uuid4())
-        with (
-            masked_output(session.services.secrets),
-            session.lead_within(context.instance, run_id, self._finder()) as leg,
-        ):
-            try:
-                context.log.info(f"`wf show {run_id[:8]}` has every step, prompt and reply of this run.")
-                only = leg.run.options.only
-                driver = Driver(leg, self, select(leg.run, named_nodes(session.plan, only), None) if only else None)
-                try:
-                    list(driver.events())
-                except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt) as interrupt:
-                    self._interrupt = interrupt
-                    list(driver.events())
-            except Exception as error:
-                leg.abort(cause_of(error))
-                leg.run.canceled.set()
-            finally:
-                status = leg.finish()
-        return status
+    def _take_over_inputs(self) -> None:
+        """Assets are made from the latest of those before them, so they need the inputs that those were made with."""
+        session, plan, options = self.session, self.session.plan, self.session.options
+        chosen = named_nodes(plan, options.only)
+        if not (before := [node for node in plan.upstream(chosen) if node.name and node not in chosen]):
+            return
+        partition, steps = partition_of(plan.pipeline, options.inputs), {node.step_name for node in before}
+        made = last_made(
+            session.project, session.storage, plan.pipeline.name, steps, [partition], session.replaced_providers
+        )
+        if partition in made:
+            run, _ = made[partition]
+            inputs = {**kept_inputs(plan, run), **options.inputs}
+            overrides = overrides_of(Options(**run.options), before)
+            session.options = replace(options, inputs=inputs, overrides=overrides)
+            if taken := [*(name for name in inputs if name not in options.inputs), *overrides]:
+                self._context.log.info(f"Takes {', '.join(taken)} from run {run.id[:8]}, which made the assets before.")
 
-    def _finder(self) -> FindAsset:
+    def _find(self, key: dg.AssetKey) -> dg.AssetsDefinition | None:
         job = self._context.job_def
+        if not job.asset_layer.has(key):
+            return None
+        definition = job.asset_layer.get(key).assets_def
+        wanted = definition.get_io_manager_key_for_asset_key(key)
+        unbound = {name: each for name, each in job.resource_defs.items() if name not in definition.resource_defs}
+        return definition.with_resources(unbound) if wanted in unbound else definition
 
-        def find(key: dg.AssetKey) -> dg.AssetsDefinition | None:
-            if not job.asset_layer.has(key):
-                return None
-            definition = job.asset_layer.get(key).assets_def
-            wanted = definition.get_io_manager_key_for_asset_key(key)
-            unbound = {name: each for name, each in job.resource_defs.items() if name not in definition.resource_defs}
-            return definition.with_resources(unbound) if wanted in unbound else definition
 
-        return find
-
-    def _reported(self, key: dg.AssetKey, node: Node, events: list[AssetEvent]) -> Iterator[Any]:
-        context, session = self._context, self._session
-        for event in events:
-            if isinstance(event, dg.AssetCheckEvaluation):
-                if event.asset_check_key in context.selected_asset_check_keys and key in self._selected:
-                    yield dg.AssetCheckResult(
-                        passed=event.passed,
-                        asset_key=key,
-                        check_name=event.check_name,
-                        metadata=event.metadata,
-                        severity=event.severity,
-                    )
-                else:
-                    yield event
-            elif isinstance(event, dg.AssetMaterialization) and key in self._selected:
-                value = session.run.steps.output(node)
-                value = whole(value) if session.io_manager else value
-                yield dg.MaterializeResult(asset_key=key, metadata=event.metadata, value=value)
+def _results(
+    context: dg.AssetExecutionContext, legs: Sequence[_Materializing], selected: list[dg.AssetKey], *, is_complete: bool
+) -> Iterator[Any]:
+    """An output stands for all the run's partitions, so an asset that one of them lacks is reported by events."""
+    others = (key for leg in legs for key in leg.events if key not in selected)
+    for key in dict.fromkeys([*others, *selected]):
+        events = [event for leg in legs if key in leg.events for event in leg.events[key][1]]
+        made = [event for event in events if isinstance(event, dg.AssetMaterialization)]
+        if is_output := key in selected and is_complete and len(made) == len(legs):
+            yield _output(context, legs, made)
+        # Of a range, the partition that did worst gives a check its result.
+        checks = sorted(
+            (each for each in events if isinstance(each, dg.AssetCheckEvaluation)), key=lambda e: not e.passed
+        )
+        for check in {each.check_name: each for each in checks}.values():
+            if check.asset_check_key in context.selected_asset_check_keys and key in selected:
+                yield dg.AssetCheckResult(
+                    passed=check.passed,
+                    asset_key=key,
+                    check_name=check.check_name,
+                    metadata=check.metadata,
+                    severity=check.severity,
+                )
             else:
+                yield check
+        for event in events:
+            if isinstance(event, dg.AssetObservation) or (isinstance(event, dg.AssetMaterialization) and not is_output):
                 context.log_event(event)
+
+
+def _output(
+    context: dg.AssetExecutionContext, legs: Sequence[_Materializing], made: list[dg.AssetMaterialization]
+) -> dg.MaterializeResult[Any]:
+    key, session, versions = made[0].asset_key, legs[0].session, [(each.tags or {})[DATA_VERSION] for each in made]
+    if len(made) > 1:
+        for each in made:
+            context.add_asset_metadata(each.metadata, key, each.partition)
+        return dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(digest(versions)), value=None)
+    value = session.run.steps.output(legs[0].events[key][0])
+    return dg.MaterializeResult(
+        asset_key=key,
+        metadata=made[0].metadata,
+        value=whole(value) if session.io_manager else value,
+        data_version=dg.DataVersion(versions[0]),
+    )
+
+
+def _end(context: dg.AssetExecutionContext, legs: Sequence[_Materializing]) -> None:
+    runs = {leg: leg.session.run for leg in legs}
+    if legs[-1].session.run.record.status == "canceled":
+        legs[-1].stop()
+    if failed := [run for run in runs.values() if run.record.status not in ("succeeded", "waiting")]:
+        raise PlainFailure(
+            "\n".join(
+                f"{causes(run)}\nRe-execute from failure, or `wf resume {run.id[:8]}`, goes on." for run in failed
+            )
+        )
+    for leg in (leg for leg, run in runs.items() if run.record.status == "waiting"):
+        if _decides_the_run(context):
+            leg.stop()
+        context.log.warning(leg.ending())
+
+
+def _decides_the_run(context: dg.AssetExecutionContext) -> bool:
+    """Whether every other op has succeeded or comes after this one. Else canceling might hide a failure."""
+    instance, run, own = context.instance, context.run, context.get_step_execution_context().step.key
+    plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id or "")
+    done = {own, *(entry.step_key for entry in instance.all_logs(run.run_id, dg.DagsterEventType.STEP_SUCCESS))}
+    return all(key in done or own in reachable(key, plan.step_deps) for key in plan.step_keys_to_execute)

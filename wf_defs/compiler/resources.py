@@ -2,34 +2,38 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import dagster as dg
 
 from wf_defs.compiler.io_managers import ArtifactIOManager
-from wf_defs.compiler.providers import ProviderFactory, provider_keys, provider_resource
+from wf_defs.compiler.providers import make_provider, provider_keys, provider_resource
 from wf_defs.compiler.run_config import read_request
 from wf_defs.compiler.steps import do_without_op
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.storage import Storage, open_artifacts, open_journal
 from wf_defs.execution.executor import PlainFailure
+from wf_defs.execution.reaper import project_id
 from wf_defs.execution.session import SESSION, Host, Session
+from wf_defs.execution.tags import dagster_name
+from wf_defs.spec.config import Workspace
 from wf_defs.spec.graphs import reachable
 from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.root import find_root
 from wf_defs.spec.loading.validation import unknown
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import CallStep, PromptStep, Step, all_steps
 from wf_defs.steps.base import Services
 from wf_defs.steps.data.store import open_stores
+from wf_resources.configurable import GuardResource
 from wf_resources.errors import UsageError, WfError
 from wf_resources.journal import Journal
-from wf_resources.providers.base import Provider
 from wf_resources.secrets import Secrets
 from wf_resources.workspace.guard import Guard
 
-__all__ = ["ARTIFACTS", "OWN_IO_MANAGER", "SESSION", "ProjectResources", "job_resources", "used_by"]
+__all__ = ["SESSION", "ProjectResources", "job_resources", "used_by"]
 
 ARTIFACTS = "io_manager"
 OWN_IO_MANAGER = "own_io_manager"
@@ -52,9 +56,32 @@ class ProjectResources:
         for key in self._replacements.keys() - known:
             raise UsageError("T" + unknown("replaceable resource", str(key), known)[1:])
         self._replaced = [name for name, key in self._providers.items() if key in self._replacements]
-        self.definitions = self._built_in(secrets) | {
+        providers = project.config.providers
+        self._shown = {
+            key: provider_resource(providers[name], secrets)
+            for name, key in self._providers.items()
+            if name not in self._replaced
+        }
+        self.definitions: dict[str, Any] = self._built_in(secrets) | {
             OWN_IO_MANAGER if key == ARTIFACTS else key: value for key, value in self._replacements.items()
         }
+
+    def shared_key(self, key: str) -> str:
+        """All assets of a code location share its resources, and those may be a team's or another project's."""
+        is_plain = self._is_at_home and (key == "guard" or key in self._providers.values())
+        return key if is_plain else f"wf_{key}_{project_id(self.project.root)}"
+
+    @property
+    def io_manager_key(self) -> str:
+        return self.shared_key(OWN_IO_MANAGER if OWN_IO_MANAGER in self.definitions else ARTIFACTS)
+
+    @cached_property
+    def _is_at_home(self) -> bool:
+        """Whether it is the project that `load_definitions` finds by itself. There is at most one such."""
+        try:
+            return find_root() == self.project.root
+        except UsageError:
+            return False
 
     def for_job(self, plan: Plan) -> dict[str, Any]:
         @dg.resource(
@@ -63,18 +90,33 @@ class ProjectResources:
             description="The run that all steps share.",
         )
         def session(context: dg.InitResourceContext) -> Session:
-            return self.session(plan, partial(getattr, context.resources), *read_request(context.resource_config))
+            assert context.instance
+            return self.session(
+                plan, context.instance, partial(getattr, context.resources), *read_request(context.resource_config)
+            )
 
         return {**self.definitions, SESSION: session}
 
     def session(
-        self, plan: Plan, given: Callable[[str], Any], options: Options, resume: Resume | None = None
+        self,
+        plan: Plan,
+        instance: dg.DagsterInstance,
+        given: Callable[[str], Any],
+        options: Options,
+        resume: Resume | None = None,
     ) -> Session:
         """`given` has the resources, once Dagster has started them."""
         project, secrets = self.project, given("secrets")
-        providers = {name: _provider(key, given(key), secrets) for name, key in self._providers.items()}
+        providers = {
+            name: make_provider(project, name, key, given(key), self._shown.get(key), secrets)
+            for name, key in self._providers.items()
+        }
         stores = given("stores")(secrets, providers)
-        services = Services(project.root, project.config, secrets, providers, given("guard"), stores)
+        services = Services(project.root, project.config, secrets, providers, _guard(project, given("guard")), stores)
+        is_changed = any(given(key).written() != shown.written() for key, shown in self._shown.items())
+        is_changed |= (
+            "guard" not in self._replacements and given("guard").workspaces != self.definitions["guard"].workspaces
+        )
         return Session(
             project,
             plan,
@@ -83,9 +125,11 @@ class ProjectResources:
             options,
             resume,
             self._host,
+            instance,
+            dagster_name(plan.pipeline.job_name),
             do_without_op,
             io_manager=given(OWN_IO_MANAGER) if OWN_IO_MANAGER in self.definitions else None,
-            has_replacements=bool(self._replacements),
+            has_replacements=bool(self._replacements) or is_changed,
             replaced_providers=self._replaced,
         )
 
@@ -104,7 +148,7 @@ class ProjectResources:
             with contextlib.closing(opened):
                 yield opened
 
-        workspaces = {name: (workspace.path, workspace.access) for name, workspace in config.workspaces.items()}
+        workspaces = {name: workspace.model_dump() for name, workspace in config.workspaces.items()}
         return {
             "secrets": dg.ResourceDefinition(
                 lambda _: host.secrets if host else project.secrets(), description="Resolves and masks secrets."
@@ -114,14 +158,11 @@ class ProjectResources:
                 lambda _: ArtifactIOManager(project, open_artifacts(root), self._replaced),
                 description=ArtifactIOManager.__doc__,
             ),
-            "guard": dg.ResourceDefinition(
-                lambda _: Guard(root, workspaces),
-                description="Checks an agent's workspace and grants before each attempt, and confines it.",
-            ),
+            "guard": GuardResource(workspaces=workspaces),
             "stores": dg.ResourceDefinition(
                 lambda _: partial(open_stores, root, config), description="Opens the project's stores."
             ),
-            **{key: provider_resource(project, name, secrets) for name, key in self._providers.items()},
+            **self._shown,
         }
 
 
@@ -159,12 +200,13 @@ def used_by(project: Project, steps: Iterable[Step]) -> set[str]:
     return used
 
 
-def _provider(key: str, resource: object, secrets: Secrets) -> Provider[Any]:
-    if isinstance(resource, ProviderFactory):
-        return resource.make(secrets)
-    if not isinstance(resource, Provider):
+def _guard(project: Project, resource: Guard | GuardResource) -> Guard:
+    if not isinstance(resource, GuardResource):
+        return resource
+    try:
+        shared = {name: Workspace.model_validate(each) for name, each in (resource.workspaces or {}).items()}
+    except ValueError:
         raise PlainFailure(
-            f'The resource "{key}" is a {type(resource).__name__}. Give a wf_resources.providers.base.Provider, '
-            "or a resource that makes one."
-        )
-    return resource
+            "Each of the guard's `workspaces` has a `path`, and may have `access`: read or write."
+        ) from None
+    return Guard(project.root, {name: (each.path, each.access) for name, each in shared.items()})

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from wf_defs.compiler.previews import shortened
 from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.spec.pipeline import Input, Pipeline
 from wf_resources.secrets import Secrets
@@ -23,17 +24,9 @@ _TYPES: dict[str, Any] = {
 
 
 def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
-    resume = {
-        "run": dg.Field(str, description="The run to go on with. It keeps its own inputs and options."),
-        "approve": _optional(bool, "The answer to a waiting step: true approves, false rejects."),
-        "note": _optional(str, "Goes with the answer."),
-        "step": _optional(str, "Which step is answered, if several are waiting."),
-        "item": _optional(int, "Which item is answered. Without it, all that wait are."),
-        "from_step": _optional(str, "Does this step and those after it afresh."),
-        "leg": _optional(int, "Refuses the request if the run has gone on since this leg."),
-    }
+    inputs = {name: _input_field(pipeline, name, each, secrets) for name, each in pipeline.inputs.items()}
     return {
-        "inputs": _inputs_field(pipeline, secrets),
+        "inputs": dg.Field(dg.Shape(inputs), description="The pipeline's inputs."),
         "preview": _switch("Renders the prompts and estimates the cost. Calls no model and changes nothing."),
         "fresh": _switch(_FRESH),
         "limit": _optional(dg.Noneable(int), "Takes only so many items of each for_each, and writes trial files."),
@@ -42,13 +35,22 @@ def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
         "set": _optional(dg.Permissive(), "Overrides keys of steps for this run, each as STEP.KEY: VALUE."),
         "corrections": _optional(bool, "False asks the model even about rows that a person has corrected."),
         "continue_on_error": _switch("Goes on after a step has failed."),
-        "resume": _optional(dg.Shape(resume), "Goes on with an earlier run, or answers one that waits."),
+        "resume": _optional(_resume(), "Goes on with an earlier run, or answers one that waits."),
     }
 
 
 def asset_config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
-    partition = pipeline.partitions.input if pipeline.partitions else None
-    return {"inputs": _inputs_field(pipeline, secrets, without=partition), "fresh": _switch(_FRESH)}
+    """Dagster fills in no default, since an input that is left out is taken over from the assets that are read."""
+    inputs = {
+        name: _input_field(pipeline, name, each, secrets, filled=False)
+        for name, each in pipeline.inputs.items()
+        if not (pipeline.partitions and name == pipeline.partitions.input)
+    }
+    return {"inputs": dg.Field(dg.Shape(inputs), description="The pipeline's inputs."), "fresh": _switch(_FRESH)}
+
+
+def answer_schema() -> dict[str, dg.Field]:
+    return {"resume": dg.Field(_resume(), description="The run that waits, and the answer.")}
 
 
 def write_request(options: Options, resume: Resume | None) -> dict[str, Json]:
@@ -65,7 +67,7 @@ def write_request(options: Options, resume: Resume | None) -> dict[str, Json]:
 def read_request(config: Mapping[str, Json]) -> tuple[Options, Resume | None]:
     settings = dict(config)
     resume = settings.pop("resume", None)
-    settings["inputs"] = with_integers(settings["inputs"])
+    settings["inputs"] = with_integers(settings.get("inputs", {}))
     only, settings["overrides"] = settings.get("only") or [], dict(settings.pop("set", None) or {})
     settings["only"] = [only] if isinstance(only, str) else list(only)
     return Options(**settings), Resume(**resume) if resume else None
@@ -76,14 +78,21 @@ def with_integers(inputs: Mapping[str, Json]) -> dict[str, Json]:
     return {name: int(each) if isinstance(each, float) and each.is_integer() else each for name, each in inputs.items()}
 
 
-def _inputs_field(pipeline: Pipeline, secrets: Secrets, without: str | None = None) -> dg.Field:
-    inputs = {
-        name: _input_field(pipeline, name, each, secrets) for name, each in pipeline.inputs.items() if name != without
+def _resume() -> dg.Shape:
+    resume = {
+        "run": dg.Field(str, description="The run to go on with. It keeps its own inputs and options."),
+        "approve": _optional(bool, "The answer to a waiting step: true approves, false rejects."),
+        "note": _optional(str, "Goes with the answer."),
+        "step": _optional(str, "Which step is answered, if several are waiting."),
+        "item": _optional(int, "Which item is answered. Without it, all that wait are."),
+        "question": _optional(str, "Refuses the answer if the step asks something else by now."),
+        "from_step": _optional(str, "Does this step and those after it afresh."),
+        "leg": _optional(int, "Refuses the request if the run has gone on since this leg."),
     }
-    return dg.Field(dg.Shape(inputs), description="The pipeline's inputs.")
+    return dg.Shape(resume)
 
 
-def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secrets) -> dg.Field:
+def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secrets, *, filled: bool = True) -> dg.Field:
     kind = _TYPES[declared.type]
     if declared.type == "string" and declared.enum and None not in declared.enum:
         kind = dg.Enum(f"{pipeline.job_name}.{name}", [dg.EnumValue(value) for value in dict.fromkeys(declared.enum)])
@@ -92,6 +101,9 @@ def _input_field(pipeline: Pipeline, name: str, declared: Input, secrets: Secret
     if declared.required:
         return dg.Field(kind, is_required=True, description=description)
     kind = dg.Noneable(kind) if declared.default is None else kind
+    if not filled:
+        default = f"Default: as for the assets that are read, or else {shortened(secrets.mask(declared.default), 200)}."
+        return _optional(kind, f"{description or ''} {default}".strip())
     return dg.Field(kind, default_value=secrets.mask(declared.default), description=description)
 
 

@@ -1,4 +1,4 @@
-"""How a waiting step is answered from the UI: by a link that opens the Launchpad with the answer filled in."""
+"""How a waiting step is answered from the UI: by a link that opens a Launchpad with the answer filled in."""
 
 from collections.abc import Iterator
 from urllib.parse import quote_plus
@@ -6,39 +6,49 @@ from urllib.parse import quote_plus
 import dagster as dg
 import yaml
 
+from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
-from wf_defs.spec.pipeline import Input
+from wf_defs.execution import tags
 from wf_resources.journal.records import StepRecord
-from wf_resources.values import Json, is_within
+from wf_resources.values import Json
 
-_BLANKS: dict[str, Json] = {"string": "", "array": [], "object": {}}
-_INPUT_BYTES = 60
+_ITEMS_SHOWN = 20
+_HOW = "open a link, add a note if you like, and launch."
+# In a block scalar no character needs escaping.
+_NOTE = "  note: |-  # Write it on the next line.\n    "
+
+_Links = dict[str, dg.MetadataValue[Json]]
 
 
-def questions(run: Run, job: str) -> Iterator[tuple[str, dict[str, dg.MetadataValue[Json]]]]:
+def questions(run: Run, job: str) -> Iterator[tuple[str, _Links]]:
     """Messages with their metadata. The links come apart from the question, because the UI cuts a long event off."""
-    for gate in run.steps.records.values():
-        if gate.leg == run.record.leg and gate.status == "waiting" and gate.asked:
-            yield f'Step "{gate.name}" asks: {gate.question}', {}
-            links = {"approve": _link(run, job, gate, approve=True), "reject": _link(run, job, gate, approve=False)}
-            yield f'To answer "{gate.name}", open a link, add a note if you like, and launch.', links
+    steps: dict[str, list[StepRecord]] = {}
+    for gate in sorted(Result(run.storage, run.record).gates(), key=lambda gate: gate.item or 0):
+        steps.setdefault(str(gate.name), []).append(gate)
+    for name, gates in steps.items():
+        for gate in gates[:_ITEMS_SHOWN]:
+            whose = "" if gate.item is None else f" about item {gate.item}"
+            yield f'Step "{name}" asks{whose}: {gate.question}', {}
+            yield f'To answer "{name}"{whose}, {_HOW}', _links(run, job, step=gate.key, question=str(gate.asked)[:12])
+        if (more := len(gates) - _ITEMS_SHOWN) > 0:
+            ways = f"Each answer's run shows the next, and `wf approve {run.id[:8]}` answers all {len(gates):,}."
+            yield f'{more:,} more wait at "{name}". {ways}', {}
+        elif len(gates) > 1:
+            yield (
+                f'To answer all {len(gates)} of "{name}" above, {_HOW}',
+                _links(run, job, step=name, leg=run.record.leg),
+            )
 
 
 def launchpad_url(job: str, config: str | None = None) -> str:
     """`guess` is the UI's own route to a job in whichever code location has it."""
-    setup = "/setup?config=" + quote_plus(config, safe=":,{}'") if config else ""
+    setup = "/setup?config=" + quote_plus(config, safe=":") if config else ""
     return f"/guess/{job}/playground{setup}"
 
 
-def _link(run: Run, job: str, gate: StepRecord, *, approve: bool) -> dg.MetadataValue[Json]:
-    config = {"resume": {"approve": approve, "note": "", "run": run.id[:13], "leg": run.record.leg, "step": gate.name}}
-    # The Launchpad insists on these, although the run keeps its own.
-    required = {name: each for name, each in run.plan.pipeline.inputs.items() if each.required}
-    if required:
-        config["inputs"] = {name: _short(run.inputs[name], each) for name, each in required.items()}
-    text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=200)
-    return dg.MetadataValue.url(launchpad_url(job, text.strip()))
+def _links(run: Run, job: str, **which: Json) -> _Links:
+    def link(approve: bool) -> dg.MetadataValue[Json]:
+        config = yaml.safe_dump({"resume": {"approve": approve, "run": run.id[:13], **which}}, sort_keys=False)
+        return dg.MetadataValue.url(launchpad_url(tags.answer_job(job), config + _NOTE))
 
-
-def _short(value: Json, declared: Input) -> Json:
-    return value if declared.enum or is_within(value, _INPUT_BYTES) else _BLANKS.get(declared.type, value)
+    return {"approve": link(True), "reject": link(False)}

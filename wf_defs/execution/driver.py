@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import dagster as dg
 
@@ -14,12 +14,18 @@ from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.steps.gates import Action
 from wf_resources.errors import cause_of
 
+if TYPE_CHECKING:
+    from wf_defs.execution.cluster.coordinator import Coordinator
+
 _POLL_S = 0.05
 _STOPPING_S = 1.3
 
 
 class Ops(Protocol):
     """Dagster's side of a run."""
+
+    coordinator: "Coordinator | None"
+    """It is set before the first node, if there are workers."""
 
     def includes(self, node: Node) -> bool:
         """Whether the node's op is among those that this Dagster run is to execute."""

@@ -5,51 +5,45 @@ starting other ops. This one runs ready ops on threads, and leaves to the leg wh
 """
 
 import contextlib
+import json
 import logging
 import sqlite3
-import sys
+import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import dagster as dg
-from dagster._core.code_pointer import ModuleCodePointer
-from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.errors import DagsterUserCodeProcessError
 from dagster._core.events import EngineEventData
 from dagster._core.execution.api import ExecuteRunWithPlanIterable, execute_run
-from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
 from dagster._core.execution.context_creation_job import PlanExecutionContextManager
 from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
+from dagster._core.execution.plan.instance_concurrency_context import InstanceConcurrencyContext
 from dagster._core.execution.plan.objects import StepFailureData
-from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.retries import RetryMode
-from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from dagster._grpc.types import ExecuteStepArgs
-from dagster._serdes import ConfigurableClassData, pack_value
+from dagster._serdes import ConfigurableClassData
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
 from dagster_shared.error import SerializableErrorInfo
 
-from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.plan import Node
-from wf_defs.engine.runs.run import Run
 from wf_defs.execution import tags
 from wf_defs.execution.approval import questions
-from wf_defs.execution.cluster import coordinating
-from wf_defs.execution.driver import Driver
-from wf_defs.execution.selection import named_nodes, select
+from wf_defs.execution.driver import Ops
+from wf_defs.execution.leading import causes, lead
+from wf_defs.execution.outputs import FindAsset
 from wf_defs.execution.session import SESSION, Session
-from wf_resources.errors import UsageError, WfError, cause_of
-from wf_resources.secrets.masked_output import masked_output
+from wf_resources.errors import UsageError, WfError
 
 if TYPE_CHECKING:
     from wf_defs.execution.cluster.coordinator import Coordinator
 
 _STATUS_POLL_S = 1.0
+_SHOW_EVENTS_S = 0.5
 _ENDINGS = {
     "waiting": "Waiting for approval; nothing went wrong. Answer by the question's links, or with `wf approve {run}`.",
     "batch": "Waiting for a batch; nothing went wrong. The job's sensor goes on once it ends, or `wf resume {run}`.",
@@ -75,25 +69,13 @@ class _PlainStop(_Stackless, dg.DagsterExecutionInterruptedError):
     """Ends a run as canceled."""
 
 
-class _Ops:
-    def __init__(self, context: PlanExecutionContext, plan: ExecutionPlan, session: Session) -> None:
-        self._context, self._plan, self._session = context, plan, session
-        self.coordinator: Coordinator | None = None
-        self._steps = {(step.tags or {})[tags.NODE]: step for step in plan.get_steps_to_execute_in_topo_order()}
-        self._polled = time.monotonic()
+class Watching:
+    """What the ops of a job and the op of its assets have in common: they notice that the run is to stop."""
 
-    def includes(self, node: Node) -> bool:
-        return node.key in self._steps
+    coordinator: "Coordinator | None" = None
 
-    def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
-        if not self.includes(node):
-            return partial(self._do_without_op, node)
-        if self.coordinator and self.coordinator.takes(node):
-            return partial(_events_from_worker, self.coordinator, node, self._step_context(node))
-        return partial(dagster_event_sequence_for_step, self._step_context(node))
-
-    def skipped(self, node: Node) -> dg.DagsterEvent:
-        return dg.DagsterEvent.step_skipped_event(self._step_context(node))
+    def __init__(self, session: Session, dagster_run: dg.DagsterRun) -> None:
+        self._session, self._dagster_run, self._polled = session, dagster_run, time.monotonic()
 
     def interrupted(self) -> bool:
         if pop_captured_interrupt():
@@ -102,14 +84,77 @@ class _Ops:
         if time.monotonic() - self._polled < _STATUS_POLL_S:
             return False
         self._polled = time.monotonic()
-        run = self._context.instance.get_run_by_id(self._context.run_id)
+        return self._is_stopped()
+
+    def led(self, ops: Ops, find: FindAsset, *, whole: bool = True) -> Generator[dg.DagsterEvent, None, None]:
+        """Leads the leg, and logs the questions that it ends with."""
+        session = self._session
+        try:
+            with capture_interrupts():
+                status = yield from lead(session, self._dagster_run, ops, find, whole=whole)
+        except WfError as error:
+            is_left_over = session.resume and not session.host and self._dagster_run.job_name == session.job
+            hint = _OLD_RESUME if is_left_over and isinstance(error, UsageError) else ""
+            raise PlainFailure(session.services.secrets.mask_text(f"{error}{hint}")) from None
+        for question, links in questions(session.run, session.job) if status == "waiting" else ():
+            session.instance.report_engine_event(question, self._dagster_run, EngineEventData(metadata=links))
+
+    def ending(self) -> str:
+        """Of a leg that waits or was canceled."""
+        run = self._session.run
+        awaits_batch = run.record.status == "waiting" and any(each.batches for each in run.steps.records.values())
+        return _ENDINGS["batch" if awaits_batch else run.record.status].format(run=run.id[:8])
+
+    def stop(self) -> NoReturn:
+        """Ends Dagster's run as canceled, which is how it shows one that waits too."""
+        if not self._is_stopped():
+            self._session.instance.report_run_canceling(self._dagster_run, message=self.ending())
+        # From an op, Dagster would pass an interruption on with a stack.
+        raise (PlainFailure if self._session.in_one_op else _PlainStop)(self.ending())
+
+    def _is_stopped(self) -> bool:
+        run = self._session.instance.get_run_by_id(self._dagster_run.run_id)
         return bool(run and run.status in _STOPPED)
+
+
+class _Ops(Watching):
+    def __init__(self, context: Any, plan: Any, session: Session) -> None:
+        super().__init__(session, context.dagster_run)
+        self._context, self._plan = context, plan
+        self._steps = {(step.tags or {})[tags.NODE]: step for step in plan.get_steps_to_execute_in_topo_order()}
+
+    def includes(self, node: Node) -> bool:
+        return node.key in self._steps
+
+    def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
+        if not self.includes(node):
+            return partial(self._do_without_op, node)
+        context = self._step_context(node)
+        work: Callable[[], Iterable[dg.DagsterEvent]] = partial(dagster_event_sequence_for_step, context)
+        if self.coordinator and self.coordinator.takes(node):
+            work = partial(_events_from_worker, self.coordinator, node, context)
+        return partial(self._in_pool, context, work) if context.step.pool else work
+
+    def skipped(self, node: Node) -> dg.DagsterEvent:
+        return dg.DagsterEvent.step_skipped_event(self._step_context(node))
+
+    def _in_pool(self, context: Any, work: Callable[[], Iterable[dg.DagsterEvent]]) -> Iterator[dg.DagsterEvent]:
+        """It is each executor's own duty to hold an op back until its pool has a free slot."""
+        run, step = self._session.run, context.step
+        with InstanceConcurrencyContext(context.instance, self._dagster_run) as slots:
+            if not slots.claim(step.pool, step.key):
+                context.log.info(f'Waiting for a free slot in the pool "{step.pool}".')
+                while not (run.canceled.wait(0.1) or run.out_of_time or slots.claim(step.pool, step.key)):
+                    pass
+            try:
+                yield from work()
+            finally:
+                slots.free_step(step.key)
 
     def _do_without_op(self, node: Node) -> tuple[()]:
         """As for a step that a selection needs, or one whose file has changed since the run that is re-executed."""
-        session = self._session
-        for event in session.do_without_op(session.run, node, logging.getLogger("wf"), session.io_manager):
-            self._context.instance.report_runless_asset_event(event)
+        for event in self._session.do_without_op(self._session, node, logging.getLogger("wf")):
+            self._session.instance.report_runless_asset_event(event)
         return ()
 
     def find_asset(self, key: dg.AssetKey) -> dg.AssetsDefinition | None:
@@ -117,7 +162,8 @@ class _Ops:
             repository = self._context.repository_def
         except Exception:  # The job was not loaded from definitions, and Dagster's class for that is not public.
             return None
-        return repository.assets_defs_by_key.get(key)
+        found: dg.AssetsDefinition | None = repository.assets_defs_by_key.get(key)
+        return found
 
     def _step_context(self, node: Node) -> Any:
         # Only ever on the main thread: making a context on a step's thread deadlocks.
@@ -140,9 +186,7 @@ class _Executor(dg.Executor):
     def retries(self) -> RetryMode:
         return RetryMode.DISABLED
 
-    def execute(
-        self, plan_context: PlanOrchestrationContext, execution_plan: ExecutionPlan
-    ) -> Iterator[dg.DagsterEvent]:
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         # One context for all ops, so that resources start once. Compute logs are not captured: that would take
         # over the whole process's output.
         manager = PlanExecutionContextManager(
@@ -171,69 +215,47 @@ def _asks_for_all(instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> b
 
 @contextlib.contextmanager
 def _event_files_held_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Dagster connects anew for each event, and SQLite syncs and deletes its log when the last connection closes."""
+    """Dagster connects anew for each event, and SQLite syncs and deletes its log when the last connection closes.
+
+    The UI watches the run's file and not that log, so what has gathered there is moved over twice a second.
+    """
+    path_of, over = getattr(instance.event_log_storage, "path_for_shard", None), threading.Event()
+
+    def hold(run_file: str, index_file: str) -> None:
+        with (
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(run_file)) as events,
+            contextlib.closing(sqlite3.connect(index_file)) as index,
+        ):
+            for connection in (events, index):
+                connection.execute("PRAGMA schema_version").fetchall()
+            while not over.wait(_SHOW_EVENTS_S):
+                events.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     with contextlib.ExitStack() as stack:
-        if path_of := getattr(instance.event_log_storage, "path_for_shard", None):
-            for shard in (run_id, "index"):
-                with contextlib.suppress(sqlite3.Error):
-                    idle = stack.enter_context(contextlib.closing(sqlite3.connect(path_of(shard))))
-                    idle.execute("PRAGMA schema_version").fetchall()
+        if path_of:
+            holder = threading.Thread(target=hold, args=(path_of(run_id), path_of("index")), daemon=True)
+            holder.start()
+            stack.callback(holder.join)
+            stack.callback(over.set)
         yield
 
 
-def _leg_events(job_context: PlanExecutionContext, execution_plan: ExecutionPlan) -> Iterator[dg.DagsterEvent]:
-    instance, dagster_run = job_context.instance, job_context.dagster_run
+def _leg_events(job_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
     session: Session = getattr(job_context.scoped_resources_builder.build({SESSION}), SESSION)
     ops = _Ops(job_context, execution_plan, session)
-    whole = all(map(ops.includes, session.plan.nodes.values())) or _asks_for_all(instance, dagster_run)
+    whole = all(map(ops.includes, session.plan.nodes.values())) or _asks_for_all(
+        session.instance, job_context.dagster_run
+    )
     failed_steps = False
-    try:
-        with (
-            masked_output(session.services.secrets),
-            session.lead(instance, dagster_run, ops.find_asset, whole=whole) as leg,
-        ):
-            try:
-                selection, only = None, leg.run.options.only
-                if only or session.is_selection:
-                    nodes = session.plan.nodes.values()
-                    selected = named_nodes(session.plan, only) if only else list(filter(ops.includes, nodes))
-                    selection = select(leg.run, selected, dagster_run.parent_run_id)
-                # Workers make their resources from wf.yaml.
-                with contextlib.nullcontext() if session.has_replacements else coordinating(leg.run) as ops.coordinator:
-                    for event in Driver(leg, ops, selection).events():
-                        failed_steps |= event.is_step_failure
-                        yield event
-            except Exception as error:
-                # Steps that still run must not spend on behalf of a run that is over.
-                leg.abort(cause_of(error))
-                leg.run.canceled.set()
-            finally:
-                status = leg.finish()
-    except WfError as error:
-        if session.host:
-            session.host.error = error
-        if isinstance(error, UsageError):
-            instance.add_run_tags(dagster_run.run_id, {tags.STATUS: "refused"})
-        hint = _OLD_RESUME if session.resume and not session.host and isinstance(error, UsageError) else ""
-        raise PlainFailure(session.services.secrets.mask_text(f"{error}{hint}")) from None
-    instance.add_run_tags(dagster_run.run_id, {tags.STATUS: status, **session.usage_tags()})
-    if status in ("waiting", "canceled"):
-        for question, links in questions(session.run, dagster_run.job_name) if status == "waiting" else ():
-            instance.report_engine_event(question, dagster_run, EngineEventData(metadata=links))
-        awaits_batch = status == "waiting" and any(each.batches for each in session.run.steps.records.values())
-        message = _ENDINGS["batch" if awaits_batch else status].format(run=session.run.id[:8])
-        current = instance.get_run_by_id(dagster_run.run_id)
-        if current and current.status not in _STOPPED:
-            instance.report_run_canceling(dagster_run, message=message)
-        raise _PlainStop(message)
-    if status != "succeeded" and not failed_steps:
+    with contextlib.closing(ops.led(ops, ops.find_asset, whole=whole)) as events:
+        for event in events:
+            failed_steps |= event.is_step_failure
+            yield event
+    if session.run.record.status in ("waiting", "canceled"):
+        ops.stop()
+    if session.run.record.status != "succeeded" and not failed_steps:
         raise PlainFailure(causes(session.run))
-
-
-def causes(run: Run) -> str:
-    """For a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
-    failed = [f'Step "{node.step_name}" failed: {run.steps.record(node).error}' for node in Flow(run).failures()]
-    return "\n".join(filter(None, [run.record.error, *failed])) or "The run timed out."
 
 
 _assigned: dict[str, dg.JobDefinition] = {}
@@ -241,6 +263,17 @@ _assigned: dict[str, dg.JobDefinition] = {}
 
 def assigned_job(token: str) -> dg.JobDefinition:
     return _assigned[token]
+
+
+@contextlib.contextmanager
+def _pointer_to(job: dg.JobDefinition) -> Iterator[Any]:
+    """Dagster executes only a job that it can load by name."""
+    token = uuid.uuid4().hex
+    _assigned[token] = job
+    try:
+        yield dg.build_reconstructable_job(__name__, assigned_job.__name__, (token,))
+    finally:
+        del _assigned[token]
 
 
 def execute_in_worker(
@@ -251,23 +284,17 @@ def execute_in_worker(
     The task is given this machine's job and instance. The sender's would lead to the sender's paths, and to
     definitions that the worker loaded once and for all.
     """
-    token = uuid.uuid4().hex
     no_capture = ConfigurableClassData("dagster._core.storage.noop_compute_log_manager", "NoOpComputeLogManager", "{}")
     ref = instance.get_ref()._replace(compute_logs_data=no_capture)
-    _assigned[token] = job
-    try:
-        pointer = dg.build_reconstructable_job(__name__, assigned_job.__name__, (token,))
+    with _pointer_to(job) as pointer:
         arguments = ExecuteStepArgs(pointer.get_python_origin(), run_id, [op], ref, RetryMode.DISABLED)
-        events = execute_plan(pack_value(arguments), pointer.to_dict())
-    finally:
-        del _assigned[token]
+        events = execute_plan(json.loads(dg.serialize_value(arguments)), pointer.to_dict())
     return [event for event in events if dg.deserialize_value(event, dg.DagsterEvent).is_step_failure]
 
 
 def execute_here(
     job: dg.JobDefinition,
     instance: dg.DagsterInstance,
-    root: Path,
     *,
     run_id: str,
     config: Mapping[str, Any],
@@ -275,13 +302,12 @@ def execute_here(
     parent: dg.DagsterRun | None,
 ) -> None:
     """Runs the job in this process, as a run that the UI can re-execute, which one by `execute_job` is not."""
-    pointer = ModuleCodePointer(tags.MODULE, "defs", str(root))
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(tags.LOCATION), "__repository__")
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(tags.LOCATION), tags.REPOSITORY_NAME)
     if not instance.get_python_log_dagster_handler_config():
         # Even with none to add, Dagster would set up logging anew. That closes the calling program's handlers, and
         # deadlocks with a run on another thread.
         instance.get_yaml_python_handlers = list  # type: ignore[method-assign]
-    with capture_interrupts():
+    with capture_interrupts(), _pointer_to(job) as pointer:
         run = instance.create_run_for_job(
             job,
             run_id=run_id,
@@ -289,8 +315,8 @@ def execute_here(
             tags={**job.run_tags, **run_tags},
             parent_run_id=parent.run_id if parent else None,
             root_run_id=(parent.root_run_id or parent.run_id) if parent else None,
-            job_code_origin=JobPythonOrigin(job.name, RepositoryPythonOrigin(sys.executable, pointer)),
+            job_code_origin=pointer.get_python_origin(),
             remote_job_origin=RemoteJobOrigin(repository, job.name),
         )
         with contextlib.suppress(dg.DagsterExecutionInterruptedError):
-            execute_run(InMemoryJob(job), run, instance)
+            execute_run(pointer, run, instance)

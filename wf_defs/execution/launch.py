@@ -83,7 +83,6 @@ def _execute(
         execute_here(
             build_job(project, plan, secrets, host),
             instance,
-            project.root,
             run_id=dagster_run_id,
             config=secrets.mask(write_request(options, request)),
             run_tags={

@@ -2,10 +2,9 @@
 
 import dataclasses
 import gc
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -14,11 +13,12 @@ from pydantic import BaseModel
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.storage import Storage
+from wf_defs.execution.partitions import partitions_definition, partitions_read
 from wf_defs.spec.asset_reads import asset_reads, step_of
-from wf_defs.spec.pipeline import Pipeline
+from wf_defs.spec.pipeline import Pipeline, partition_of
 from wf_defs.spec.project import Project
 from wf_resources.errors import StepError, UsageError, cause_of
-from wf_resources.journal.records import StepRecord
+from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.sources.plain import plain
 from wf_resources.values import Json, LongList
 
@@ -29,39 +29,52 @@ _TO_ROWS = {"to_dicts": (), "to_pylist": (), "to_dict": ("records",)}
 """Of Polars, Arrow and pandas."""
 
 
-def latest_output(
-    project: Project, storage: Storage, key: str, partition: str | None, replaced: Collection[str]
-) -> Json:
-    """What a real run last made for this step, with no providers but these `replaced`. Without a partition, for any."""
-    name, step = step_of(key)
-    draft, journal = project.draft(name), storage.journal
+def last_made(
+    project: Project,
+    storage: Storage,
+    pipeline: str,
+    steps: Collection[str],
+    partitions: Collection[str | None],
+    replaced: Collection[str],
+) -> dict[str | None, tuple[RunRecord, StepRecord]]:
+    """For each partition, the real run that last made one of these steps, with no providers but these `replaced`.
 
-    def made_by(run_id: str) -> list[StepRecord]:
-        run = journal.run(run_id)
-        options = Options(**run.options)
-        is_of_another = draft and partition and partition_of(draft.pipeline, options) != partition
-        if options.is_rehearsal or is_of_another or not set(run.replaced) <= set(replaced):
-            return []
-        # One that a selection took from an earlier run has no `made_during`.
-        return [
-            each for each in journal.steps(run_id).values() if each.name == step and each.artifact and each.made_during
-        ]
-
+    None stands for any partition.
+    """
+    draft, journal = project.draft(pipeline), storage.journal
+    found: dict[str | None, list[tuple[RunRecord, StepRecord]]] = {each: [] for each in partitions}
     # A run that began earlier may have been resumed since, so the newest run need not have the newest output.
-    found = filter(None, (made_by(line["run_id"]) for line in journal.runs(name)))
-    records = [record for each in islice(found, _RUNS_COMPARED) for record in each]
-    latest = max(records, key=lambda record: (record.made_during or (0, 0))[1], default=None)
-    if latest is None or latest.artifact is None:
-        which = f" for the partition {partition}" if partition else ""
+    for line in journal.runs(pipeline):
+        run = journal.run(line["run_id"])
+        options = Options(**run.options)
+        made = found.get(None if None in found or not draft else partition_of(draft.pipeline, options.inputs))
+        if made is None or len(made) == _RUNS_COMPARED or options.is_rehearsal or set(run.replaced) - set(replaced):
+            continue
+        # One that a selection took from an earlier run has no `made_during`.
+        records = (each for each in journal.steps(run.id).values() if each.name in steps and each.artifact)
+        if record := max((each for each in records if each.made_during), key=_ended, default=None):
+            made.append((run, record))
+        if all(len(each) == _RUNS_COMPARED for each in found.values()):
+            break
+    return {key: max(made, key=lambda each: _ended(each[1])) for key, made in found.items() if made}
+
+
+def _ended(record: StepRecord) -> float:
+    return record.made_during[1] if record.made_during else 0
+
+
+def latest_output(
+    project: Project, storage: Storage, key: str, partitions: Sequence[str | None], replaced: Collection[str]
+) -> Json:
+    """Several partitions come as a mapping by their keys, as from Dagster's own IO managers."""
+    name, step = step_of(key)
+    made = last_made(project, storage, name, [step], partitions, replaced)
+    if missing := [each for each in partitions if each not in made]:
+        more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+        which = f" for the partition {missing[0]}{more}" if missing[0] else ""
         raise StepError(f'The asset {key} has no output{which} yet. Materialize it, or run "{name}".')
-    return storage.artifacts.load(latest.artifact)
-
-
-def partition_of(pipeline: Pipeline, options: Options) -> str | None:
-    if not pipeline.partitions or (name := pipeline.partitions.input) not in pipeline.inputs:
-        return None
-    key: str | None = options.inputs.get(name, pipeline.inputs[name].default)
-    return key
+    values = {each: storage.artifacts.load(ref) for each in partitions if (ref := made[each][1].artifact)}
+    return values[partitions[0]] if len(values) == 1 else {each: whole(value) for each, value in values.items()}
 
 
 def whole(value: Json) -> Json:
@@ -98,6 +111,7 @@ class AssetReader:
     storage: Storage
     instance: dg.DagsterInstance
     find: FindAsset
+    reader: Pipeline | None = None
     partition: str | None = None
     replaced: Collection[str] = ()
 
@@ -110,18 +124,26 @@ class AssetReader:
 
     def __call__(self, key: str) -> Json:
         if pipeline := self._pipeline(key):
-            partition = self.partition if pipeline.partitions else None
-            return latest_output(self.project, self.storage, key, partition, self.replaced)
+            partitions = self._partitions(key, partitions_definition(pipeline, open_ended=True))
+            return latest_output(self.project, self.storage, key, partitions, self.replaced)
         definition, asset = self._definition(key), dg.AssetKey(key.split("/"))
-        partition = self.partition if definition.specs_by_key[asset].partitions_def else None
+        partitions = self._partitions(key, definition.specs_by_key[asset].partitions_def)
         try:
             with dg.AssetValueLoader({asset: definition}, self.instance) as loader:
-                return as_data(loader.load_asset_value(asset, partition_key=partition))
+                values = {each: as_data(loader.load_asset_value(asset, partition_key=each)) for each in partitions}
+            return values[partitions[0]] if len(values) == 1 else values
         except Exception as error:
             cause = cause_of(error)
         # Dagster leaves a context open when a load fails, and only the thread that made it can close it quietly.
         gc.collect()
         raise StepError(f"The asset {key} cannot be loaded: {cause}. Has it been materialized?")
+
+    def _partitions(self, key: str, theirs: dg.PartitionsDefinition[str] | None) -> Sequence[str | None]:
+        return (
+            partitions_read(self.reader, self.partition, key, theirs)
+            if self.reader and self.partition and theirs
+            else [None]
+        )
 
     def _pipeline(self, key: str) -> Pipeline | None:
         name, step = step_of(key)

@@ -7,6 +7,7 @@ HOST, DEFAULT_PORT = "127.0.0.1", 3001
 PORT_VARIABLE = "WF_VIEW_PORT"
 
 
-def rows_url(run_id: str, step: str) -> str:
-    """It holds no token. A browser that has opened the start-up link once has that."""
-    return f"http://{HOST}:{os.environ.get(PORT_VARIABLE) or DEFAULT_PORT}/#{urlencode({'run': run_id, 'step': step})}"
+def rows_url(run_id: str, step: str, token: str) -> str:
+    """Whoever can read it in the UI can also launch any run there, so the token gives them nothing more."""
+    place = urlencode({"run": run_id, "step": step, "token": token})
+    return f"http://{HOST}:{os.environ.get(PORT_VARIABLE) or DEFAULT_PORT}/#{place}"

@@ -39,6 +39,8 @@ def reap(instance: dg.DagsterInstance, root: Path, journal: Journal | None = Non
                 run = record.dagster_run
                 instance.add_run_tags(run.run_id, {tags.STATUS: "interrupted"})
                 instance.report_run_failed(run, f"The run's process died. `wf resume {run.run_id[:8]}` goes on.")
+                if instance.event_log_storage.supports_global_concurrency_limits:
+                    instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
                 closed += 1
                 _tell_of_death(root, journal, run)
     return closed

@@ -119,12 +119,12 @@ def _candidates(run: Run, parent_id: str | None, wanted: list[Node]) -> Iterator
     for other, _ in zip(alike, range(_RUNS_SEARCHED), strict=False):
         theirs = Options(**other.options)
         has_the_items = not theirs.is_trial or (theirs.limit, theirs.sample) == (own.limit, own.sample)
-        is_alike = theirs.corrections == own.corrections and _overrides(theirs, wanted) == _overrides(own, wanted)
+        is_alike = theirs.corrections == own.corrections and overrides_of(theirs, wanted) == overrides_of(own, wanted)
         if has_the_items and is_alike and not other.preview and set(other.replaced) <= set(run.record.replaced):
             yield other
 
 
-def _overrides(options: Options, nodes: list[Node]) -> dict[str, Json]:
+def overrides_of(options: Options, nodes: list[Node]) -> dict[str, Json]:
     """Those that bear on these nodes."""
     bearing = tuple({f"{each.step_name}." for node in nodes for each in (*node.with_blocks(), *with_inner(node))})
     return {target: value for target, value in options.overrides.items() if target.startswith(bearing)}

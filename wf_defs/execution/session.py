@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -19,21 +20,22 @@ from wf_defs.engine.runs.storage import Storage
 from wf_defs.engine.steps.window import Crew
 from wf_defs.execution import tags
 from wf_defs.execution.admission import admit, needed_part, planned
-from wf_defs.execution.outputs import AssetReader, FindAsset, partition_of
+from wf_defs.execution.outputs import AssetReader, FindAsset
 from wf_defs.execution.reaper import reap
 from wf_defs.execution.tracing import tracing
+from wf_defs.spec.pipeline import partition_of
 from wf_defs.spec.project import Project
 from wf_defs.steps.base import Services
 from wf_resources.errors import WfError
-from wf_resources.journal.records import Collector, RunRecord, Usage
+from wf_resources.journal.records import Collector, RunRecord
 from wf_resources.secrets import Secrets
-from wf_resources.values import Json
+from wf_resources.values import Json, digest
 
 SESSION = "wf_run"
 """The key of this resource."""
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
-_FROM_FAILURE = "dagster/is_resume_retry"
+_FROM_FAILURE = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
 
 
 @dataclass
@@ -61,7 +63,10 @@ class Session:
     options: Options
     resume: Resume | None
     host: Host | None
-    do_without_op: Callable[[Run, Node, logging.Logger, dg.IOManager | None], list[AssetEvent]]
+    instance: dg.DagsterInstance
+    job: str
+    """The name of the pipeline's job."""
+    do_without_op: Callable[["Session", Node, logging.Logger], list[AssetEvent]]
     io_manager: dg.IOManager | None = None
     """The team's own."""
     crew: Crew | None = None
@@ -70,6 +75,8 @@ class Session:
     replaced_providers: Sequence[str] = ()
     is_selection: bool = False
     """Whether the user chose some of the ops. Known once the leg is open."""
+    in_one_op: bool = False
+    """Whether the op of the pipeline's assets leads the leg, in a Dagster run that may hold others."""
     _overrides: dict[str, Json] = field(default_factory=dict)
     _collector: Collector = "process"
     _run: Run | None = None
@@ -81,41 +88,23 @@ class Session:
         return self._run
 
     @contextlib.contextmanager
-    def lead(
-        self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun, find: FindAsset, *, whole: bool
-    ) -> Iterator[Leg]:
+    def lead(self, dagster_run: dg.DagsterRun, find: FindAsset, *, whole: bool) -> Iterator[Leg]:
         """Opens the leg, and holds the run's lock until it is over. `whole`: no op was left out on purpose."""
-        reap(instance, self.project.root, self.storage.journal)
-        parent = self._repeated(instance, dagster_run)
+        reap(self.instance, self.project.root, self.storage.journal)
+        parent = self._repeated(dagster_run)
         resume = self._resume_for(dagster_run, parent)
         # Ops are also left out after a failure, and then the run goes on as what it was.
         self.is_selection = not whole and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
-        if self.host is None or self.host.detach:
+        # A team's assets that come after an op need its batches to have ended.
+        if not self.in_one_op and (self.host is None or self.host.detach):
             self._collector = "person" if self.host else "sensor"
-        assets = AssetReader(self.project, self.storage, instance, find)
-        with self._resumed(resume, dagster_run, assets) if resume else self._begun(dagster_run.run_id, assets, whole):
-            self._tag(instance, dagster_run)
-            with self._leg() as leg:
-                yield leg
-
-    @contextlib.contextmanager
-    def lead_within(self, instance: dg.DagsterInstance, run_id: str, find: FindAsset) -> Iterator[Leg]:
-        """Opens a new run inside an op of a Dagster run that is not its own."""
+        assets = AssetReader(self.project, self.storage, self.instance, find)
+        leg_id = self._place_in(dagster_run) + (uuid.uuid4().hex[:8] if self.in_one_op else "")
         with (
-            self._begun(run_id, AssetReader(self.project, self.storage, instance, find), whole=True),
+            self._resumed(resume, leg_id, assets) if resume else self._begun(leg_id, assets, whole),
             self._leg() as leg,
         ):
             yield leg
-
-    def usage_tags(self) -> dict[str, str]:
-        usage = Usage()
-        for _, used in self.storage.journal.attempts.totals(self.run.id).values():
-            usage.add(used)
-        if self.run.options.preview or not (usage.calls or usage.reused):
-            return {}
-        at_least = "at least " if usage.unpriced_calls else ""
-        cost = {} if usage.cost_usd is None else {tags.COST: f"{at_least}{usage.cost_usd:.6f}".rstrip("0").rstrip(".")}
-        return {tags.TOKENS: str(usage.tokens), **cost}
 
     @contextlib.contextmanager
     def attach(self, record: RunRecord) -> Iterator[Run]:
@@ -140,7 +129,7 @@ class Session:
             yield Leg(run, tell)
 
     @contextlib.contextmanager
-    def _begun(self, run_id: str, assets: AssetReader, whole: bool) -> Iterator[Run]:
+    def _begun(self, leg_id: str, assets: AssetReader, whole: bool) -> Iterator[Run]:
         journal, secrets = self.storage.journal, self.services.secrets
         self.options = replace(self.options, overrides=secrets.mask(self.options.overrides))
         with self._telling_of_refusal(self.options):
@@ -148,15 +137,17 @@ class Session:
             if not self.host:
                 admit(self.project, self.plan, self.options, secrets, whole=whole, replaced=self.replaced_providers)
             self._read_from(assets, self.options)
+        run_id = str(uuid.uuid4()) if self.in_one_op else leg_id
         record = first_leg(self.plan, replace(self.options, inputs=secrets.mask(self.options.inputs)), run_id)
+        record.dagster_run_id = leg_id
         self._describe_leg(record)
         with journal.locks.holding(record.id), self.attach(record) as run:
             journal.begin_leg(record)
             yield run
 
     @contextlib.contextmanager
-    def _resumed(self, resume: Resume, dagster_run: dg.DagsterRun, assets: AssetReader) -> Iterator[Run]:
-        journal, secrets, instance = self.storage.journal, self.services.secrets, assets.instance
+    def _resumed(self, resume: Resume, leg_id: str, assets: AssetReader) -> Iterator[Run]:
+        journal, secrets, instance = self.storage.journal, self.services.secrets, self.instance
         before = journal.find_run(resume.run, previews=True)
         options = Options(**before.options)
         if before.pipeline == self.plan.pipeline.name:
@@ -172,20 +163,21 @@ class Session:
             # Another resume may have come and gone since the look above.
             now = replace(journal.run(before.id), status=before.status)
             check_resume(journal, self.plan, now, replace(resume, leg=before.leg))
-            record = next_leg(self.plan, deepcopy(before), dagster_run.run_id)
+            record = next_leg(self.plan, deepcopy(before), leg_id)
             self._describe_leg(record)
             with self.attach(record) as run:
                 apply_resume(run, before, resume)
                 journal.begin_leg(record)
-                if before.status == "waiting" and instance.has_run(before.dagster_run_id):
-                    instance.add_run_tags(before.dagster_run_id, {tags.STATUS: "continued"})
+                asked_in = tags.dagster_run_of(before.dagster_run_id)
+                if before.status == "waiting" and instance.has_run(asked_in):
+                    instance.add_run_tags(asked_in, {tags.STATUS: "continued"})
                 yield run
 
     def _telling_of_refusal(
         self, options: Options, run_id: str | None = None
     ) -> contextlib.AbstractContextManager[None]:
         pipeline = self.plan.pipeline
-        known = {"run_id": run_id, "partition": partition_of(pipeline, options)}
+        known = {"run_id": run_id, "partition": partition_of(pipeline, options.inputs)}
         return telling_of_refusal(self.project, pipeline.name, unless=options.preview, **known)
 
     def _describe_leg(self, record: RunRecord) -> None:
@@ -194,16 +186,24 @@ class Session:
 
     def _read_from(self, assets: AssetReader, options: Options) -> None:
         assets.replaced = self.replaced_providers
-        assets.partition = partition_of(self.plan.pipeline, options)
+        assets.reader, assets.partition = self.plan.pipeline, partition_of(self.plan.pipeline, options.inputs)
         assets.check(needed_part(self.project, self.plan, options))
         self.services.kept["load_asset"] = assets
 
-    def _repeated(self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> dg.DagsterRun | None:
+    def _place_in(self, dagster_run: dg.DagsterRun) -> str:
+        """How the ids of this pipeline's legs in that Dagster run begin."""
+        if not self.in_one_op:
+            return dagster_run.run_id
+        return f"{dagster_run.run_id}/{digest([self.job, partition_of(self.plan.pipeline, self.options.inputs)])[:12]}/"
+
+    def _run_in(self, dagster_run: dg.DagsterRun) -> RunRecord | None:
+        return next(iter(self.storage.journal.runs_in(self._place_in(dagster_run))), None)
+
+    def _repeated(self, dagster_run: dg.DagsterRun) -> dg.DagsterRun | None:
         """The run that this one re-executes. Going on from a failure passes over such tries as never began."""
-        parent = instance.get_run_by_id(dagster_run.parent_run_id) if dagster_run.parent_run_id else None
-        is_second_try = parent and parent.tags.get(_FROM_FAILURE) == dagster_run.tags.get(_FROM_FAILURE) == "true"
-        if parent and is_second_try and not self.storage.journal.leg(parent.run_id):
-            return self._repeated(instance, parent) or parent
+        parent = self.instance.get_run_by_id(dagster_run.parent_run_id) if dagster_run.parent_run_id else None
+        if parent and _is_from_failure(parent) and _is_from_failure(dagster_run) and not self._run_in(parent):
+            return self._repeated(parent) or parent
         return parent
 
     def _override(self, options: Options) -> None:
@@ -212,33 +212,26 @@ class Session:
             self.project, self.plan = planned(self.project, self.plan.pipeline.name, options)
             self._overrides = options.overrides
 
-    def _tag(self, instance: dg.DagsterInstance, dagster_run: dg.DagsterRun) -> None:
-        wanted = {tags.RUN: self.run.id, tags.PARTIAL: str(self.run.options.is_partial or self.is_selection).lower()}
-        if not self.run.options.is_rehearsal and (partition := partition_of(self.plan.pipeline, self.run.options)):
-            wanted[tags.PARTITION] = partition
-        if tags.STATUS in dagster_run.tags:
-            # A re-execution inherits the tag.
-            wanted[tags.STATUS] = "running"
-        if not wanted.items() <= dagster_run.tags.items():
-            instance.add_run_tags(dagster_run.run_id, wanted)
-
     def _resume_for(self, dagster_run: dg.DagsterRun, parent: dg.DagsterRun | None) -> Resume | None:
         """A re-execution that goes on with no run takes the options of the run that it repeats."""
         journal = self.storage.journal
-        leg = parent and journal.leg(parent.run_id)
+        # An op that Dagster retries goes on with its own run.
+        if self.in_one_op and (tried := self._run_in(dagster_run)) and tried.status != "succeeded":
+            return Resume(tried.id, tried.leg)
+        run = self._run_in(parent) if parent else None
         inherited = parent and parent.run_config.get("resume") == dagster_run.run_config.get("resume")
-        # An answer or a `from_step` holds only once. If the parent never began, `leg` tells whether it is still due.
-        from_failure = dagster_run.tags.get(_FROM_FAILURE) == "true"
+        # An answer or `from_step` holds once. If the parent never began, `leg` or `question` tells whether it is due.
+        from_failure = _is_from_failure(dagster_run)
         is_plain = self.resume == Resume(self.resume.run) if self.resume else False
         if self.resume and (
-            not inherited or (not leg and (self.resume.leg is not None or (is_plain and from_failure)))
+            not inherited
+            or (not run and (self.resume.leg is not None or self.resume.question or (is_plain and from_failure)))
         ):
             return self.resume
         if self.resume:
             self.options = Options(**journal.find_run(self.resume.run, previews=True).options)
-        if not leg:
+        if not run:
             return None
-        run = journal.run(leg[0])
         # Dagster stores config with its keys sorted, which would change each prompt that shows a mapping.
         same = {name: value for name, value in run.options["inputs"].items() if self.options.inputs.get(name) == value}
         self.options = replace(self.options, inputs={**self.options.inputs, **same})
@@ -246,3 +239,7 @@ class Session:
             self.options = replace(self.options, overrides=run.options["overrides"])
         goes_on = from_failure and run.status != "succeeded" and not run.preview
         return Resume(run.id, run.leg) if goes_on else None
+
+
+def _is_from_failure(dagster_run: dg.DagsterRun) -> bool:
+    return any(dagster_run.tags.get(name) == "true" for name in _FROM_FAILURE)

@@ -1,4 +1,4 @@
-"""Serves the page on localhost. Coding agents can reach that too, so all data needs the start-up link's token."""
+"""Serves the page on localhost. Coding agents can reach that too, so all data needs the token of a link."""
 
 import hmac
 import secrets
@@ -34,6 +34,7 @@ class Server:
             raise UsageError(f"Port {port} is not free ({error.strerror}). Choose another with --port.") from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._storage, self._token = open_storage(root), secrets.token_urlsafe(24)
+        self._tokens = self._token, self._storage.journal.link_token
         self._api = Api(root, self._storage)
         self.port = self._socket.getsockname()[1]
         # A browser sends no fragment, so the token reaches no log.
@@ -61,7 +62,8 @@ class Server:
     async def _answer(self, request: Request) -> Response:
         if not _is_local(request):
             return _json({"error": "Only wf's own page, on localhost, is answered."}, 403)
-        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {self._token}".encode()):
+        given = request.headers.get("authorization", "").encode()
+        if not any(hmac.compare_digest(given, f"Bearer {token}".encode()) for token in self._tokens):
             return _json({"error": "Open the link that `wf view` or `wf ui` printed when it started."}, 401)
         name, is_change = request.path_params["name"], request.method == "POST"
         if name not in (CHANGES if is_change else READS):

@@ -22,7 +22,6 @@ from dagster import (
     SensorResult,
 )
 
-from wf_defs.compiler.job import dagster_name
 from wf_defs.compiler.triggers.common import (
     TRIGGER_TAG,
     cursor_of,
@@ -38,12 +37,14 @@ _ENDS_A_TICK = 100
 
 
 def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
-    followed = dagster_name(job_name(trigger.after))
+    followed = tags.dagster_name(job_name(trigger.after))
     name = trigger_name(job, f"after_{followed}", trigger)
     loaded = time.time()
 
     def is_followed(run: DagsterRun) -> bool:
-        return run.job_name == followed or run.tags.get(tags.whole_run(followed)) == trigger.status
+        # A run of assets may hold several pipelines, so its other tags need not be about this one.
+        of_job = run.job_name in (followed, tags.answer_job(followed)) and _counts(run)
+        return of_job or run.tags.get(tags.whole_run(followed)) == trigger.status
 
     def tick(context: SensorEvaluationContext) -> SensorResult:
         cursor = read_cursor(context)
@@ -53,7 +54,7 @@ def after_sensor(trigger: AfterTrigger, job: JobDefinition) -> SensorDefinition:
         if ends:
             event, since = ends[-1].storage_id, ends[-1].timestamp
             ended = context.instance.get_runs(RunsFilter(run_ids=[end.run_id for end in ends]), ascending=True)
-            runs = [run for run in ended if is_followed(run) and _counts(run, context)]
+            runs = [run for run in ended if is_followed(run) and _is_ours(run, context)]
         requests = [
             RunRequest(
                 run_key=run.run_id,
@@ -83,11 +84,14 @@ def _ends_after(
     return instance.fetch_run_status_changes(later, limit=_ENDS_A_TICK, ascending=True).records
 
 
-def _counts(run: DagsterRun, context: SensorEvaluationContext) -> bool:
+def _is_ours(run: DagsterRun, context: SensorEvaluationContext) -> bool:
     """A job of the same name in another code location is another job."""
     origin, own = run.remote_job_origin, context.code_location_origin
-    is_ours = origin is None or origin.location_name in (tags.LOCATION, own and own.location_name)
+    return origin is None or origin.location_name in (tags.LOCATION, own and own.location_name)
+
+
+def _counts(run: DagsterRun) -> bool:
     status = run.tags.get(tags.STATUS)
     # Whoever launched a run by hand has seen its refusal, as of a link that was opened twice.
     is_idle = status in ("canceled", "waiting") or (status == "refused" and TRIGGER_TAG not in run.tags)
-    return is_ours and run.tags.get(tags.PARTIAL) != "true" and not is_idle
+    return run.tags.get(tags.PARTIAL) != "true" and not is_idle

@@ -57,8 +57,8 @@ def polling_sensor(
     )
 
 
-def runs_going_on(instance: DagsterInstance, job: JobDefinition, tags: dict[str, str]) -> int:
-    records = instance.get_run_records(RunsFilter(job_name=job.name, statuses=_GOING_ON, tags=tags))
+def runs_going_on(instance: DagsterInstance, job: JobDefinition | None, tags: dict[str, str]) -> int:
+    records = instance.get_run_records(RunsFilter(job_name=job.name if job else None, statuses=_GOING_ON, tags=tags))
     return sum(not _died_at_launch(record) for record in records)
 
 

@@ -20,7 +20,7 @@ from wf_defs.spec.pipeline import CronTrigger, Pipeline
 
 
 def cron_schedule(trigger: CronTrigger, job: JobDefinition, pipeline: Pipeline) -> ScheduleDefinition:
-    """With partitions, a tick fills the last complete period, or each of the `values`."""
+    """With partitions, a tick fills the last complete period and its `lookback`, or each of the `values`."""
     name = trigger_name(job, "cron", trigger)
 
     def tick(context: ScheduleEvaluationContext) -> Iterator[RunRequest | SkipReason]:
@@ -28,10 +28,14 @@ def cron_schedule(trigger: CronTrigger, job: JobDefinition, pipeline: Pipeline) 
         inputs, partitions = inputs_of(trigger, due), pipeline.partitions
         if _last_run_goes_on(context.instance, job, name):
             yield SkipReason("The run of an earlier tick is still going on.")
-        elif not (partitions and job.partitions_def) or partitions.input in inputs:
+        elif not (partitions and job.partitions_def):
             yield RunRequest(run_config={"inputs": inputs}, tags=tags)
+        elif own := inputs.get(partitions.input):
+            # It may name a period that has not ended, which Dagster refuses as a partition's key.
+            for key in [*partitions.before(own, trigger.lookback), own]:
+                yield RunRequest(f"{due.isoformat()} {key}", {"inputs": {**inputs, partitions.input: key}}, tags)
         elif keys := job.partitions_def.get_partition_keys(current_time=due):
-            for key in keys if partitions.values else keys[-1:]:
+            for key in keys if partitions.values else keys[-1 - trigger.lookback :]:
                 config = {"inputs": {**inputs, partitions.input: key}}
                 yield RunRequest(f"{due.isoformat()} {key}", config, tags, partition_key=key)
         else:
@@ -63,4 +67,4 @@ def _last_run_goes_on(instance: DagsterInstance, job: JobDefinition, name: str) 
     # A resume or an approval is another Dagster run, which has only wf's run id in common with the tick's.
     last = instance.get_runs(RunsFilter(job_name=job.name, tags=tags), limit=1)
     run_id = last[0].tags.get(RUN) if last else None
-    return bool(run_id and runs_going_on(instance, job, {RUN: run_id}))
+    return bool(run_id and runs_going_on(instance, None, {RUN: run_id}))

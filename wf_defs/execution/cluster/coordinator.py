@@ -10,6 +10,7 @@ from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal, celery_app
 from wf_defs.execution.cluster.member import share_limits, version
+from wf_defs.execution.tags import dagster_run_of
 from wf_defs.spec.steps import PromptStep
 from wf_resources.errors import StepError
 from wf_resources.storage.broker import Broker
@@ -31,10 +32,18 @@ class Coordinator:
         inside = node.inner.every_node() if node.inner else ()
         return not node.steers and all(each.step.kind not in _LOCAL_KINDS for each in (node, *inside))
 
-    def execute(self, node: Node, op: str) -> list[str]:
-        """Has a worker do the node's op, and returns the events in which it failed. Raises if no worker can."""
+    def execute(self, node: Node, op: str | None, *, again: bool = False) -> list[str]:
+        """Has a worker do the node, and returns the events of its report. Raises if no worker can."""
         run = self._run
-        order = Order(run.id, run.record.dagster_run_id, run.record.pipeline, self._version, node.key, op)
+        order = Order(
+            run.id,
+            dagster_run_of(run.record.dagster_run_id),
+            run.record.pipeline,
+            self._version,
+            node.key,
+            op,
+            again=again,
+        )
         lost: list[str] = []
         while len(lost) < _MOST_DEATHS:
             handover = Handover(self._broker, self._app, order)

@@ -47,10 +47,12 @@ class Order:
     pipeline: str
     version: str
     node: str
-    op: str
-    """Dagster's key for the node."""
+    op: str | None
+    """Dagster's key for the node. None: it has no op, and the worker sends back what Dagster is to be told."""
     shard: Shard | None = None
     """None: the whole op."""
+    again: bool = False
+    """With no op: tells of an output that an earlier leg made, too."""
     id: str = ""
     format: int = FORMAT
 
@@ -63,7 +65,7 @@ class Report:
     """What stops the work. It may come before the last report."""
     is_last: bool = False
     events: list[str] = field(default_factory=list)
-    """The events in which an op failed, serialized."""
+    """Serialized: the events in which an op failed, or with no op those of the step's asset."""
 
 
 def celery_app(broker: Broker) -> Celery:

@@ -19,6 +19,7 @@ from dagster_celery.tasks import create_task
 
 from wf_defs.compiler.job import build_job
 from wf_defs.compiler.resources import SESSION, job_resources
+from wf_defs.compiler.steps import do_without_op
 from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.cluster.handovers import FORMAT, QUEUE, TASK, Line, Order, Report, celery_app, own_queue
@@ -119,9 +120,12 @@ class Worker:
             what = f"{len(order.shard):,} items of step" if order.shard else "step"
             _log.info("Run %s of %s: %s %s", run.id[:8], order.pipeline, what, node.key)
             if order.shard is None:
-                secrets = session.services.secrets
-                job = build_job(session.project, session.plan, secrets, Host(secrets, session=session))
-                last.events = execute_in_worker(self._execute_plan, job, self._instance, order.dagster_run, order.op)
+                if order.op is None:
+                    last.events = list(map(dg.serialize_value, do_without_op(session, node, _log, again=order.again)))
+                else:
+                    secrets, instance = session.services.secrets, self._instance
+                    job = build_job(session.project, session.plan, secrets, Host(secrets, session=session))
+                    last.events = execute_in_worker(self._execute_plan, job, instance, order.dagster_run, order.op)
                 if not heartbeat.is_orphaned:
                     run.steps.save(run.steps.record(node))
             else:
@@ -140,7 +144,7 @@ class Worker:
         if order.dagster_run != self._last_leg:
             self._last_leg = order.dagster_run
             _forget_modules(self._root)
-        if not self._instance.has_run(order.dagster_run):
+        if order.op and not self._instance.has_run(order.dagster_run):
             raise UsageError(
                 "its Dagster storage does not hold the run. Dagster's own commands need `storage: postgres` in "
                 "dagster.yaml, on the database that wf.yaml names, and each project needs a queue of its own."

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from wf_defs.spec.pipeline import Pipeline
+from wf_resources.errors import StepError
 
 
 def partitions_definition(pipeline: Pipeline, *, open_ended: bool = False) -> dg.PartitionsDefinition[str] | None:
@@ -23,6 +24,28 @@ def partitions_definition(pipeline: Pipeline, *, open_ended: bool = False) -> dg
     if partitions.monthly:
         return dg.MonthlyPartitionsDefinition(start, day_offset=start.day, **shared)
     return dg.DailyPartitionsDefinition(start, **shared)
+
+
+def partitions_read(reader: Pipeline, partition: str, asset: str, theirs: dg.PartitionsDefinition[str]) -> list[str]:
+    """Those of an asset that overlap with the reader's period, as in Dagster's lineage: a week has seven days."""
+    own = partitions_definition(reader, open_ended=True)
+    if not (
+        isinstance(own, dg.TimeWindowPartitionsDefinition) and isinstance(theirs, dg.TimeWindowPartitionsDefinition)
+    ):
+        return [partition]
+    if own.timezone != theirs.timezone:
+        raise StepError(f"The partitions of {asset} are in {theirs.timezone}. Give this pipeline's that `timezone`.")
+    if own.cron_schedule == theirs.cron_schedule and own.fmt == theirs.fmt:
+        return [partition]
+    window = own.time_window_for_partition_key(partition)
+    keys = theirs.get_partition_keys_in_time_window(window)
+    windows = [theirs.time_window_for_partition_key(key) for key in keys]
+    if not windows or windows[0].start > window.start:
+        keys = [theirs.get_partition_key_for_timestamp(window.start.timestamp()), *keys]
+    # Days from before the asset's first one do not exist, and nobody can fill them.
+    if found := [key for key in keys if theirs.time_window_for_partition_key(key).start >= theirs.start]:
+        return found
+    raise StepError(f"The partitions of {asset} begin on {theirs.start:%Y-%m-%d}, after {partition}.")
 
 
 class PartitionedJob(dg.JobDefinition):
