@@ -56,6 +56,24 @@ def test_a_providers_settings_are_shown_without_a_secret(wf):
     assert not any(secret in str(provider.written()) for secret in ("k1", "pw", "h1"))
 
 
+def test_the_settings_of_wf_yaml_come_back_from_dagster_unchanged(wf):
+    """Or else they would pass for changes, and no step would go to a worker."""
+    key = {"command": ["echo", "k1"], "every": "5m"}
+    rich = {
+        "api_key": key,
+        "headers": {"A": 1, "B": key},
+        "rpm": 60,
+        "timeout": "1m",
+        "price": {"input": 1, "output": 2},
+    }
+    agent = {"type": "claude", "args": ["--x"], "reads": ["."]}
+    wf.configure(main=rich, providers={"agent": agent}, workspaces={"docs": {"path": "."}})
+    wf.pipeline(TWO)
+    resources = load_definitions(wf.root).resolve_job_def("main").resource_defs
+    with dg.build_resources(resources, resource_config={"wf_run": {"config": {}}}) as built:
+        assert not built.wf_run.has_replacements and "k1" not in str(built.provider_main.written())
+
+
 def test_the_resources_have_the_settings_of_wf_yaml():
     for kind in set(RESOURCES.values()):
         keys = [PROVIDERS[name].Settings.model_fields for name in RESOURCES if RESOURCES[name] is kind]

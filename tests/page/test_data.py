@@ -43,6 +43,8 @@ def test_nothing_is_read_or_changed_without_the_token_or_from_another_site(pets,
         assert status(name, method, Authorization=token, Host="example.org") == 403
         assert status(name, method, Authorization=token, Origin="http://127.0.0.1:1") == 403
     assert not (pets.root / ".wf/corrections.db").exists()
+    with open_storage(pets.root) as storage:
+        assert status("runs", Authorization=f"Bearer {storage.journal.link_token}") == 200
     asked = [("runs", "GET"), ("rows", "GET"), ("correct", "GET"), ("_view", "GET"), ("correct", "POST")]
     assert [status(*each, Authorization=token) for each in asked] == [200, 400, 404, 404, 200]
 

@@ -12,6 +12,7 @@ from wf_defs.engine.runs.resuming import check_resume, kept_inputs
 from wf_defs.engine.runs.storage import open_storage
 from wf_defs.execution.admission import admit, needed_part, planned
 from wf_defs.spec.inputs import resolve_inputs
+from wf_defs.spec.pipeline import partition_of
 from wf_defs.spec.project import Project
 from wf_resources.errors import StorageError
 from wf_resources.journal.records import RunRecord
@@ -32,7 +33,8 @@ def start(
 ) -> str:
     """Runs a pipeline to its end, and returns the run's id. Raises UsageError if nothing can run."""
     secrets = project.secrets()
-    with telling_of_refusal(project, name, unless=options.preview):
+    partition = partition_of(draft.pipeline, options.inputs) if (draft := project.draft(name)) else None
+    with telling_of_refusal(project, name, unless=options.preview, partition=partition):
         project, plan = planned(project, name, options)
         admit(project, plan, options, secrets)
     return _execute(project, plan, secrets, options, None, listener, verbose, detach)
