@@ -2,10 +2,14 @@
 
 from types import SimpleNamespace
 
+import dagster as dg
 import pytest
 
 from tests.support.web import json_server
 from wf_defs import UsageError, run_pipeline
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution.reaper import reap
+from wf_resources.journal.records import RunRecord
 
 
 @pytest.fixture
@@ -61,3 +65,11 @@ def test_a_fault_in_sending_is_tried_again_and_then_a_warning(wf, slack):
     assert [each["message"] for each in result["warnings"]] == ["Webhook 1 of `notify` failed: it answered HTTP 404."]
     wf.write(".env", "")
     assert "SLACK is not set" in wf.run("steps: [{id: a, template: 1}]")["warnings"][0]["message"]
+
+
+def test_a_run_whose_process_died_is_told_of_once(wf, slack):
+    with dg.DagsterInstance.ephemeral() as instance, open_storage(wf.root) as storage:
+        run_id = instance.add_run(dg.DagsterRun("main", status=dg.DagsterRunStatus.STARTED)).run_id
+        storage.journal.begin_leg(RunRecord(run_id, "main", 0, dagster_run_id=run_id))
+        reap(instance, wf.root), reap(instance, wf.root)
+    assert [(each["status"], each["run_id"]) for each in slack.seen] == [("failed", run_id)]
