@@ -121,6 +121,15 @@ def test_dagsters_command_takes_a_range(wf, jobs):
     assert sorted((each.partition, each.metadata["preview"].value) for each in made) == [("b", "b"), ("c", "c")]
 
 
+def test_a_partition_that_waits_beside_other_ops_is_not_counted_as_done(wf, jobs):
+    wf.pipeline(by("values: [a]").replace("template:", "approve:"))
+    # Dagster runs the ops of one level in the order of their names.
+    theirs = dg.Definitions([dg.asset(lambda: 1, name="zzz")])
+    job = dg.Definitions.merge(jobs.definitions(), theirs).resolve_implicit_global_asset_job_def()
+    run = jobs.instance.get_run_by_id(job.execute_in_process(instance=jobs.instance, partition_key="a").run_id)
+    assert (run.is_success, run.tags["wf/status"], run.tags["dagster/partition_set"]) == (True, "waiting", "")
+
+
 def test_the_job_has_partitions_and_keeps_its_flat_config(wf):
     wf.pipeline(by("values: [eu, us]"))
     with_loggers = dg.Definitions(loggers={"console": dg.colored_console_logger})

@@ -22,6 +22,13 @@ TICKETS = """
     103,Can I get an invoice for March?
     104,The app crashes when I log in
 """
+HELD = """
+    import pathlib, time
+
+    def wait(_):
+        while not pathlib.Path(__file__).with_name("go").exists():
+            time.sleep(0.1)
+"""
 PIPELINES = {
     "triage": """
         description: Sends each support ticket to a team.
@@ -47,7 +54,7 @@ PIPELINES = {
           - {id: sign_off, approve: "Publish {{ inputs.version }}?"}
           - {id: publish, template: "{{ steps.sign_off.output }}"}
     """,
-    "paced": "steps: [{id: first, prompt: held}, {id: rows, for_each: [1, 2], prompt: paced}]",
+    "paced": "steps: [{id: first, python: 'held:wait'}, {id: rows, for_each: [1, 2], prompt: paced}]",
     "slow": "steps: [{id: wait, prompt: slow}]",
     "regions": """
         partitions: {values: [eu, us, asia], input: region}
@@ -64,8 +71,6 @@ def respond(call):
     if "ticket" in call.text:
         is_billing = "charged" in call.text or "invoice" in call.text
         return {"team": "billing" if is_billing else "bug", "urgent": "crashes" in call.text}
-    if call.text == "held":
-        return Response("Go on.", delay=8)
     return (
         Response("At last.", delay=200) if call.text in ("slow", "late", "paced") else {"markup": MARKUP}.get(call.text)
     )
@@ -102,6 +107,7 @@ def ui(tmp_path_factory):
         main = {"type": "openai", "base_url": server.url, "api_key": server.key, "model": "test"}
         folder.configure(providers={"main": {**main, "price": {"input": 2.5, "output": 10}}})
         folder.write("tickets.csv", TICKETS)
+        folder.write("held.py", HELD)
         folder.wf("init")
         with (folder.root / "dagster.yaml").open("a") as settings:
             settings.write("run_queue: {dequeue_interval_seconds: 1}\n")
@@ -231,6 +237,7 @@ def test_events_reach_an_open_run_page(page, ui):
     page.goto("/guess/paced/playground")
     launch(page)
     see(page, 'Started execution of step "first"')
+    ui.folder.write("go", "")
     see(page, 'Started execution of step "rows"')
     (run,) = (each for each in ui.folder.json("runs") if each["pipeline"] == "paced")
     assert run["status"] == "running"

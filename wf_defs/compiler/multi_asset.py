@@ -21,6 +21,7 @@ from wf_defs.compiler.versions import DATA_VERSION
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.resuming import kept_inputs
+from wf_defs.execution import tags
 from wf_defs.execution.executor import PlainFailure, Watching
 from wf_defs.execution.leading import causes
 from wf_defs.execution.outputs import last_made, whole
@@ -217,6 +218,11 @@ def _end(context: dg.AssetExecutionContext, legs: Sequence[_Materializing]) -> N
         if _decides_the_run(context):
             leg.stop()
         context.log.warning(leg.ending())
+        # The run may yet succeed, and the job's Partitions tab must not show this partition as done.
+        if context.instance.get_runs_count(
+            dg.RunsFilter([context.run.run_id], tags={tags.PARTITION_SET: tags.partition_set(leg.session.job)})
+        ):
+            context.instance.add_run_tags(context.run.run_id, {tags.PARTITION_SET: ""})
 
 
 def _decides_the_run(context: dg.AssetExecutionContext) -> bool:

@@ -1,10 +1,10 @@
 """How a waiting step is answered from the UI: by a link that opens a Launchpad with the answer filled in."""
 
+import json
 from collections.abc import Iterator
 from urllib.parse import quote_plus
 
 import dagster as dg
-import yaml
 
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
@@ -48,7 +48,9 @@ def launchpad_url(job: str, config: str | None = None) -> str:
 
 def _links(run: Run, job: str, **which: Json) -> _Links:
     def link(approve: bool) -> dg.MetadataValue[Json]:
-        config = yaml.safe_dump({"resume": {"approve": approve, "run": run.id[:13], **which}}, sort_keys=False)
+        # In quotes, since the browser would take an id such as 1234567e-1234 for a number.
+        fields = {"approve": approve, "run": run.id[:13], **which}
+        config = "resume:\n" + "".join(f"  {name}: {json.dumps(value)}\n" for name, value in fields.items())
         return dg.MetadataValue.url(launchpad_url(tags.answer_job(job), config + _NOTE))
 
     return {"approve": link(True), "reject": link(False)}

@@ -86,7 +86,7 @@ def _what_it_is(session: Session, dagster_run: dg.DagsterRun) -> dict[str, str]:
         wanted[tags.PARTITION] = run.record.partition
         # The job's Partitions tab finds its runs by these. A team's own job of assets has a tab of its own.
         if not is_partial and (not session.in_one_op or dagster_run.job_name.startswith(_ASSET_JOB)):
-            wanted[tags.PARTITION_SET] = f"{session.job}_partition_set"
+            wanted[tags.PARTITION_SET] = tags.partition_set(session.job)
             if not dagster_run.remote_job_origin:
                 wanted[tags.REPOSITORY] = f"{tags.REPOSITORY_NAME}@{tags.LOCATION}"
     return {name: value for name, value in wanted.items() if given.get(name) != value}

@@ -48,6 +48,10 @@ def answer_job(job: str) -> str:
     return f"{job}__answer"
 
 
+def partition_set(job: str) -> str:
+    return f"{job}_partition_set"
+
+
 def dagster_run_of(leg_id: str) -> str:
     """A leg has the id of its Dagster run. Where the op of a pipeline's assets leads it, more follows a slash."""
     return leg_id.partition("/")[0]
