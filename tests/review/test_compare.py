@@ -1,8 +1,10 @@
 """`wf compare`."""
 
 import pytest
+from click.testing import CliRunner
 
-from tests.support.pets import LABEL, SCORE
+from tests.support.pets import LABEL, SCORE, write_pets
+from wf_defs.cli import wf as commands
 from wf_defs.review import comparisons
 from wf_defs.review.trials import variants
 from wf_resources.errors import UsageError
@@ -53,3 +55,13 @@ def test_without_a_score_step_the_corrections_are_what_is_wanted(pets, cli, serv
     assert len(server.calls) == 10
     _, small, big, _ = cli(*BOTH).splitlines()
     assert "50.0%" in small and "100.0%" in big and "+1 -0" in big
+
+
+def test_the_check_fails_only_a_trial_that_is_worse_by_more_than_chance(pets, cli, server):
+    server.respond = lambda call: {"pet": "cat" if call.body["model"] == "big" else "dog", "legs": 4}
+    write_pets(pets, range(6))
+    cli(*BOTH, "--check")
+    backwards = ["compare", "main", "--vary", "label.agent=big", "--vary", "label.agent=main", "--check"]
+    done = CliRunner().invoke(commands, backwards)
+    assert done.exit_code == 1 and "Trial 2 fails the check: worse by more than chance" in done.output
+    assert not comparisons.fails_check({"p_value": 0.25, "better": 0, "worse": 3})

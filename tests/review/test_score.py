@@ -122,6 +122,16 @@ def test_a_score_stops_where_the_models_own_answer_cannot_be_followed(pets, cli)
     assert 'step "next" has used corrected answers' in pets.run(ends="failed")["steps"]["quality"]["error"]
 
 
+def test_a_score_in_a_called_pipeline_or_a_selection_measures_the_model_too(pets, cli):
+    judge = "{id: quality, input: '{{ inputs.rows }}', score: {got: pet, want: truth}}"
+    pets.write("pipelines/judge.yaml", f"inputs: {{rows: {{type: array}}}}\nsteps: [{judge}]")
+    pets.run(LABEL + "  - {id: judged, call: judge, with: {rows: '{{ steps.label.output }}'}}")
+    cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")
+    assert pets.run()["output"]["accuracy"] == 0.7
+    pets.run(LABEL + SCORE)
+    assert pets.run(only="quality")["steps"]["quality"]["output"]["accuracy"] == 0.7
+
+
 def test_corrections_of_the_wanted_values_count(pets, cli):
     pets.run(LABEL + SCORE.replace("got: pet, want: truth", "got: truth, want: pet"))
     cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")

@@ -141,3 +141,18 @@ def test_with_an_embedding_meaning_counts_and_is_paid_for_once(job, server, monk
 def test_a_mistake_is_found_before_the_run(job, keys, said):
     with pytest.raises(UsageError, match=said):
         job.run(START + f"  - {{id: a, {EACH}, {ASK}, {keys}}}")
+
+
+def test_a_choice_comes_back_from_a_sheet(job, server):
+    def wf(*words):
+        CliRunner().invoke(commands, words, catch_exceptions=False)
+
+    server.respond = lambda call: {"choice": 1}
+    job.run(START + f"  - {{id: a, {EACH}, {ASK}, choose: {FROM}}}}}")
+    wf("show", "latest", "a", "--rows", "--export", "out.jsonl")
+    rows = list(map(json.loads, (job.root / "out.jsonl").read_text().splitlines()))
+    rows[0]["id"] = 1
+    rows[1].update(dict.fromkeys(("id", "text", "team", "urgent")))
+    job.write("out.jsonl", "\n".join(map(json.dumps, rows)))
+    wf("correct", "latest", "a", "--import", "out.jsonl")
+    assert [row and row["id"] for row in job.run()["output"]] == ["1", None, "1"]

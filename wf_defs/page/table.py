@@ -52,8 +52,10 @@ class Table:
         self.read_corrections()
 
     def read_corrections(self) -> None:
-        if (kept := self.sheet.kept()).kept != self._kept.kept:
-            self._kept, self._reviewed = kept, None
+        sheet = self.sheet
+        file = sheet.node.step.corrections if sheet.node else None
+        if sheet.result.storage.journal.corrections.of(sheet.result.run.pipeline, sheet.step, file) != self._kept.kept:
+            self._kept, self._reviewed = sheet.kept(), None
 
     def columns(self) -> list[dict[str, Json]]:
         sides = (self.scored.got, self.scored.want) if self.scored else ([], [])

@@ -10,7 +10,6 @@ from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.storage import Storage
 from wf_defs.engine.steps.given import Reads, bytes_of, input_digests, part_of
 from wf_defs.engine.steps.row_names import identity
-from wf_resources.errors import StorageError
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.storage.corrections import Correction, Given, canonical
 from wf_resources.values import Json, digest
@@ -105,28 +104,33 @@ class RowsOfRun:
 
 
 def load_corrections(root: Path, storage: Storage, pipeline: str, node: Node) -> Corrected:
-    """Those of format 1 are first tied to what their rows held in the last run before they were made."""
-    journal, step, file, holder = storage.journal, node.step_name, node.step.corrections, node.holder or node
-    kept = journal.corrections.of(pipeline, step, file)
-    untied = {each.row: each for each in journal.corrections.of(pipeline, step) if not each.given}
-    tied: dict[str, Correction] = {}
-    for line in journal.runs() if untied else ():
-        run = journal.run(line["run_id"]) if line["pipeline"] == pipeline and len(tied) < len(untied) else None
-        record = journal.step(run.id, holder.key) if run and not run.preview else None
-        if not (run and record and record.items):
-            continue
-        rows = RowsOfRun(root, storage, run, record, node)
-        try:
+    corrections, step, file = storage.journal.corrections, node.step_name, node.step.corrections
+    kept = corrections.of(pipeline, step, file)
+    if untied := [each for each in kept if not each.given]:
+        tied = _tied(root, storage, pipeline, node, {each.row: each for each in untied})
+        if tied != untied:
+            # A run must not move them into a file of the project.
+            is_in_database = untied[0] in corrections.of(pipeline, step)
+            corrections.change(pipeline, step, None if is_in_database else file, tied, untied)
+            kept = corrections.of(pipeline, step, file)
+    return Corrected(kept, (node.holder or node).step.key)
+
+
+def _tied(root: Path, storage: Storage, pipeline: str, node: Node, untied: dict[str, Correction]) -> list[Correction]:
+    """Migrates those of format 1: each is tied to what its row held in the last run before it was made.
+
+    Where that run is gone, a later one must do. One that no run has gets the time 0, and waits for its row to come.
+    """
+    journal, found, pending = storage.journal, dict[str, Correction](), dict(untied)
+    lines = [line for line in journal.runs() if line["pipeline"] == pipeline]
+    for line in lines if any(each.time for each in untied.values()) else lines[:1]:
+        run = journal.run(line["run_id"]) if pending else None
+        record = journal.step(run.id, (node.holder or node).key) if run and not run.preview else None
+        if run and record and record.items and storage.artifacts.exists(record.items):
+            rows = RowsOfRun(root, storage, run, record, node)
             for index, item in enumerate(storage.artifacts.load(record.items)):
-                old = untied.get(identity(item, rows.key))
-                # Where its own run has been cleaned away, the oldest that is left must do.
-                if old and (old.row not in tied or tied[old.row].time < 0):
-                    is_before = run.started <= old.time
-                    tied[old.row] = rows.correction(index, item, old.output, old.time if is_before else -1)
-        except StorageError:
-            continue
-    if tied:
-        keep = [each.model_copy(update={"time": untied[row].time}) for row, each in tied.items()]
-        journal.corrections.change(pipeline, step, None, keep, [untied[row] for row in tied])
-        kept = journal.corrections.of(pipeline, step, file)
-    return Corrected(kept, holder.step.key)
+                if old := pending.get(identity(item, rows.key)):
+                    found[old.row] = rows.correction(index, item, old.output, old.time)
+                    if run.started <= old.time:
+                        del pending[old.row]
+    return [found.get(row) or each.model_copy(update={"time": 0}) for row, each in untied.items()]

@@ -8,7 +8,7 @@ from wf_defs.engine.runs.plan import Frame, Node
 from wf_defs.engine.runs.sources import all_sources, measured_by, roots_of, sources
 from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.merging import Merging, has_failed, merged_fields
-from wf_defs.spec.steps import ScoreStep, TemplateStep
+from wf_defs.spec.steps import CallStep, ScoreStep, TemplateStep
 from wf_defs.spec.templates import evaluate, holds, render
 from wf_defs.spec.templating.lazy import Lazy
 from wf_resources.errors import ItemError, StepError, TemplateError
@@ -55,7 +55,10 @@ class Uncorrected(Names):
         if node is None or self._run.options.preview or self._records.status(node) != "succeeded":
             return output
         if changed := [each for each in sources(node) if self._differs(each)]:
-            output = self._rendered(node) if isinstance(node.step, TemplateStep) else self._followed(node, changed)
+            if node.role == "start" and isinstance(node.step, CallStep):
+                output = output | render(node.step.arguments, self._at(node).scope)
+            else:
+                output = self._rendered(node) if isinstance(node.step, TemplateStep) else self._followed(node, changed)
         answers = [(index, own) for index, own in self._own_answers(node) if "is_same" not in own]
         if any(not own for _, own in answers):
             raise Untraceable(node)
@@ -73,8 +76,11 @@ class Uncorrected(Names):
             rows[index] = merging.failed(item, own["error"]) if "error" in own else merging.row(item, own["output"])
         return rows
 
+    def _at(self, node: Node) -> Names:
+        return type(self)(self.flow, node.frame, node, self._measured, self._got)
+
     def _rendered(self, node: Node) -> Json:
-        step, names = node.step, type(self)(self.flow, node.frame, node, self._measured, self._got)
+        step, names = node.step, self._at(node)
         assert isinstance(step, TemplateStep)
         if step.parse or step.json_schema:
             raise Untraceable(node)
