@@ -2,7 +2,6 @@
 
 `WF_BENCHMARK_CSV` names a file whose first column has texts, and whose last has their labels. `WF_BENCHMARK_PAIRS`
 names two, with a comma between them. Both have `id` and `name`, and the first has its partner's id in `want`.
-`examples` takes the local provider's two default models from the cache, so use each once first.
 """
 
 import csv
@@ -27,7 +26,9 @@ def examples(bench: Bench) -> Findings:
     rows = [dict(zip(("text", "want"), (row[0], row[-1]), strict=True)) for row in _read("WF_BENCHMARK_CSV")[0][1:]]
     random.Random(0).shuffle(rows)
     count, known = bench.size(100, quick=5), bench.size(1000, quick=50)
-    folder = bench.folder(HF_HOME=os.environ.get("HF_HOME") or str(Path.home() / ".cache/huggingface"))
+    # The models are downloaded once, as for a user.
+    hub = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_"))}
+    folder = bench.folder(**{"HOME": str(Path.home()), "HF_HUB_OFFLINE": "0", **hub})
     folder.write("wf.yaml", "providers: {main: {type: local}}")
     _write(folder, "rows", rows[:count])
     _write(folder, "gold", [{"text": row["text"], "intent": row["want"]} for row in rows[count : count + known]])

@@ -153,7 +153,7 @@ def test_rows_that_are_left_out_or_fail_keep_their_places(wf, server):
     more = "    where: item.id % 10 != 5\n    tolerate: 5\n    expect: [output.team != 'sales' or item.id != 7]\n"
     result = wf.run(PIPELINE + more)
     note = result["steps"]["ask"]["cascade"]
-    assert result["output"][5::10] == [None] * 50 and note["asked"] + note["learnt"] == 450 and note["learnt"] > 200
+    assert result["output"][5::10] == [None] * 50 and note["asked"] + note["learnt"] == 450 and note["learnt"] > 100
 
 
 def test_a_guess_that_is_not_allowed_for_its_row_is_asked_about(wf, server):

@@ -112,6 +112,7 @@ def test_only_what_was_edited_comes_back_from_a_sheet(pets, cli):
     [
         ("Yes", {"type": "boolean"}, True),
         ("2,5", {"type": "number"}, 2.5),
+        ("$1,250.50", {"type": "number"}, 1250.5),
         ("1,000", {"type": "number"}, "1,000"),
         (" ", {"type": ["integer", "null"]}, None),
         ("no", {"type": "string"}, "no"),

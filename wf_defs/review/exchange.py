@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from wf_defs.engine.steps.row_names import identity
 from wf_defs.review.correcting import Corrector
-from wf_defs.review.respelling import is_respelt, may_be_respelt
+from wf_defs.review.respelling import DIGITS_SHOWN, is_respelt, may_be_respelt
 from wf_defs.review.sheet import Outcome, Sheet, item_fields
 from wf_defs.spec.shapes.quotes import as_asked, has_quotes, map_quotes
 from wf_defs.spec.templating.data import in_other_case
@@ -16,7 +18,7 @@ from wf_resources.scoring import spelling
 from wf_resources.sinks import write_file
 from wf_resources.sinks.exports import Export
 from wf_resources.sources.files.source import read_file
-from wf_resources.values import Json, decode, digest, encode
+from wf_resources.values import Json, decode, digest, encode, map_text
 
 MARK = "_row"
 """The column that names each row and the answer that it left with, so that only what was edited comes back."""
@@ -65,9 +67,7 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, 
         error = {"_error": outcome.error} if outcome.status == "failed" else {}
         mark = _Mark(identity(item, sheet.key), _print_of(fields), _given(sheet, index, item), index in corrected)
         if path.suffix.lower() in (".csv", ".tsv"):
-            mark = mark._replace(
-                at_risk=tuple((name, text) for name in fields if may_be_respelt(text := spelling(fields[name])))
-            )
+            mark = mark._replace(at_risk=tuple((n, spelling(v)) for n, v in fields.items() if _is_at_risk(v)))
         lines.append({**own, **fields, **_pages(sheet, answer), MARK: mark.text, **error})
     try:
         write_file(path.resolve(), lines, warn, name=str(path), comes_back=True)
@@ -101,7 +101,7 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
             if name in typed and is_respelt(spelling(text), spelling(typed[name])):
                 respelt.append(f"{spelling(typed[name])} for {spelling(text)}")
                 typed[name] = text
-        is_edited = _print_of(typed) != left.answer
+        is_edited = left.answer not in (_print_of(typed), _print_of(map_text(typed, partial(normalize, "NFC"))))
         if _print_of(typed) == _print_of({}) and not (corrector.chooses and (is_edited or left.is_correction)):
             continue
         if not is_edited and (not left.is_correction or at is None or at in corrected):
@@ -128,6 +128,12 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
         more = [f"  and {len(problems) - _PROBLEMS_SHOWN:,} more"] * (len(problems) > _PROBLEMS_SHOWN)
         raise UsageError("\n".join([f"Nothing was taken from {path}. Mend these:", *problems[:_PROBLEMS_SHOWN], *more]))
     return found
+
+
+def _is_at_risk(value: Json) -> bool:
+    """A short number reads the same however it is respelt."""
+    text = spelling(value)
+    return may_be_respelt(text) and (isinstance(value, str) or len(text) > DIGITS_SHOWN)
 
 
 def _given(sheet: Sheet, index: int, item: Json) -> str:

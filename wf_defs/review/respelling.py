@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
+from datetime import date, timedelta
 from decimal import Decimal
 
 from wf_resources.numerals import is_code, readings
 
 _LONGEST = 40
-_DIGITS_SHOWN = 9
+DIGITS_SHOWN = 9
 """Excel saves a longer number as it shows it, which is rounded."""
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
 _MONTHS += ["november", "december"]
+_DAY_ZERO, _LAST_DAY = date(1899, 12, 30), 2_958_466
 _PART = re.compile(r"\d+|[^\W\d_]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -26,6 +28,9 @@ def is_respelt(written: str, saved: str) -> bool:
     if saved in ("TRUE", "FALSE"):
         return written.upper() == saved and written != written.lower()
     before, after = (set(readings(text.removesuffix("%")).values()) for text in (written, saved))
+    if _ISO.match(written) and len(after) == 1 and "e" not in saved.lower():
+        # In a cell with no format, a date is its number of days.
+        return 0 < (days := int(min(after))) < _LAST_DAY and written[:10] == str(_DAY_ZERO + timedelta(days))
     if before and after:
         return not is_code(saved) and any(
             _is_shown_as(old, new, "e" in saved.lower()) for old in before for new in after
@@ -35,7 +40,7 @@ def is_respelt(written: str, saved: str) -> bool:
 
 def _is_shown_as(old: Decimal, new: Decimal, has_exponent: bool) -> bool:
     _, digits, exponent = new.as_tuple()
-    is_rounded = has_exponent or (int(exponent) < 0 and max(len(digits), -int(exponent)) >= _DIGITS_SHOWN)
+    is_rounded = has_exponent or (int(exponent) < 0 and max(len(digits), -int(exponent)) >= DIGITS_SHOWN)
     return old == new or (is_rounded and abs(old - new) <= Decimal(10) ** int(exponent) / 2)
 
 

@@ -1,15 +1,12 @@
 """Reads what a person typed, or a sheet's cell holds, as the value that a field's schema asks for."""
 
-import re
-
 from wf_defs.spec.shapes.quotes import QUOTE
+from wf_resources.numerals import as_json_number, readings
 from wf_resources.scoring import normal, spelling
 from wf_resources.sources.files.yaml_reader import read_yaml
 from wf_resources.values import Json, decode
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-# With three digits after it, a comma may as well part thousands.
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 
 def resolved(part: Json, schema: Json) -> Json:
@@ -48,7 +45,9 @@ def parsed(typed: Json, schema: Json) -> Json:
         return _TRUTHS.get(plain, typed)
     try:
         if types & {"integer", "number"}:
-            return decode(normal(plain.replace(",", ".")) if _DECIMAL_COMMA.fullmatch(plain) else plain)
+            # 1,000 has two readings, and 1.000 is taken as JSON has it.
+            meant = set(readings(plain).values())
+            return decode(normal(as_json_number(meant.pop())) if len(meant) == 1 else plain)
         if "array" in types and not plain.startswith("["):
             return [parsed(each.strip(), resolved(schema.get("items"), {})) for each in typed.split(",")]
         return read_yaml(typed) if types & {"array", "object"} else typed.strip()
