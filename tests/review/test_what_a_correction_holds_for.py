@@ -139,6 +139,12 @@ def test_equal_rows_share_one_and_that_is_said(plain, cli):
     assert "1 other row too, of which the step reads the same: 2" in cli(*CORRECT, "answer=mine")
 
 
+def test_rows_with_other_ids_do_not_share_one(plain, cli):
+    plain.run("steps: [{id: label, for_each: [{id: 1, t: a}, {id: 2, t: a}], prompt: '{{ item.t }}'}]")
+    cli(*CORRECT, "answer=mine")
+    assert plain.run()["output"] == ["mine", "model"]
+
+
 def test_a_file_takes_the_earlier_ones_in_and_travels_with_the_project(pets, cli):
     pets.run()
     cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")

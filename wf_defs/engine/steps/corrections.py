@@ -15,6 +15,7 @@ from wf_resources.storage.corrections import Correction, Given, canonical
 from wf_resources.values import Json, digest
 
 _USUAL_KEYS = ("id", "path", "page")
+"""With no `key`, these tell rows apart that the step reads alike."""
 
 
 class Row(NamedTuple):
@@ -25,7 +26,6 @@ class Row(NamedTuple):
 
 
 def row_name(item: Json, key: str | None) -> str:
-    """With no `key`, the usual ones still tell that a changed row had a correction."""
     usual = key is None and isinstance(item, dict) and {name: item[name] for name in _USUAL_KEYS if name in item}
     return identity(usual or item, key)
 
@@ -77,7 +77,8 @@ class RowsOfRun:
         return Row(item, self._inputs, cache(partial(self._files, index, item)))
 
     def given(self, index: int, item: Json) -> Given:
-        read = self._read and tuple(sorted({*self._read, *filter(None, [self.key])}))
+        keys = [self.key] if self.key else [name for name in _USUAL_KEYS if isinstance(item, dict) and name in item]
+        read = None if self._read is None else tuple(sorted({*self._read, *keys})) or None
         inputs = {name: self._inputs[name] for name in self._named}
         return Given(read=read, item=part_of(item, read), inputs=inputs, files=self._files(index, item))
 

@@ -47,7 +47,7 @@ class Reads:
     @property
     def fields(self) -> list[str] | None:
         """None: the whole row."""
-        return None if self._is_whole or not self._fields else sorted(self._fields)
+        return None if self._is_whole else sorted(self._fields)
 
     @property
     def has_files(self) -> bool:
