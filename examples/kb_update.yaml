@@ -19,5 +19,6 @@ steps:
         reply: {text: The canteen opens at 11. It serves soup and salad.}
     fields: {text: string}
     merge: true
+    overwrite: true
   - id: keep
     store: {op: update}

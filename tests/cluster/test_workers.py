@@ -312,4 +312,4 @@ def test_a_long_list_goes_through_s3_as_a_stream(cluster):
     """)
     result = cluster.run()
     assert [row["reply"] for row in result["output"]] == echoes(100)
-    assert len(s3fs.S3FileSystem().glob(f"artifacts/wf/{result['run_id']}/artifacts/*.jsonl")) == 3
+    assert len(s3fs.S3FileSystem().glob(f"artifacts/wf/{result['run_id']}/artifacts/*.rows")) == 3

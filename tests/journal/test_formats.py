@@ -92,6 +92,6 @@ def test_an_artifact_is_plain_json_with_a_version(tmp_path):
     path = tmp_path / artifacts.uri(artifact.ref)
     stored = json.loads(path.read_text())
     assert stored == {"format": 1, "id": "a1", "schema": {"name": "n", "version": "2"}, "content": [1, "é"]}
-    path.write_text(json.dumps({**stored, "format": 3}))
-    with pytest.raises(StorageError, match="format version 3"):
+    path.write_text(json.dumps({**stored, "format": 4}))
+    with pytest.raises(StorageError, match="format version 4"):
         artifacts.load(artifact.ref)

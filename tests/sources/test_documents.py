@@ -9,8 +9,9 @@ from reportlab.lib.utils import ImageReader
 
 from tests.support.documents import pdf
 from wf_resources.errors import ItemError
-from wf_resources.sources import SOURCES, parsers
+from wf_resources.sources import SOURCES
 from wf_resources.sources.documents.pages import render_pages
+from wf_resources.sources.files import parsers
 
 USUAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 

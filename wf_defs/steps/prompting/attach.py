@@ -134,6 +134,8 @@ def _needs_no_change(path: Path) -> bool:
         with Image.open(path) as image:
             if max(image.size) > 8000 or image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
                 return False
-            return not image.has_transparency_data or image.convert("RGBA").getchannel("A").getextrema() == (255, 255)
+            # Where all pixels are equally solid, a server that drops transparency loses nothing.
+            solidity = image.convert("RGBA").getchannel("A").getextrema() if image.has_transparency_data else (255, 255)
+            return solidity[0] == solidity[1] != 0
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False

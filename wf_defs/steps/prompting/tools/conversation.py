@@ -26,6 +26,8 @@ _AS_TEXT = (
     "(vLLM: --enable-auto-tool-choice and --tool-call-parser; llama.cpp: --jinja), or use another model."
 )
 
+_ATTEMPT_THAT_CORRECTS_A_FLAW = 3
+
 
 class Conversations:
     """Those of one step."""
@@ -53,6 +55,9 @@ class Conversations:
                 while True:
                     reply = await self._until_answer(self._model, messages, attempt)
                     if corrected == len(rejections) or rejections[corrected].reply != self._mask(reply.text):
+                        break
+                    # A resume cannot find the turns that follow a flawed reply, so chance gets another try first.
+                    if reply.flaw and attempt.number < _ATTEMPT_THAT_CORRECTS_A_FLAW:
                         break
                     messages += self._model.correction(rejections[corrected])
                     corrected += 1
