@@ -167,8 +167,10 @@ class Provider(ABC, Generic[S]):
 
     def model_name(self, model: str | None) -> str:
         """Under which its calls are booked."""
+        if "${" not in (written := model or self.settings.model or self.name):
+            return written
         with suppress(StepError):
-            return self.secrets.mask_text(self.secrets.expand(model or self.settings.model or self.name))
+            return self.secrets.mask_text(self.secrets.expand(written))
         return self.name
 
     def served_at(self) -> str:
