@@ -289,3 +289,10 @@ def test_an_open_batch_is_collected_after_the_journal_is_migrated(wf, server):
         journal.executescript("DROP TABLE wf_outcomes; DROP TABLE wf_step_ids; UPDATE wf_formats SET version = 2")
     server.holds = False
     assert wf.resume()["output"] == ECHOES and server.sizes == [6]
+
+
+def test_choices_go_in_a_batch(wf, server):
+    server.respond = lambda call: {"choice": 1}
+    choose = "prompt: Hi, choose: {from: '{{ steps.r.output }}', by: n}, batch: true"
+    steps = f"[{{id: r, template: [{{n: a}}, {{n: b}}]}}, {{id: c, for_each: steps.r.output, {choose}}}]"
+    assert wf.run(f"steps: {steps}")["output"] == [None, {"n": "a"}] and len(server.batches) == 1

@@ -1,5 +1,6 @@
 """`cascade` in a run. The test server embeds by words, so a row's team can be learnt from its topic."""
 
+import contextlib
 import json
 import random
 import re
@@ -11,6 +12,7 @@ from tests.support.chat_server import Response
 from wf_defs.engine.runs.options import Options
 from wf_defs.execution.launch import start
 from wf_defs.spec.project import load_project
+from wf_resources.storage.corrections import Correction, Corrections, Given
 
 TOPICS = {"billing": ["invoice", "refund"], "tech": ["crash", "login"], "sales": ["quote", "demo"]}
 PIPELINE = """
@@ -179,3 +181,14 @@ def test_a_preview_gives_an_upper_bound(wf, server):
 def test_a_text_that_cannot_be_made_stops_the_step_before_any_question(wf, server):
     result = wf.run(PIPELINE.replace("embedding: main", "embedding: main, text: '{{ 1 // item.id }}'"), ends="failed")
     assert "`text` of `cascade` cannot be made for item 0" in str(result["errors"]) and not server.calls
+
+
+def test_a_score_asks_the_model_about_a_corrected_row(wf, server):
+    rows = [{**row, "want": answer(row["text"])["team"]} for row in tickets()]
+    wf.write("rows.json", json.dumps(rows))
+    wrong = Correction(row="", output={"team": "tech", "urgent": True}, given=Given(read=("id",), item={"id": 1}))
+    with contextlib.closing(Corrections(wf.root)) as corrections:
+        corrections.change("main", "ask", None, [wrong])
+    result = wf.run(PIPELINE + "    merge: true\n  - {id: score, score: {got: team, want: want}}\n")
+    assert result["steps"]["ask"]["output"][1]["team"] == "tech" != rows[1]["want"] and rows[1]["text"] in asked(server)
+    assert result["output"]["corrected"] == 1 and 1 not in result["output"]["wrong"]

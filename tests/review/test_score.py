@@ -1,14 +1,16 @@
 """The `score` step and its figures."""
 
 import random
+from contextlib import closing
 
 import pytest
 
-from tests.support.pets import LABEL, SCORE
+from tests.support.pets import LABEL, SCORE, write_pets
 from wf_defs.spec.project import Project
 from wf_defs.steps.data.score import _score
 from wf_resources.errors import ItemError, UsageError
 from wf_resources.scoring import Rules, sign_test
+from wf_resources.storage.corrections import Correction, Corrections, Given
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -130,6 +132,18 @@ def test_a_score_in_a_called_pipeline_or_a_selection_measures_the_model_too(pets
     assert pets.run()["output"]["accuracy"] == 0.7
     pets.run(LABEL + SCORE)
     assert pets.run(only="quality")["steps"]["quality"]["output"]["accuracy"] == 0.7
+
+
+def test_many_rows_that_only_people_could_answer_stop_nothing(pets, server):
+    server.respond = lambda call: "No idea."
+    write_pets(pets, range(40))
+    given = (Given(read=("id",), item={"id": number}) for number in range(40))
+    with closing(Corrections(pets.root)) as kept:
+        kept.change(
+            "main", "label", None, [Correction(row="", output={"pet": "cat", "legs": 4}, given=g) for g in given]
+        )
+    score = pets.run(LABEL + "    concurrency: 1\n" + SCORE)["output"]
+    assert (score["count"], score["correct"], score["corrected"]) == (40, 0, 40)
 
 
 def test_corrections_of_the_wanted_values_count(pets, cli):

@@ -113,7 +113,9 @@ class Window:
 
     def _stop_if_hopeless(self) -> None:
         items, counts = self.items, self.items.outcomes.counts
-        is_lost = counts[State.FAILED] > tolerated(self._setup.step, items.count - counts[State.SKIPPED])
+        # A corrected row that is asked only for a score fails nothing.
+        corrected = len(self._setup.corrections.kept) if self.recall.is_measured else 0
+        is_lost = counts[State.FAILED] - corrected > tolerated(self._setup.step, items.count - counts[State.SKIPPED])
         if is_lost and counts[State.OPEN] and len(self._lately) == _LATELY and 2 * sum(self._lately) > _LATELY:
             stopped = "failed, and most of the last ones, so the step was stopped. Mend the cause first"
             try:

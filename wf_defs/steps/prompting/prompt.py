@@ -157,7 +157,9 @@ class PromptRunner(StepRunner[PromptStep]):
         attempt.cost_usd = self._model.pricing.cost(estimate, self.context.observer)
         if self.step.tools:
             self.context.observer.warn("The estimate is partial: it counts one turn, and each use of tools adds one.")
-        return next(iter(self.neighbours.offered(attempt.scope)), Placeholder()) if self.step.choose else output
+        # A batch asks only for the estimate, and gives no scope.
+        is_choice = self.step.choose and self.context.preview
+        return next(iter(self.neighbours.offered(attempt.scope)), Placeholder()) if is_choice else output
 
     def _turn(self, prompt: str, scope: Scope) -> Message:
         message = turn("user", prompt)
