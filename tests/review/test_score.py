@@ -122,6 +122,8 @@ def test_a_score_stops_where_the_models_own_answer_cannot_be_followed(pets, cli)
     pets.run(LABEL + AFTER + "python: 'tools:loud', merge: true}\n" + SCORE.replace("pet", "says"))
     cli("correct", "latest", "label", "--item", "6", "--set", "pet=dog")
     assert 'step "next" has used corrected answers' in pets.run(ends="failed")["steps"]["quality"]["error"]
+    parts = "  - {id: parts, for_each: ['{{ steps.label.output }}'], steps: [{id: s, score: {got: pet, want: truth}}]}"
+    assert 'step "parts" has used corrected' in pets.run(LABEL + parts, ends="failed")["steps"]["parts"]["error"]
 
 
 def test_a_score_in_a_called_pipeline_or_a_selection_measures_the_model_too(pets, cli):

@@ -36,12 +36,24 @@ class Uncorrected(Names):
         assert isinstance(node.step, ScoreStep)
         names = cls(flow, node.frame, node, set(measured_by(node)), roots_of(node.step.score.got))
         plain = names.scope
-        count = len({index for each in names._measured for index, _ in names._own_answers(each)})
         copied = _ByNearestExample(flow, node.frame, node, names._measured, names._got)
         names.scope = Lazy(
-            {"corrected": lambda: count, "nearest": copied.rows, **{name: plain.source(name) for name in plain}}
+            {
+                "corrected": names._count_corrected,
+                "nearest": copied.rows,
+                **{name: plain.source(name) for name in plain},
+            }
         )
         return names
+
+    def _count_corrected(self) -> int:
+        """Raises Untraceable if a block's items bring corrected answers with them."""
+        block = self._node.with_blocks()[-1] if self._node and self._node.holder else None
+        for outer in all_sources(block) if block else ():
+            is_changed = any("is_same" not in own for _, own in self._run.steps.record(outer).own_answers)
+            if block and is_changed and self._got & roots_of(merged_fields([outer.step])):
+                raise Untraceable(block)
+        return len({index for each in self._measured for index, _ in self._own_answers(each)})
 
     def _own_answers(self, node: Node) -> list[tuple[int, Json]]:
         is_done = node in self._measured and self._records.status(node) == "succeeded"
