@@ -14,6 +14,8 @@ _TEXTS_AT_ONCE = 2000
 _MOST_VISITS = 20_000
 """A search follows its rarest triples to about so many rows, so that it costs no more in a longer list."""
 _WEIGHED_IN_FULL = 100
+_LETTERS_BESIDE_MEANING = 0.25
+"""With more, fewer examples of BANKING77 have the right label; with less, Abt-Buy's partners are missed."""
 _JOINS = re.compile(r"[\u0300-\u036f]|(?<=\w)[-/.'](?=\w)")
 _GAPS = re.compile(r"[^\w\u0900-\u0e7f]+|_")
 
@@ -23,14 +25,14 @@ def plain_text(text: str) -> str:
     return " ".join(_GAPS.sub(" ", _JOINS.sub("", unicodedata.normalize("NFKD", text).casefold())).split())
 
 
-def fused(letters: Array, cosines: Array) -> Array:
-    """Each ranking adds up to 1. Unlike a fusion of ranks, this tells a weak match from a strong one."""
+def fused(letters: Array, cosines: Array, weight: float = 1) -> Array:
+    """Meaning adds up to 1, and letters up to `weight`. Unlike a fusion of ranks, this tells weak from strong."""
     far, near = cosines.min(), cosines.max()
-    return np.asarray(letters / (letters.max() or 1) + (cosines - far) / (near - far or 1))
+    return np.asarray(weight * letters / (letters.max() or 1) + (cosines - far) / (near - far or 1))
 
 
 class Likeness:
-    """By the cosine of letter triples, each weighted by how rare it is. With `vectors`, meaning counts as much."""
+    """By the cosine of letter triples, each weighted by how rare it is. With `vectors`, meaning counts most."""
 
     def __init__(self, texts: Iterable[str], vectors: Array | None = None) -> None:
         self._vectors = vectors
@@ -71,7 +73,7 @@ class Likeness:
             return []
         scores = self._weighed(own, rows)
         if cosines is not None:
-            scores = fused(scores, cosines[rows])
+            scores = fused(scores, cosines[rows], _LETTERS_BESIDE_MEANING)
         return list(map(int, rows[np.argsort(-scores.round(6), kind="stable")[:limit]]))
 
     def _by_rare_triples(self, own: Array, end: int, barred: Array, most: int) -> Array:
