@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wf_resources.errors import ItemError
+from wf_resources.sources.files.source import read_file
 
 CLEAN = 'sku,note\n0042,"crème, brûlée"\n43,"up\ndown"\n'
 ROWS = [{"sku": "0042", "note": "crème, brûlée"}, {"sku": "43", "note": "up\ndown"}]
@@ -244,3 +245,8 @@ def test_a_row_of_units_is_skipped_unless_it_may_be_data(read):
     assert 'line 2 ("kg, (EUR)") looks like units, and is skipped' in read.said
     assert len(read.file("a.csv", content, header=1)) == 2
     assert len(read.file("a.csv", "part,size\nshirt,L\nshoe,42\n")) == 2
+
+
+def test_a_few_accents_that_fit_several_encodings_are_read_as_western(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes('id,text\n007,"café, s\'il vous plaît"\n8,"two\nlines"\n'.encode("cp1252"))
+    assert read_file(path)[0]["text"] == "café, s'il vous plaît"

@@ -13,6 +13,8 @@ from wf_resources.sources.limits import MAX_BYTES, Unreadable, check_size
 
 _SAMPLE = 2**16
 _MOST_SAMPLES = 1000
+_HEAD_START: dict[str | None, float] = {"cp1252": 1.1}
+"""A few accents fit several encodings about equally well, and this one is by far the most common."""
 
 
 class Binary(Unreadable):
@@ -61,7 +63,10 @@ class TextFile:
         import chardet
 
         sample, era = self._sample(), chardet.EncodingEra.MODERN_WEB
-        name = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"]
+        guesses = chardet.detect_all(
+            sample, ignore_threshold=True, encoding_era=era, prefer_superset=True, compat_names=False
+        )
+        name = max(guesses, key=lambda each: each["confidence"] * _HEAD_START.get(each["encoding"], 1))["encoding"]
         if name is None:
             raise Binary
         if sample.isascii() and not name.startswith("utf"):
