@@ -123,7 +123,7 @@ async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, serve
     config = Config(stores={"notes": {"embedding": {"provider": "main", "model": "vectors"}}})
     stores = open_stores(tmp_path, config, secrets, {"main": provider})
     stores.write("notes", Change("create", [A, B]))
-    observer = SimpleNamespace(admit=lambda: None, used=lambda tokens, cost: None)
+    observer = SimpleNamespace(admit=lambda: None, used=lambda tokens, cost, model: None)
     found = await stores.search("notes", "kites", Selection(), 5, observer)
     await provider.close()
     stores.close()
