@@ -169,8 +169,8 @@ class Sheet:
 
     def holding(self, kept: Corrected) -> dict[int, list[Correction]]:
         """Those that hold for each row, the newest first."""
-        found = (kept.holding(self.given.row(*each)) for each in enumerate(self.items if kept.kept else ()))
-        return {index: each for index, each in enumerate(found) if each}
+        likely = (each for each in enumerate(self.items if kept.kept else ()) if kept.may_hold(each[1]))
+        return {index: found for index, item in likely if (found := kept.holding(self.given.row(index, item)))}
 
     def corrections(self) -> dict[int, Json]:
         """People's answers as they stand now, by index."""

@@ -42,6 +42,27 @@ class Corrected:
             if given := each.given:
                 self._by_read.setdefault(given.read, {}).setdefault(digest(canonical(given.item)), []).append(each)
 
+    def may_hold(self, item: Json) -> bool:
+        """Rules out most rows of a long list by one field, at a fraction of the cost of `holding`."""
+        if self._telling is None or not isinstance(item, dict):
+            return True
+        for name, texts in self._telling.items():
+            if name not in item or not isinstance(text := canonical(item[name]), str) or text in texts:
+                return True
+        return False
+
+    @cached_property
+    def _telling(self) -> dict[str, set[str]] | None:
+        """The longest text of each correction's row, by its field. None if one has no text."""
+        found: defaultdict[str, set[str]] = defaultdict(set)
+        for each in self.kept:
+            row = canonical(each.given.item) if each.given and isinstance(each.given.item, dict) else {}
+            if not (texts := [(len(text), name, text) for name, text in row.items() if isinstance(text, str)]):
+                return None
+            _, name, text = max(texts)
+            found[name].add(text)
+        return found
+
     def holding(self, row: Row) -> list[Correction]:
         """The newest first."""
         found = [each for each in self._by_row.get(identity(row.item, self._key), ()) if not each.given]
