@@ -176,7 +176,11 @@ class _Work:
     def _text(self, index: int, item: Json) -> str:
         scope = self._items.scope(index, item)
         if self._settings.text is None:
-            return "\n".join(map(text_of, self._items.runner.prepare(scope)))
+            messages = self._items.runner.prepare(scope)
+            if not isinstance(self._step.examples, list):
+                # Examples that differ from row to row would drown the row's own text.
+                messages = [*(each for each in messages if each["role"] == "system"), messages[-1]]
+            return "\n".join(map(text_of, messages))
         try:
             return render_text(self._settings.text, scope)
         except ItemError as error:
