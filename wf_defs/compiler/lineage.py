@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from wf_defs.engine.runs.plan import Node, Plan
-from wf_defs.execution.selection import with_inner
 from wf_defs.spec.asset_reads import asset_reads
 from wf_defs.spec.links import own_references
 
@@ -12,7 +11,7 @@ def upstream_assets(plan: Plan, node: Node) -> list[tuple[str, ...]]:
     """By the parts of their keys. A step that keeps no output is stood for by those that it is made from."""
     found: dict[tuple[str, ...], None] = {}
     for each in (node, *hidden_sources(plan, node)):
-        reads = asset_reads([inner.step for inner in with_inner(each) if inner.step.kind == "read"])
+        reads = asset_reads([inner.step for inner in each.with_inner() if inner.step.kind == "read"])
         found.update(dict.fromkeys(tuple(key.split("/")) for _, key in reads))
         for source in filter(is_asset, _sources(plan, each)):
             found[plan.pipeline.name, *source.step_name.split(".")] = None

@@ -4,7 +4,6 @@ import dagster as dg
 
 from wf_defs.compiler.lineage import hidden_sources, upstream_assets
 from wf_defs.engine.runs.plan import Node, Plan
-from wf_defs.execution.selection import with_inner
 from wf_defs.execution.session import Session
 from wf_defs.spec.functions import function_source
 from wf_defs.spec.project import Project
@@ -19,7 +18,7 @@ _NOT_CODE = {"name", "description", "contact", "metadata", "concurrency", "retri
 def code_version(project: Project, plan: Plan, node: Node) -> str:
     """Changes with the step, its functions and its model, and with the steps that only it keeps the work of."""
     node = _in_first_round(plan, node)
-    nodes = [inner for each in (node, *hidden_sources(plan, node)) for inner in with_inner(each)]
+    nodes = [inner for each in (node, *hidden_sources(plan, node)) for inner in each.with_inner()]
     parts: dict[str, Json] = {}
     for each in nodes:
         step = each.step

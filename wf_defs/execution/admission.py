@@ -7,7 +7,7 @@ from dataclasses import replace
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.preflight import check_environment, check_inputs, check_machine
-from wf_defs.execution.selection import named_nodes, with_inner
+from wf_defs.execution.selection import named_nodes
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import PromptStep
@@ -56,7 +56,7 @@ def needed_part(project: Project, plan: Plan, options: Options, replaced: Collec
     needed = plan.upstream(named_nodes(plan, options.only)) if options.only else set(plan.nodes.values())
     part = copy.copy(plan)
     part.nodes = {}
-    for node in (each for outer in plan.nodes.values() if outer in needed for each in with_inner(outer)):
+    for node in (each for outer in plan.nodes.values() if outer in needed for each in outer.with_inner()):
         if not (isinstance(node.step, PromptStep) and project.config.agent(node.step.agent).provider in replaced):
             part.nodes[node.key] = replace(node, inner=None)
     return part

@@ -30,14 +30,9 @@ def named_nodes(plan: Plan, names: Collection[str]) -> list[Node]:
         if name not in plan.steps:
             raise no_such_step(name, plan.steps)
         if not any(node.step_name == name for node in plan.nodes.values()):
-            block = next(node for node in plan.nodes.values() if name in (each.step_name for each in with_inner(node)))
+            block = next(node for node in plan.nodes.values() if name in (each.step_name for each in node.with_inner()))
             raise UsageError(f'Step "{name}" is done for each item of "{block.name}", not alone. Name "{block.name}".')
     return [node for node in plan.nodes.values() if any(each.step_name in names for each in node.with_blocks())]
-
-
-def with_inner(node: Node) -> list[Node]:
-    """The node, and those that its items go through."""
-    return [node, *(node.inner.every_node() if node.inner else ())]
 
 
 def select(run: Run, selected: Sequence[Node], parent_id: str | None) -> set[Node]:
@@ -69,7 +64,7 @@ def select(run: Run, selected: Sequence[Node], parent_id: str | None) -> set[Nod
 
 def _borrow(run: Run, node: Node, lender: str, theirs: StepRecord, remade: Collection[object]) -> None:
     journal, steps = run.storage.journal, run.steps
-    for each in with_inner(node):
+    for each in node.with_inner():
         if not (_looks_outside(each.step) or (target_of(run, each) in remade and each.step.kind != "push")):
             journal.outcomes.borrow(run.id, each.key, lender)
         if record := journal.step(lender, each.key):
@@ -79,16 +74,16 @@ def _borrow(run: Run, node: Node, lender: str, theirs: StepRecord, remade: Colle
     if theirs.artifact and run.storage.artifacts.exists(theirs.artifact):
         copy = steps.artifact(node.key, steps.content(theirs.artifact), theirs.artifact["schema"])
         steps.record(node).artifact = steps.store(copy)
-    inside = tuple(each.key + GATE_MARK for each in with_inner(node))
+    inside = tuple(each.key + GATE_MARK for each in node.with_inner())
     gates = [replace(gate, leg=0) for gate in journal.gates(lender) if gate.key.startswith(inside)]
-    steps.save(*map(steps.record, with_inner(node)), *gates)
+    steps.save(*map(steps.record, node.with_inner()), *gates)
 
 
 def _workspaces_to_remake(run: Run, selected: Sequence[Node]) -> set[tuple[str, str] | None]:
     """A run's own workspaces start empty, so a selected step needs the earlier steps to work there again."""
-    if any(node.step.kind == "checkout" for node in run.plan.every_node()):
+    if run.plan.has_checkout:
         return {("workspace", "run"), ("workspace", "item")}
-    return {target_of(run, each) for node in selected for each in with_inner(node)} & {("workspace", "run")}
+    return {target_of(run, each) for node in selected for each in node.with_inner()} & {("workspace", "run")}
 
 
 def _looks_outside(step: Step) -> bool:
@@ -99,7 +94,7 @@ def _looks_outside(step: Step) -> bool:
 
 
 def _asks(node: Node) -> bool:
-    return any(each.step.kind == "approve" for each in with_inner(node))
+    return any(each.step.kind == "approve" for each in node.with_inner())
 
 
 def _outermost_rounds(node: Node) -> Node:
@@ -126,7 +121,7 @@ def _candidates(run: Run, parent_id: str | None, wanted: list[Node]) -> Iterator
 
 def overrides_of(options: Options, nodes: list[Node]) -> dict[str, Json]:
     """Those that bear on these nodes."""
-    bearing = tuple({f"{each.step_name}." for node in nodes for each in (*node.with_blocks(), *with_inner(node))})
+    bearing = tuple({f"{each.step_name}." for node in nodes for each in (*node.with_blocks(), *node.with_inner())})
     return {target: value for target, value in options.overrides.items() if target.startswith(bearing)}
 
 

@@ -12,9 +12,7 @@ from wf_resources.values import Json, elements_at
 def confirm_new_files(run: Run) -> list[str]:
     """A file stays new while a row made from it has failed. Gives the warnings."""
     nodes, steps = run.plan.nodes.values(), run.steps
-    readers = [
-        node for node in nodes if any(map(_takes_only_new, (node, *(node.inner.every_node() if node.inner else ()))))
-    ]
+    readers = [node for node in nodes if any(map(_takes_only_new, node.with_inner()))]
     is_selection = any(
         steps.record(node).origin or steps.status(node) == "not_run" for node in nodes if steps.current(node)
     )

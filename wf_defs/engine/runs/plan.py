@@ -102,6 +102,10 @@ class Node:
         frame = self.block.start.frame if self.block else self.frame
         return frame.name + self.step.id
 
+    def with_inner(self) -> list[Node]:
+        """This node, and those that its items go through."""
+        return [self, *(self.inner.every_node() if self.inner else ())]
+
     def with_blocks(self) -> list[Node]:
         """This node, and the start of each block that it lies in, from the innermost outward."""
         further = self.holder.with_blocks() if self.holder else []
@@ -138,8 +142,7 @@ class Plan:
     def every_node(self) -> Iterator[Node]:
         """Also those that items go through."""
         for node in self.nodes.values():
-            yield node
-            yield from node.inner.every_node() if node.inner else ()
+            yield from node.with_inner()
 
     @cached_property
     def every_key(self) -> list[str]:

@@ -168,11 +168,11 @@ class Result:
         if item is not None and block.key not in self._places:
             self._places[block.key] = journal.outcomes.places_by_item(self.run.id, block.key)
         place = None if item is None else self._places[block.key].get(item)
-        items = None
+        items, inner = None, self._inner_steps(record)
         for attempt in journal.attempts.read(self.run.id, record.key, item, place):
             if attempt.pop("is_outcome"):
                 attempt["time"] = (block.started or 0) + (block.duration_s if record is block else 0)
-            if (inner := self._inner_steps(record)) and not attempt["by"]:
+            if inner and not attempt["by"]:
                 statuses = dict.fromkeys(inner, "succeeded") | (attempt["steps"] or {})
                 attempt["steps"] = {name: status for name, status in statuses.items() if status}
             if block.items and attempt["item"] is not None and not (attempt["context"] or attempt["moved"]):

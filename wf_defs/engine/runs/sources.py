@@ -41,7 +41,7 @@ def sources(node: Node) -> list[Node]:
     if node.role == "end":
         assert node.block
         return [each for frame in node.block.frames for each in frame.nodes.values()]
-    named = {name[:2] for each in (node, *(node.inner.every_node() if node.inner else ())) for name in names_read(each)}
+    named = {name[:2] for each in node.with_inner() for name in names_read(each)}
     found = [
         other
         for other in earlier(node)

@@ -22,9 +22,10 @@ def target_of(run: Run, node: Node) -> tuple[str, str] | None:
 
 def later_on_target(run: Run, node: Node) -> list[tuple[Node, int]]:
     """The steps after this one that work on its target, each with how much of a place it shares with this one."""
-    target, begun = target_of(run, node), set(run.storage.journal.outcomes.steps(run.id))
+    target = target_of(run, node)
     if target is None or (node.step.for_each is not None and target == ("workspace", "item")):
         return []
+    begun = set(run.storage.journal.outcomes.steps(run.id))
     later = [(each, size) for each, size in _later(run, node) if each.key in begun and target_of(run, each) == target]
     # Rows that were added to a table are not undone by others.
     return [(each, size) for each, size in later if target[0] != "database" or isinstance(each.step, ReadStep)]

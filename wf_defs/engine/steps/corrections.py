@@ -144,7 +144,7 @@ def _tied(root: Path, storage: Storage, pipeline: str, node: Node, untied: dict[
     Where that run is gone, a later one must do. One that no run has gets the time 0, and waits for its row to come.
     """
     journal, found, pending = storage.journal, dict[str, Correction](), dict(untied)
-    lines = [line for line in journal.runs() if line["pipeline"] == pipeline]
+    lines = journal.runs(pipeline)
     for line in lines if any(each.time for each in untied.values()) else lines[:1]:
         run = journal.run(line["run_id"]) if pending else None
         record = journal.step(run.id, (node.holder or node).key) if run and not run.preview else None

@@ -21,7 +21,7 @@ _NOT_GIVEN = ("for_each", "where", "if", "expect", "examples")
 
 
 def why_not_correctable(node: Node) -> str | None:
-    if any(each.step.kind == "approve" for each in _with_inner(node)):
+    if any(each.step.kind == "approve" for each in node.with_inner()):
         return "A correction never answers an approval. Correct a step before the `approve`, or use `wf approve`."
     if node.steers or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
         return "Only a step with `for_each`, or one directly inside a block with it, can be corrected."
@@ -41,7 +41,7 @@ class Reads:
         self._files: list[Json] = []
         self._has_unknown_files = False
         before = all_sources(node) if node.holder else ()
-        for each in sorted({part for one in (node, *before) for part in _with_inner(one)}, key=lambda each: each.key):
+        for each in sorted({part for one in (node, *before) for part in one.with_inner()}, key=lambda each: each.key):
             self._add(each)
 
     @property
@@ -119,10 +119,6 @@ def bytes_of(path: Path) -> str | None:
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
     return None
-
-
-def _with_inner(node: Node) -> list[Node]:
-    return [node, *(node.inner.every_node() if node.inner else ())]
 
 
 def _paths_in(value: Json) -> Iterator[str]:

@@ -115,7 +115,7 @@ class Uncorrected(Names):
 
     def _followed(self, node: Node, changed: list[Node]) -> Json:
         step, output = node.step, self._records.output(node)
-        asks = any(each.step.kind == "prompt" for each in (node, *(node.inner.every_node() if node.inner else ())))
+        asks = any(each.step.kind == "prompt" for each in node.with_inner())
         if asks and not step.merge:
             return output  # These are a model's own answers too.
         if passed := next((each for each in changed if self._records.output(each) == output), None):

@@ -29,8 +29,7 @@ class Coordinator:
         share_limits(run, broker)
 
     def takes(self, node: Node) -> bool:
-        inside = node.inner.every_node() if node.inner else ()
-        return not node.steers and all(each.step.kind not in _LOCAL_KINDS for each in (node, *inside))
+        return not node.steers and all(each.step.kind not in _LOCAL_KINDS for each in node.with_inner())
 
     def execute(self, node: Node, op: str | None, *, again: bool = False) -> list[str]:
         """Has a worker do the node, and returns the events of its report. Raises if no worker can."""
