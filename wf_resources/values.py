@@ -68,6 +68,11 @@ def encode(value: Json, *, indent: int | None = None) -> bytes:
         return pydantic_core.to_json(map_text(value, well_formed), indent=indent, inf_nan_mode="null")
 
 
+def text_or_json(value: Json) -> str:
+    """A text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
 def decode(data: bytes | str) -> Json:
     """Raises ValueError for anything but strict JSON."""
     return pydantic_core.from_json(data, allow_inf_nan=False, cache_strings="keys")

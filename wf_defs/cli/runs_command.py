@@ -13,7 +13,7 @@ from wf_defs.review.scores import run_line
 from wf_defs.spec.loading.root import find_root
 from wf_resources.journal.records import RunLine
 from wf_resources.journal.times import timestamp
-from wf_resources.values import encode, shortened
+from wf_resources.values import shortened, text_or_json
 
 _LINES = 30
 _CHARACTERS = 40
@@ -74,5 +74,5 @@ def _print_table(runs: list[RunLine]) -> None:
 def _inputs(run: RunLine) -> str:
     """On one line, and without the partition's own."""
     others = {name: value for name, value in run["inputs"].items() if value is None or value != run["partition"]}
-    texts = {name: value if isinstance(value, str) else encode(value).decode() for name, value in others.items()}
+    texts = {name: text_or_json(value) for name, value in others.items()}
     return " ".join(f"{name}={' '.join(shortened(text, _CHARACTERS).split())}" for name, text in texts.items())

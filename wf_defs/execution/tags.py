@@ -3,7 +3,7 @@
 import keyword
 
 from wf_defs.spec.pipeline import Pipeline
-from wf_resources.values import encode
+from wf_resources.values import text_or_json
 
 RUN = "wf/run"
 STATUS = "wf/status"
@@ -32,7 +32,7 @@ _RESERVED = {
 
 
 def of_pipeline(pipeline: Pipeline) -> dict[str, str]:
-    return {name: each if isinstance(each, str) else encode(each).decode() for name, each in pipeline.tags.items()}
+    return {name: text_or_json(each) for name, each in pipeline.tags.items()}
 
 
 def dagster_name(name: str) -> str:

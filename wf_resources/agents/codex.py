@@ -17,7 +17,7 @@ from wf_resources.agents.base import Assignment, Launch, Outcome
 from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, register_secrets
 from wf_resources.providers.base import Reply
 from wf_resources.settings import Arguments
-from wf_resources.values import Json, encode, well_formed
+from wf_resources.values import Json, text_or_json, well_formed
 from wf_resources.workspace.hosts import Host, servers_of
 from wf_resources.workspace.paths import open_plain, real
 
@@ -185,7 +185,7 @@ class CodexActivity(Activity):
                 self.look()
                 self._begin_tool(call_id, kind, item)
                 if stage == "item.completed":
-                    text = result if isinstance(result, str) else encode(result).decode()
+                    text = text_or_json(result)
                     self._end_tool(call_id, text, has_failed=has_failed)
                 return False
         return True

@@ -15,7 +15,7 @@ from wf_resources.storage.database import Database
 from wf_resources.stores.changes import Definition
 from wf_resources.stores.rows import Rows, batches
 from wf_resources.stores.tables import records
-from wf_resources.values import Json, encode
+from wf_resources.values import Json, text_or_json
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -122,6 +122,4 @@ def with_meaning(words: dict[int, float], meaning: dict[int, float]) -> dict[int
 
 def _as_prose(record: Json) -> str:
     fields = ((name, value) for name, value in record.items() if value is not None)
-    return (
-        "\n".join(f"{name}: {each if isinstance(each, str) else encode(each).decode()}" for name, each in fields) or "-"
-    )
+    return "\n".join(f"{name}: {text_or_json(each)}" for name, each in fields) or "-"

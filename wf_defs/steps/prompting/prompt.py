@@ -24,7 +24,7 @@ from wf_resources.providers.messages import (
     transcript,
     turn,
 )
-from wf_resources.values import Json, digest, encode, estimate_tokens
+from wf_resources.values import Json, digest, encode, estimate_tokens, text_or_json
 
 if TYPE_CHECKING:
     from wf_defs.steps.prompting.neighbours import Neighbours
@@ -81,11 +81,11 @@ class PromptRunner(StepRunner[PromptStep]):
         for example in step.written_examples:
             reply = render(example.reply, scope)
             messages.append(turn("user", render_text(example.prompt, scope)))
-            messages.append(turn("assistant", _said(reply)))
+            messages.append(turn("assistant", text_or_json(reply)))
         for example_scope, answer in self.neighbours.examples(scope) if step.nearest and not step.choose else ():
             messages += [
                 self._turn(render_text(step.prompt, example_scope), example_scope),
-                turn("assistant", _said(answer)),
+                turn("assistant", text_or_json(answer)),
             ]
         prompt = render_text(step.prompt, scope)
         if step.choose:
@@ -184,10 +184,6 @@ class PromptRunner(StepRunner[PromptStep]):
         from wf_defs.steps.prompting.tools.conversation import Conversations
 
         return Conversations(self.step, self.context, self._model)
-
-
-def _said(answer: Json) -> str:
-    return answer if isinstance(answer, str) else encode(answer).decode()
 
 
 def _shape_of_choice(limit: int) -> Shape:

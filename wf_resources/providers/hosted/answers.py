@@ -5,7 +5,7 @@ import math
 from wf_resources.providers.base import Reply, Request
 from wf_resources.providers.hosted.faults import Fault, Kind
 from wf_resources.providers.messages import text_of
-from wf_resources.values import Json, encode
+from wf_resources.values import Json, text_or_json
 
 _MOST_CHARACTERS_PER_TOKEN = 7
 """English has four or five."""
@@ -62,7 +62,7 @@ def text_in(content: Json, field: str = "text") -> str:
         return "".join(each for each in said if isinstance(each, str))
     if content is None or field != "text":
         return ""
-    return content if isinstance(content, str) else encode(content).decode()
+    return text_or_json(content)
 
 
 def count(tokens: Json) -> int:

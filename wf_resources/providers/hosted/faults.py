@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 
-from wf_resources.values import Json, encode
+from wf_resources.values import Json, text_or_json
 
 _LONGEST_MESSAGE = 400
 
@@ -221,7 +221,7 @@ def _worded(wordings: Mapping[Kind, str], message: str) -> Kind | None:
 
 def _words(said: Json) -> str:
     """One line of printable text."""
-    text = said if isinstance(said, str) else encode(said).decode()
+    text = text_or_json(said)
     if text.lstrip().startswith("<"):
         text = _MARKUP.sub(" ", text)
     return "".join(filter(str.isprintable, " ".join(text.split())))

@@ -12,7 +12,7 @@ from wf_defs.spec.functions import function_source
 from wf_defs.steps.functions.user_code import call_function, describe, load_function
 from wf_resources.errors import CommandFailed, StepError, ToolError
 from wf_resources.providers.messages import Tool
-from wf_resources.values import Json, digest, encode
+from wf_resources.values import Json, digest, encode, text_or_json
 
 _MOST_YIELDED = 100_000
 """So many values are too long a result in any case."""
@@ -70,7 +70,7 @@ class FunctionTool:
             )
         except CommandFailed as error:
             raise ToolError(str(error).removeprefix(f"{self._target} raised ")) from None
-        return result if isinstance(result, str) else encode(result).decode()
+        return text_or_json(result)
 
 
 def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:

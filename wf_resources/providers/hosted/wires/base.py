@@ -14,7 +14,7 @@ from wf_resources.providers.hosted.quirks import JSON_OBJECT, NO_SYSTEM_ROLE, NO
 from wf_resources.providers.hosted.schemas import as_object
 from wf_resources.providers.hosted.settings import is_vendors_own
 from wf_resources.providers.messages import File, Message, ToolCall, estimate_size, text_of, with_text
-from wf_resources.values import Json, decode, digest, encode, estimate_tokens
+from wf_resources.values import Json, decode, digest, encode, estimate_tokens, text_or_json
 
 Body: TypeAlias = dict[str, Json]
 
@@ -177,7 +177,7 @@ class Wire(ABC):
 
 
 def arguments_text(call: ToolCall) -> str:
-    return call["arguments"] if isinstance(call["arguments"], str) else encode(call["arguments"]).decode()
+    return text_or_json(call["arguments"])
 
 
 def in_base64(file: File, request: Request) -> str:
