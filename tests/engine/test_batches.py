@@ -28,7 +28,7 @@ WIRES = {"chat": {}, "responses": {"api": "responses"}, "messages": {"type": "an
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr("wf_resources.providers.batches.courier._SETTLING_S", 0)
-    monkeypatch.setattr("wf_defs.engine.steps.batching._FIRST_WAIT_FOR_ROOM_S", 0.01)
+    monkeypatch.setattr("wf_defs.engine.crews.batching._FIRST_WAIT_FOR_ROOM_S", 0.01)
     with BatchServer() as running:
         yield running
 

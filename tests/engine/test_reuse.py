@@ -5,8 +5,8 @@ import itertools
 
 import pytest
 
-from wf_defs.engine.calls.reuse import Address, Claims, Reuse
-from wf_defs.engine.steps.row_names import row_id
+from wf_defs.engine.calls.reuse import Asker, Reuse, Uses
+from wf_defs.engine.items.row_names import row_id
 from wf_resources.journal.records import Answer
 from wf_resources.storage.corrections import Correction, Corrections
 
@@ -15,17 +15,17 @@ def answer(number, step="ask", sample=0, run="earlier"):
     return Answer(number, run, step, "question", sample, 0, 0, None, "{}")
 
 
-def claims(*recorded):
-    return Claims(lambda: recorded)
+def uses(*recorded):
+    return Uses(lambda: recorded)
 
 
 def taken(answers, items=1, step="ask", held=None, unfit=(), deterministic=False, **rules):
     """The id of the answer that each of so many equal questions gets."""
-    reuse = Reuse(held or claims(), "this", {"ask", "other"}, **{"across_runs": True, "afresh_after": None, **rules})
-    pool = reuse.pool(answers)
+    reuse = Reuse(held or uses(), "this", {"ask", "other"}, **{"across_runs": True, "afresh_after": None, **rules})
+    offer = reuse.candidates(answers)
     found = [
-        reuse.take(pool, asker, lambda each: each.id not in unfit, lambda _, at: at < items, shared=deterministic)
-        for asker in (Address(step, "", sample) for sample in range(items))
+        reuse.take(offer, asker, lambda each: each.id not in unfit, lambda _, at: at < items, shared=deterministic)
+        for asker in (Asker(step, "", sample) for sample in range(items))
     ]
     return [each and each.answer.id for each in found]
 
@@ -54,12 +54,12 @@ def test_which_answer_an_item_takes(answers, rules, expected):
 
 @pytest.mark.parametrize("recorded", [[], [(1, "renamed", None, 0)]])
 def test_one_answer_serves_one_step_of_a_run(recorded):
-    held = claims(*recorded)
+    held = uses(*recorded)
     assert [taken([answer(1)], step=step, held=held) for step in ("ask", "other")] == [[1], [None]]
 
 
 def test_a_resume_keeps_the_answer_that_it_took_although_there_is_a_newer():
-    assert taken([answer(1), answer(2)], held=claims((1, "ask", None, 0))) == [1]
+    assert taken([answer(1), answer(2)], held=uses((1, "ask", None, 0))) == [1]
 
 
 @pytest.fixture

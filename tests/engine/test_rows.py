@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support.chat_server import Response
 from wf_defs import UsageError
+from wf_defs.engine.items.row_names import row_id
+from wf_defs.engine.items.tasks import Tasks
 from wf_defs.engine.steps.reading import spread
-from wf_defs.engine.steps.row_names import row_id
-from wf_defs.engine.steps.tasks import Tasks
 from wf_defs.spec.templates import evaluate, render
 from wf_resources.storage import rows as stored_rows
 from wf_resources.values import LongList, digest, digest_large, encode

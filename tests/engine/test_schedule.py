@@ -5,8 +5,8 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wf_defs.engine.runs.plan import Plan
-from wf_defs.engine.runs.schedule import Schedule
+from wf_defs.engine.plans.plan import Plan
+from wf_defs.engine.plans.schedule import Schedule
 from wf_defs.spec.pipeline import Pipeline
 from wf_defs.spec.steps import CallStep, RepeatStep, TemplateStep
 from wf_defs.spec.steps.control import Rounds

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from tests.support.pets import LABEL, answer, write_pets
+from wf_defs.engine.items.row_names import row_id
 from wf_defs.engine.runs.storage import open_storage
-from wf_defs.engine.steps.row_names import row_id
 from wf_defs.review.respelling import is_respelt
 from wf_resources.errors import UsageError
 from wf_resources.storage.corrections import Correction, Given, read_corrections

@@ -92,7 +92,7 @@ def _step_as_json(result: "Result", step: str, item: int | None) -> Iterator[byt
 
 def _print_unfinished(result: "Result", step: str, as_json: bool) -> None:
     from wf_defs.cli.summary import print_json, say
-    from wf_defs.engine.steps.row_names import describe_item
+    from wf_defs.engine.items.row_names import describe_item
     from wf_resources.values import encode_in_pieces
 
     key = result.steps[step].row_key

@@ -7,7 +7,7 @@ import dagster as dg
 from wf_defs.compiler.lineage import is_asset, upstream_assets
 from wf_defs.compiler.previews import code, shortened
 from wf_defs.compiler.versions import code_version
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.execution.approval import launchpad_url
 from wf_defs.execution.partitions import partitions_definition
 from wf_defs.spec.project import Project
@@ -41,7 +41,7 @@ def asset_specs(project: Project, plan: Plan, job: str, secrets: Secrets) -> lis
             kinds.append(project.config.providers[agent.provider].type)
             metadata.update(agent=step.agent, prompt_template=shortened(step.prompt))
         metadata.update(step.metadata)
-        contact = step.contact or node.frame.pipeline.contact or plan.pipeline.contact
+        contact = step.contact or node.section.pipeline.contact or plan.pipeline.contact
         specs.append(
             dg.AssetSpec(
                 asset_key(plan, name),
@@ -60,7 +60,7 @@ def asset_specs(project: Project, plan: Plan, job: str, secrets: Secrets) -> lis
 
 
 def _file(project: Project, node: Node) -> str:
-    return project.documents(node.frame.pipeline.name)[0].name
+    return project.documents(node.section.pipeline.name)[0].name
 
 
 def _gist(step: Step) -> str:

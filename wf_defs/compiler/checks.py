@@ -6,7 +6,7 @@ import dagster as dg
 
 from wf_defs.compiler.assets import asset_key, asset_nodes
 from wf_defs.compiler.previews import code, shortened
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.spec.steps import ScoreStep, Step

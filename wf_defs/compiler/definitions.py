@@ -11,7 +11,7 @@ from wf_defs.compiler.job import answer_job, build_job
 from wf_defs.compiler.multi_asset import pipeline_assets
 from wf_defs.compiler.resources import ProjectResources
 from wf_defs.compiler.triggers import trigger_definitions
-from wf_defs.engine.runs.plan import Plan
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.execution.reaper import reaper_sensor
 from wf_defs.execution.tags import dagster_name
 from wf_defs.spec.project import load_project

@@ -7,7 +7,7 @@ import dagster as dg
 
 from wf_defs.compiler.assets import asset_key
 from wf_defs.compiler.lineage import is_asset
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.storage import Storage, open_journal
 from wf_defs.execution.executor import PlainFailure

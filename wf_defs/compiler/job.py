@@ -8,7 +8,7 @@ import dagster as dg
 from wf_defs.compiler.resources import SESSION, ProjectResources, job_resources, used_by
 from wf_defs.compiler.run_config import answer_schema, config_schema
 from wf_defs.compiler.steps import RESULT, do_in_op
-from wf_defs.engine.runs.plan import Block, Node, Plan
+from wf_defs.engine.plans.plan import Block, Node, Plan
 from wf_defs.execution import tags
 from wf_defs.execution.executor import wf_executor
 from wf_defs.execution.partitions import PartitionedJob
@@ -107,7 +107,7 @@ def _members(plan: Plan, block: Block | None) -> list[Node]:
     """A graph's nodes. A block inside it is stood for by its end."""
     if block is None:
         return list(plan.root.nodes.values())
-    inner = [node for frame in block.frames for node in (*frame.nodes.values(), frame.until) if node]
+    inner = [node for section in block.sections for node in (*section.nodes.values(), section.until) if node]
     return [block.start, *inner, block.end]
 
 
@@ -115,7 +115,7 @@ def _label(node: Node, block: Block | None) -> str:
     if block and node in (block.start, block.end):
         return node.role
     label = "until" if node.role == "until" else node.step.id
-    return f"round_{node.frame.round}_{label}" if node.frame.round else label
+    return f"round_{node.section.round}_{label}" if node.section.round else label
 
 
 def _op(project: Project, plan: Plan, node: Node, name: str) -> dg.OpDefinition:

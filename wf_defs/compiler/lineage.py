@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.spec.asset_reads import asset_reads
 from wf_defs.spec.links import own_references
 
@@ -33,13 +33,13 @@ def is_asset(node: Node) -> bool:
 def _sources(plan: Plan, node: Node) -> Iterator[Node]:
     if node.role == "end" and node.block:
         # All rounds make the same assets. Links from one round to the next would be cycles.
-        inner = node.block.frames[0].nodes.values()
+        inner = node.block.sections[0].nodes.values()
         awaited = {other for each in inner for other in (each.block.start if each.block else each).waits_for}
         yield from (each for each in inner if each not in awaited)
         return
     if node.role == "start" and node.step.kind == "repeat":
         # It also waits for all that its steps read, and each of those has its own link.
-        own = [node.frame.nodes[step_id] for step_id in node.step.needs or () if step_id in node.frame.nodes]
+        own = [node.section.nodes[step_id] for step_id in node.step.needs or () if step_id in node.section.nodes]
         yield from (each for each in node.waits_for if each in own or each is node.previous or each.role == "start")
     else:
         yield from node.waits_for
@@ -49,13 +49,15 @@ def _sources(plan: Plan, node: Node) -> Iterator[Node]:
 def _read_across_blocks(plan: Plan, node: Node) -> Iterator[Node]:
     """A step waits only for its siblings, but may read a step inside a `repeat`, or outside its own."""
     read = {reference[:2] for reference in own_references(node.step)}
-    home = node.frame.home
+    home = node.section.home
     if ("inputs",) in {name[:1] for name in read} and home.block:
         yield home.block.start
     named = [
         other
         for other in plan.nodes.values()
-        if other.name and other.frame.home is home and read & {("steps", other.step.id), ("vars", other.step.variable)}
+        if other.name
+        and other.section.home is home
+        and read & {("steps", other.step.id), ("vars", other.step.variable)}
     ]
     if named:
         before = plan.upstream([node]) - {node}
@@ -63,4 +65,4 @@ def _read_across_blocks(plan: Plan, node: Node) -> Iterator[Node]:
 
 
 def _in_first_round(node: Node) -> bool:
-    return node.frame.last is None and all(block.start.frame.last is None for block in node.enclosing())
+    return node.section.last is None and all(block.start.section.last is None for block in node.enclosing())

@@ -10,7 +10,7 @@ from wf_defs.compiler.checks import check_evaluations, score_figures
 from wf_defs.compiler.lineage import is_asset
 from wf_defs.compiler.previews import preview, shortened
 from wf_defs.compiler.versions import version_tags
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.page_address import rows_url
@@ -61,8 +61,8 @@ def _metadata(run: Run, node: Node, artifact: Artifact) -> dict[str, Json]:
     metadata: dict[str, Json] = {**_link(run, node), "preview": preview(content), **score_figures(run, node, artifact)}
     if isinstance(content, list | LongList):
         metadata["dagster/row_count"] = len(content)
-    if node.frame.round:
-        metadata["round"] = node.frame.round
+    if node.section.round:
+        metadata["round"] = node.section.round
     if progress.total is not None:
         metadata["failed_items"] = progress.failed
     if isinstance(node.step, PromptStep):

@@ -18,8 +18,8 @@ from wf_defs.compiler.resources import ProjectResources
 from wf_defs.compiler.run_config import asset_config_schema, with_integers
 from wf_defs.compiler.steps import do_without_op
 from wf_defs.compiler.versions import DATA_VERSION
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.resuming import kept_inputs
 from wf_defs.execution import tags
 from wf_defs.execution.executor import PlainFailure, Watching

@@ -11,8 +11,8 @@ from wf_defs.compiler.io_managers import ArtifactIOManager
 from wf_defs.compiler.providers import make_provider, provider_keys, provider_resource
 from wf_defs.compiler.run_config import read_request
 from wf_defs.compiler.steps import do_without_op
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.options import Options, Resume
-from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.storage import Storage, open_artifacts, open_journal
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.execution.reaper import project_id

@@ -8,7 +8,7 @@ import dagster as dg
 
 from wf_defs.compiler.io_managers import pass_through
 from wf_defs.compiler.materializations import asset_events, output_metadata
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.execution.session import AssetEvent, Session

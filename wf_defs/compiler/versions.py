@@ -3,7 +3,7 @@
 import dagster as dg
 
 from wf_defs.compiler.lineage import hidden_sources, upstream_assets
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.execution.session import Session
 from wf_defs.spec.functions import function_source
 from wf_defs.spec.project import Project
@@ -23,7 +23,7 @@ def code_version(project: Project, plan: Plan, node: Node) -> str:
     for each in nodes:
         step = each.step
         left_out: Json = {**dict.fromkeys(_NOT_CODE, True), "repeat": {"steps"}}
-        own: list[Json] = [step.model_dump(mode="json", exclude=left_out, exclude_defaults=True), each.frame.env]
+        own: list[Json] = [step.model_dump(mode="json", exclude=left_out, exclude_defaults=True), each.section.env]
         if isinstance(step, PythonStep):
             own.append(function_source(project.root, step.python))
         elif isinstance(step, PromptStep):

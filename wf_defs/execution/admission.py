@@ -4,8 +4,8 @@ import copy
 from collections.abc import Collection
 from dataclasses import replace
 
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.preflight import check_environment, check_inputs, check_machine
 from wf_defs.execution.selection import named_nodes
 from wf_defs.spec.inputs import resolve_inputs

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import dagster as dg
 
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.leg import Leg
-from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.steps.gates import Action
 from wf_resources.errors import cause_of
 

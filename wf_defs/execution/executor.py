@@ -30,7 +30,7 @@ from dagster._serdes import ConfigurableClassData
 from dagster._utils.interrupts import capture_interrupts, pop_captured_interrupt
 from dagster_shared.error import SerializableErrorInfo
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.execution import tags
 from wf_defs.execution.approval import questions
 from wf_defs.execution.driver import Ops

@@ -4,9 +4,9 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.notify import telling_of_refusal
 from wf_defs.engine.runs.options import Options, Resume
-from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.preflight import check_environment
 from wf_defs.engine.runs.resuming import check_resume, kept_inputs
 from wf_defs.engine.runs.storage import open_storage

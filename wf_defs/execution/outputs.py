@@ -10,8 +10,8 @@ from typing import Any
 import dagster as dg
 from pydantic import BaseModel
 
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.storage import Storage
 from wf_defs.execution.partitions import partitions_definition, partitions_read
 from wf_defs.spec.asset_reads import asset_reads, step_of

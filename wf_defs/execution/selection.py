@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import no_such_step
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.targets import target_of
@@ -131,4 +131,4 @@ def _has_ended(record: StepRecord | None, run: RunRecord) -> bool:
 
 def _may_be_unused(node: Node) -> bool:
     """Whether it lies in a round after the first, which a whole run need not have reached."""
-    return any(each.frame.last for each in node.with_blocks())
+    return any(each.section.last for each in node.with_blocks())

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 
 import dagster as dg
 
+from wf_defs.engine.items.window import Crew
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.leg import Leg, Listener
 from wf_defs.engine.runs.notify import telling_of_refusal
 from wf_defs.engine.runs.options import Options, Resume
-from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.preflight import check_environment
 from wf_defs.engine.runs.resuming import apply_resume, check_resume, first_leg, next_leg
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.storage import Storage
-from wf_defs.engine.steps.window import Crew
 from wf_defs.execution import tags
 from wf_defs.execution.admission import admit, needed_part, planned
 from wf_defs.execution.outputs import AssetReader, FindAsset

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from wf_defs.engine.steps.corrections import Corrected
+from wf_defs.engine.corrections.finding import Corrected
 from wf_defs.page.quotes import quotes_shown
 from wf_defs.page.texts import MOST_CHARACTERS, abridged
 from wf_defs.review.correcting import Corrector

@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
-from wf_defs.engine.steps.corrections import Corrected
-from wf_defs.engine.steps.given import why_not_correctable
+from wf_defs.engine.corrections.finding import Corrected
+from wf_defs.engine.corrections.given import why_not_correctable
 from wf_defs.review.sheet import Sheet, item_fields
 from wf_defs.spec.project import Project
 from wf_defs.spec.shapes import Shape

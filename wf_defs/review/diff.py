@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wf_defs.engine.steps.row_names import identity
+from wf_defs.engine.items.row_names import identity
 from wf_defs.review.sheet import Outcome, Sheet
 from wf_resources.values import Json
 

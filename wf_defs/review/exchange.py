@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from wf_defs.engine.steps.row_names import identity
+from wf_defs.engine.items.row_names import identity
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.respelling import DIGITS_SHOWN, is_respelt, may_be_respelt
 from wf_defs.review.sheet import Outcome, Sheet, item_fields

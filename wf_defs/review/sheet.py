@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.corrections.finding import Corrected, RowsOfRun, load_corrections
+from wf_defs.engine.corrections.given import why_not_correctable
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.result import FOR_EACH, Result, no_such_step
-from wf_defs.engine.steps.corrections import Corrected, RowsOfRun, load_corrections
-from wf_defs.engine.steps.given import why_not_correctable
 from wf_defs.spec.merging import Merging
 from wf_defs.spec.project import Project
 from wf_defs.spec.shapes.typed import resolved

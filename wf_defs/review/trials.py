@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import product
 
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Plan
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.storage import open_storage
 from wf_defs.execution.admission import admit, planned

@@ -8,7 +8,7 @@ from wf_defs.compiler.triggers.after import after_sensor
 from wf_defs.compiler.triggers.batches import batch_sensor
 from wf_defs.compiler.triggers.cron import cron_schedule
 from wf_defs.compiler.triggers.files import files_sensor
-from wf_defs.engine.runs.plan import Plan
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import PromptStep

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from wf_defs.engine.runs.plan import Plan
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.spec.config import ProjectBudget
 from wf_resources.errors import BudgetSpent
 from wf_resources.journal import Journal

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from wf_defs.engine.calls.budget import Budget
 from wf_defs.engine.calls.recorder import Recorder
-from wf_defs.engine.calls.reuse import Address, Pool, Reuse, Taken
+from wf_defs.engine.calls.reuse import Asker, Candidates, Reuse, Taken
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.prompting.model import Model
@@ -22,16 +22,16 @@ from wf_resources.providers.base import Reply
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, decode, digest, encode
 
-_LARGE_POOL = 16
+_MANY_CANDIDATES = 16
 _FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _REPLY_FIELDS = tuple(each.name for each in fields(Reply))
 
-current: ContextVar["Admission"] = ContextVar("admission")
+current: ContextVar["CallObserver"] = ContextVar("observer")
 batching: ContextVar["Batching | None"] = ContextVar("batching", default=None)
 
 
 class Batching(Protocol):
-    async def reply(self, model: Model, messages: Sequence[Json], admission: "Admission") -> Reply:
+    async def reply(self, model: Model, messages: Sequence[Json], observer: "CallObserver") -> Reply:
         """What a batch has brought for this call. Raises Deferred."""
 
 
@@ -50,18 +50,18 @@ class StepCalls:
     may_share: bool
     """Whether equal questions at temperature 0 get one answer."""
     _faults_told: set[tuple[str, type[Exception] | None]] = field(default_factory=set)
-    _large_pools: dict[tuple[str, bool], Pool] = field(default_factory=dict)
+    _many_candidates: dict[tuple[str, bool], Candidates] = field(default_factory=dict)
     _turns: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
-    def pool(self, question: str, answers: Sequence[Answer], only_this_run: bool = False) -> Pool:
+    def candidates(self, question: str, answers: Sequence[Answer], only_this_run: bool = False) -> Candidates:
         """Where many items ask the same, each would otherwise read all the others' answers."""
-        pool = self.reuse.pool(answers, only_this_run=only_this_run)
-        if len(pool.by_address) >= _LARGE_POOL:
-            self._large_pools[question, only_this_run] = pool
-        return pool
+        offer = self.reuse.candidates(answers, only_this_run=only_this_run)
+        if len(offer.by_asker) >= _MANY_CANDIDATES:
+            self._many_candidates[question, only_this_run] = offer
+        return offer
 
-    def known_pool(self, question: str, only_this_run: bool = False) -> Pool | None:
-        return self._large_pools.get((question, only_this_run))
+    def known_candidates(self, question: str, only_this_run: bool = False) -> Candidates | None:
+        return self._many_candidates.get((question, only_this_run))
 
     def turn(self, question: str) -> asyncio.Lock:
         """Those who share an answer ask one after the other, so that only the first pays."""
@@ -75,7 +75,7 @@ class StepCalls:
             self.progress.warn(f'Provider "{taker.provider.name}" took calls that "{fault[0]}" could not serve{why}')
 
 
-class Admission:
+class CallObserver:
     """The run's side of one call, which may go to several providers before one answers."""
 
     __slots__ = ("_attempt", "_budget", "_progress", "is_admitted", "times_resent")
@@ -149,7 +149,7 @@ class TaskCalls:
 
     step: StepCalls
     position: Position
-    address: Address
+    asker: Asker
     """Of the task's own answer."""
     budget: Budget
     is_in_use: Callable[[str, int], bool]
@@ -170,7 +170,7 @@ class AttemptCaller:
         self._results: dict[str, int] = {}
         """The turn in which each text that a tool gave was put on record."""
         self._last_request: list[Json] = []
-        self.own = Admission(attempt, task.budget, task.step.progress)
+        self.own = CallObserver(attempt, task.budget, task.step.progress)
         """For an attempt that is one call, or that pays by itself."""
         self.provider: str | None = None
         self.question: str | None = None
@@ -196,7 +196,7 @@ class AttemptCaller:
         sample = self._next_sample(question)
         if made := task.made.get((question, sample)):
             return made.result
-        if step.is_begun and (taken := await self._find(question, self._address(sample), only_this_run=True)):
+        if step.is_begun and (taken := await self._find(question, self._asker(sample), only_this_run=True)):
             result = decode(taken.answer.answer)["reply"]
         else:
             began, detail = time.time(), {"kind": "tool", "name": name, "request": request}
@@ -239,7 +239,7 @@ class AttemptCaller:
         """The attempt's own record holds this call, and the step has looked for the model's own answer already."""
         attempt = self._attempt
         # A repair follows a reply that was found wanting, so it must not be given that reply again.
-        asker = self._task.address if attempt.rejected is None else None
+        asker = self._task.asker if attempt.rejected is None else None
         shared = model.is_deterministic and self._step.may_share
         taker, reply, taken = await self._get(model, messages, asker, self.own, shared, looks_at_first=False)
         self.provider, attempt.model = taker.provider.name, taker.name
@@ -253,21 +253,21 @@ class AttemptCaller:
         return reply
 
     async def _take_turn(self, model: Model, messages: Sequence[Json], sample: int, shared: bool) -> _Made:
-        began, admission = time.time(), Admission(self._attempt, self._task.budget, self._step.progress)
+        began, observer = time.time(), CallObserver(self._attempt, self._task.budget, self._step.progress)
         try:
-            taker, reply, taken = await self._get(model, messages, self._address(sample), admission, shared)
+            taker, reply, taken = await self._get(model, messages, self._asker(sample), observer, shared)
         except BaseException as error:
-            admission.settle(0, 0, None, error)
-            self.own.times_resent += admission.times_resent
+            observer.settle(0, 0, None, error)
+            self.own.times_resent += observer.times_resent
             raise
         question = digest(taker.question(messages))
         used: Json = {name: getattr(reply, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
-        used.update(sample=sample, resent=admission.times_resent)
+        used.update(sample=sample, resent=observer.times_resent)
         if taken:
             if taken.is_new:
                 await self._record(began, None, None, source=taken.answer.id, **used)
             return _Made(reply, question, taken.answer.id)
-        admission.settle(1, reply.input_tokens + reply.output_tokens, reply.cost_usd, None)
+        observer.settle(1, reply.input_tokens + reply.output_tokens, reply.cost_usd, None)
         # The conversation goes on from the reply as a resume would find it.
         more = self._step.secrets.mask({name: getattr(reply, name) for name in _REPLY_FIELDS})
         reply = Reply(**more)
@@ -283,8 +283,8 @@ class AttemptCaller:
         self,
         first: Model,
         messages: Sequence[Json],
-        asker: Address | None,
-        admission: Admission,
+        asker: Asker | None,
+        observer: CallObserver,
         shared: bool,
         *,
         looks_at_first: bool = True,
@@ -306,29 +306,29 @@ class AttemptCaller:
         while True:
             try:
                 if model is first and (batches := batching.get()):
-                    return model, await batches.reply(model, messages, admission), None
+                    return model, await batches.reply(model, messages, observer), None
                 with self._step.recorder.awaiting_reply():
-                    return model, await model.ask(messages, admission), None
+                    return model, await model.ask(messages, observer), None
             except (ProviderUnusable, ItemError) as error:
                 if not model.fallback or isinstance(error, AttemptError):
                     raise
                 self._step.tell_of_fallback(model, model.fallback, error)
                 model = model.fallback
             if taken := await find(model, False):
-                admission.settle(0, 0, None, None)
-                admission.is_admitted = False
+                observer.settle(0, 0, None, None)
+                observer.is_admitted = False
                 return model, _stored_reply(taken.answer), taken
 
-    async def _find(self, question: str, asker: Address, *, only_this_run: bool, shared: bool = False) -> Taken | None:
+    async def _find(self, question: str, asker: Asker, *, only_this_run: bool, shared: bool = False) -> Taken | None:
         step, task = self._step, self._task
 
         def is_in_use(place: str, sample: int) -> bool:
-            return task.is_in_use(place, sample) if asker is task.address else task.has_task(place)
+            return task.is_in_use(place, sample) if asker is task.asker else task.has_task(place)
 
-        pool = step.known_pool(question, only_this_run) or step.pool(
+        offer = step.known_candidates(question, only_this_run) or step.candidates(
             question, await step.recorder.answers(question), only_this_run
         )
-        return step.reuse.take(pool, asker, lambda _: True, is_in_use, shared=shared)
+        return step.reuse.take(offer, asker, lambda _: True, is_in_use, shared=shared)
 
     def _new_part(self, messages: Sequence[Json]) -> dict[str, Json]:
         """A turn repeats the messages of the turn before it, and tools' results, which are all on record."""
@@ -343,8 +343,8 @@ class AttemptCaller:
         ]
         return {"after": digest(self._step.secrets.mask(before)), "request": new}
 
-    def _address(self, sample: int) -> Address:
-        return Address(self._step.key, self._task.position.place or "", sample)
+    def _asker(self, sample: int) -> Asker:
+        return Asker(self._step.key, self._task.position.place or "", sample)
 
     def _next_sample(self, question: str) -> int:
         if self._asked is None:

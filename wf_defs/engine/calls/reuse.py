@@ -1,8 +1,8 @@
 """Which recorded answer spares a question from being asked again.
 
-Equal questions are separate samples, so an answer has an address: its step, the item whose it is, and its number among
-the equal questions there. An asker takes the answer at its own address, or else one that nobody in the run has a right
-to, which is why renaming or moving a step costs nothing.
+Equal questions are separate samples, so each answer has an asker: a step, an item, and a number among the equal
+questions there. An asker takes the answer that was made for it, or else one that nobody in the run has a right to,
+which is why renaming or moving a step costs nothing.
 """
 
 import threading
@@ -18,14 +18,14 @@ _PAGE = 4096
 _THIS_LEG = 1
 
 
-class Address(NamedTuple):
+class Asker(NamedTuple):
     step: str
     place: str
     sample: int
 
 
-def address_of(answer: Answer) -> Address:
-    return Address(answer.step, answer.place or "", answer.sample)
+def asker_of(answer: Answer) -> Asker:
+    return Asker(answer.step, answer.place or "", answer.sample)
 
 
 @lru_cache(4096)
@@ -33,12 +33,12 @@ def _mark_of_step(step: str) -> int:
     return zlib.crc32(step.encode())
 
 
-def _mark(address: Address) -> int:
-    own = zlib.crc32(f"{address.place} {address.sample}".encode()) >> 1
-    return _mark_of_step(address.step) << 32 | own << 1
+def _mark(asker: Asker) -> int:
+    own = zlib.crc32(f"{asker.place} {asker.sample}".encode()) >> 1
+    return _mark_of_step(asker.step) << 32 | own << 1
 
 
-class Claims:
+class Uses:
     """Who in this run uses which answer, at eight bytes for each."""
 
     def __init__(self, earlier: Callable[[], Iterable[tuple[int, str, str | None, int]]]) -> None:
@@ -48,12 +48,12 @@ class Claims:
         self.lock = threading.RLock()
 
     def of(self, answer_id: int) -> int:
-        """The mark of the address that uses it, or 0."""
+        """The mark of the asker that uses it, or 0."""
         if not self._is_loaded:
             with self.lock:
                 for source, step, place, sample in () if self._is_loaded else self._earlier():
                     if not self._known(source):
-                        self.put(source, _mark(Address(step, place or "", sample)))
+                        self.put(source, _mark(Asker(step, place or "", sample)))
                 self._is_loaded = True
         return self._known(answer_id)
 
@@ -67,16 +67,16 @@ class Claims:
         self._pages[answer_id // _PAGE][answer_id % _PAGE] = mark
 
 
-class Pool:
+class Candidates:
     """The answers to one question that a step may take."""
 
-    __slots__ = ("by_address", "by_claim", "spare")
+    __slots__ = ("by_asker", "by_user", "spare")
 
     def __init__(self) -> None:
-        self.by_address: dict[Address, list[Answer]] = {}
+        self.by_asker: dict[Asker, list[Answer]] = {}
         """This run's first, and then the newest."""
-        self.by_claim: dict[int, list[Answer]] = {}
-        self.spare: list[Address] | None = None
+        self.by_user: dict[int, list[Answer]] = {}
+        self.spare: list[Asker] | None = None
 
 
 class Taken(NamedTuple):
@@ -89,36 +89,36 @@ class Reuse:
     """The rules for one step."""
 
     def __init__(
-        self, claims: Claims, run_id: str, steps_of_run: Collection[str], *, across_runs: bool, afresh_after: int | None
+        self, uses: Uses, run_id: str, steps_of_run: Collection[str], *, across_runs: bool, afresh_after: int | None
     ) -> None:
-        self._claims, self._run_id = claims, run_id
+        self._uses, self._run_id = uses, run_id
         self._steps = set(map(_mark_of_step, steps_of_run))
         self.across_runs = across_runs and afresh_after is None
         self._afresh_after = afresh_after or 0
 
-    def pool(self, answers: Sequence[Answer], *, only_this_run: bool = False) -> Pool:
+    def candidates(self, answers: Sequence[Answer], *, only_this_run: bool = False) -> Candidates:
         """`answers` come oldest first. `only_this_run`: those that it has made or used."""
-        pool = Pool()
+        offer = Candidates()
         for answer in answers:
-            is_own, claim = answer.run_id == self._run_id, self._claims.of(answer.id)
-            may_be_foreign = self.across_runs and (claim or not only_this_run)
+            is_own, use = answer.run_id == self._run_id, self._uses.of(answer.id)
+            may_be_foreign = self.across_runs and (use or not only_this_run)
             if answer.id <= self._afresh_after or not (is_own or may_be_foreign):
                 continue
-            group = pool.by_address.setdefault(address_of(answer), [])
+            group = offer.by_asker.setdefault(asker_of(answer), [])
             group.insert(0 if is_own else sum(each.run_id == self._run_id for each in group), answer)
-            if claim:
-                pool.by_claim.setdefault(claim & ~_THIS_LEG, []).insert(0, answer)
-        return pool
+            if use:
+                offer.by_user.setdefault(use & ~_THIS_LEG, []).insert(0, answer)
+        return offer
 
-    def hold(self, answer_id: int, asker: Address) -> None:
+    def hold(self, answer_id: int, asker: Asker) -> None:
         """Keeps others from an answer that the asker has."""
-        with self._claims.lock:
-            self._claims.put(answer_id, _mark(asker) | _THIS_LEG)
+        with self._uses.lock:
+            self._uses.put(answer_id, _mark(asker) | _THIS_LEG)
 
     def take(
         self,
-        pool: Pool,
-        asker: Address,
+        offer: Candidates,
+        asker: Asker,
         accept: Callable[[Answer], bool],
         is_in_use: Callable[[str, int], bool],
         *,
@@ -129,47 +129,45 @@ class Reuse:
         `is_in_use` says whether another place and sample of the asker's step still has an item. With `shared`,
         equal questions all get one answer.
         """
-        if not pool.by_address:
+        if not offer.by_asker:
             return None
         mark = _mark(asker)
-        with self._claims.lock:
-            for answer in self._candidates(pool, asker, mark, is_in_use, shared):
+        with self._uses.lock:
+            for answer in self._best_first(offer, asker, mark, is_in_use, shared):
                 if accept(answer):
-                    is_known = self._claims.of(answer.id) & ~_THIS_LEG == mark
-                    is_own = answer.run_id == self._run_id and address_of(answer) == asker
-                    self._claims.put(answer.id, mark | _THIS_LEG)
+                    is_known = self._uses.of(answer.id) & ~_THIS_LEG == mark
+                    is_own = answer.run_id == self._run_id and asker_of(answer) == asker
+                    self._uses.put(answer.id, mark | _THIS_LEG)
                     return Taken(answer, not (is_known or is_own))
         return None
 
-    def _candidates(
-        self, pool: Pool, asker: Address, mark: int, is_in_use: Callable[[str, int], bool], shared: bool
+    def _best_first(
+        self, offer: Candidates, asker: Asker, mark: int, is_in_use: Callable[[str, int], bool], shared: bool
     ) -> Iterator[Answer]:
-        here = [answer for answer in pool.by_address.get(asker, ()) if shared or self._is_free(answer, mark)]
+        here = [answer for answer in offer.by_asker.get(asker, ()) if shared or self._is_free(answer, mark)]
         yield from (answer for answer in here if answer.run_id == self._run_id)
-        yield from (answer for answer in pool.by_claim.get(mark, ()) if shared or self._is_free(answer, mark))
+        yield from (answer for answer in offer.by_user.get(mark, ()) if shared or self._is_free(answer, mark))
         if shared:
-            everywhere = (answer for group in pool.by_address.values() for answer in group)
+            everywhere = (answer for group in offer.by_asker.values() for answer in group)
             yield from sorted(
-                everywhere, key=lambda each: (each.run_id != self._run_id, not self._claims.of(each.id), -each.id)
+                everywhere, key=lambda each: (each.run_id != self._run_id, not self._uses.of(each.id), -each.id)
             )
             return
         yield from (answer for answer in here if answer.run_id != self._run_id)
-        if pool.spare is None:
-            pool.spare = sorted(pool.by_address, reverse=True)
-        while pool.spare:
-            group = pool.by_address[address := pool.spare.pop()]
-            is_spoken_for = address.step == asker.step and (
-                address == asker or is_in_use(address.place, address.sample)
-            )
-            # An older try at one address is no further sample.
+        if offer.spare is None:
+            offer.spare = sorted(offer.by_asker, reverse=True)
+        while offer.spare:
+            group = offer.by_asker[other := offer.spare.pop()]
+            is_spoken_for = other.step == asker.step and (other == asker or is_in_use(other.place, other.sample))
+            # An older try by one asker is no further sample.
             if not is_spoken_for and all(self._is_free(answer, mark) for answer in group):
                 yield from group
 
     def _is_free(self, answer: Answer, mark: int) -> bool:
-        claim = self._claims.of(answer.id)
-        if claim & _THIS_LEG:
-            return claim & ~_THIS_LEG == mark
-        if not claim and answer.run_id != self._run_id:
+        use = self._uses.of(answer.id)
+        if use & _THIS_LEG:
+            return use & ~_THIS_LEG == mark
+        if not use and answer.run_id != self._run_id:
             return True
-        user = claim >> 32 if claim else _mark_of_step(answer.step)
+        user = use >> 32 if use else _mark_of_step(answer.step)
         return user == mark >> 32 or user not in self._steps

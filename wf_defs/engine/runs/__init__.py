@@ -1,1 +1,1 @@
-"""What belongs to a run: its plan, its order, its legs and its result."""
+"""What belongs to a run: its legs, its state and its result."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import ParamSpec, Protocol, TypeVar
 
 from wf_defs.engine.calls.budget import Budget
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.runs.step_records import StepRecords
 from wf_defs.engine.steps.endings import StepFailed, Stop
@@ -122,6 +122,6 @@ class Flow:
             yield self.run.deadline, self.plan.pipeline.timeout, "The run"
         for block in node.enclosing():
             step = block.start.step
-            called = block.frames[0].pipeline.timeout if isinstance(step, CallStep) else None
+            called = block.sections[0].pipeline.timeout if isinstance(step, CallStep) else None
             for timeout in filter(None, (step.timeout, called)):
                 yield (self.steps.record(block.start).started or 0) + timeout, timeout, f'Step "{block.end.name}"'

@@ -4,15 +4,15 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+from wf_defs.engine.plans.plan import Node
+from wf_defs.engine.plans.schedule import Schedule
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.hooks import Hooks, user_hooks
 from wf_defs.engine.runs.new_files import confirm_new_files
 from wf_defs.engine.runs.notify import webhooks
-from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.runs.schedule import Schedule
-from wf_defs.engine.steps.control import frame_output
+from wf_defs.engine.steps.control import section_output
 from wf_defs.engine.steps.gates import Action, screen
 from wf_defs.engine.steps.scope import Names
 from wf_resources.errors import StorageError, WfError
@@ -224,7 +224,7 @@ class Leg:
             return
         names = Names(self.flow, root)
         try:
-            output = self.run.services.secrets.mask(frame_output(root, names))
+            output = self.run.services.secrets.mask(section_output(root, names))
             self.run.record.output = steps.store(steps.artifact(":output", output))
         except WfError as error:
             message = f"The pipeline's `output` cannot be rendered: {error}"
@@ -267,8 +267,8 @@ class Leg:
         if node:
             name = node.step_name
             event.update(step=name, name=node.step.name or name, index=run.plan.index[name])
-            if node.frame.round:
-                details["round"] = node.frame.round
+            if node.section.round:
+                details["round"] = node.section.round
         now = timestamp(time.time())
         masked = run.services.secrets.mask({**event, "total_steps": len(run.plan.steps), "time": now, **details})
         self._record(*records, event=masked)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.spec.steps import ReadStep
 from wf_resources.journal.outcomes import State
@@ -39,7 +39,7 @@ def _failed_items(run: Run, node: Node) -> Iterator[Json]:
     if record.status == "failed":
         yield None
     elif record.items:
-        inner = [each for each in node.inner.every_node() if not each.frame.round] if node.inner else []
+        inner = [each for each in node.inner.every_node() if not each.section.round] if node.inner else []
         keys = [
             each.key
             for each in (node, *inner)

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 
-from wf_defs.engine.runs.plan import Node, Plan
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.loading.document import refuse
 from wf_defs.spec.project import Project
@@ -70,7 +70,7 @@ def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:
         provider = PROVIDERS[settings.type](name, settings, secrets, project.root)
         if isinstance(provider, AgentProvider):
             is_confined = step.sandbox is not False
-            has_own_path = "PATH" in step.env or "PATH" in node.frame.env
+            has_own_path = "PATH" in step.env or "PATH" in node.section.env
             if not (settings.fallback or has_own_path) and (program := provider.missing_program()):
                 return f'the program "{program}" of provider "{name}" was not found. Install it, or give its full path'
     if not (is_confined and isinstance(step, PromptStep | RunStep)):

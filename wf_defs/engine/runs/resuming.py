@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.options import Options, Resume
-from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.result import FOR_EACH, no_such_step
 from wf_defs.engine.runs.run import Run
 from wf_defs.spec.pipeline import partition_of
@@ -121,7 +121,7 @@ def _retry_items(run: Run, before: RunRecord) -> None:
         if record is None or (record.status == "succeeded" and before.status not in ("succeeded", "waiting")):
             continue
         failed = log.places(run.id, node.key, State.FAILED)
-        for until in filter(None, (each.frame.until for each in node.with_blocks()) if failed else ()):
+        for until in filter(None, (each.section.until for each in node.with_blocks()) if failed else ()):
             judged = set(log.places(run.id, until.key, State.SUCCEEDED))
             size = LEVEL_BYTES * sum(bool(each.inner) for each in until.with_blocks())
             failed = [place for place in failed if place[:size] not in judged]
@@ -171,8 +171,8 @@ def _reopen_failures(run: Run, *, is_answer: bool) -> Iterator[StepRecord]:
             continue
         is_rejected = _is_rejected(record)
         if is_rejected or record.failure or record.status == "failed":
-            frames = [each.frame for each in node.with_blocks()]
-            is_judged = any(frame.until and run.steps.record(frame.until).artifact for frame in frames)
+            sections = [each.section for each in node.with_blocks()]
+            is_judged = any(section.until and run.steps.record(section.until).artifact for section in sections)
             if not (Flow(run).forgives(node) and (is_rejected or is_answer or is_judged)):
                 record.failure, record.snapshots = None, {}
                 record.answer, record.open_until = None if is_rejected else record.answer, None

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 from wf_defs.engine.calls.budget import Budgets
 from wf_defs.engine.calls.recorder import Recorder
-from wf_defs.engine.calls.reuse import Claims
+from wf_defs.engine.calls.reuse import Uses
+from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.options import Options
-from wf_defs.engine.runs.plan import Node, Plan
 from wf_defs.engine.runs.step_records import StoredRecords
 from wf_defs.engine.runs.storage import Storage
 from wf_defs.engine.steps.progress import Progress
@@ -35,7 +35,7 @@ class Run:
         self.steps = StoredRecords(storage, record)
         self.budgets = Budgets(plan, storage.journal, record.id, project=services.config.budget)
         self.recorder = Recorder(storage.journal, None if record.preview else record.pipeline)
-        self.claims = Claims(partial(storage.journal.attempts.reused_in, record.id))
+        self.uses = Uses(partial(storage.journal.attempts.reused_in, record.id))
         self.progress: dict[str, Progress] = {}
         self.settled: list[Node] = []
         """The nodes whose outcome in the last leg stands, so that this one does not run them."""

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 
-from wf_defs.engine.runs.plan import Frame, Node
+from wf_defs.engine.plans.plan import Node, Section
 from wf_defs.engine.runs.storage import Storage
 from wf_resources.journal.records import ArtifactRef, RunRecord, StepRecord, StepStatus
 from wf_resources.storage.artifacts import Artifact
@@ -38,14 +38,14 @@ class StepRecords(ABC):
         record.name, record.position, record.round = (
             node.name if node.is_listed else None,
             node.position,
-            node.frame.round,
+            node.section.round,
         )
         record.leg, record.status, record.error = self._leg, status, None
         return record
 
-    def last_round(self, rounds: list[Frame]) -> Frame:
+    def last_round(self, rounds: list[Section]) -> Section:
         """The latest of these rounds that began, or else the first."""
-        begun = (frame for frame in reversed(rounds) if any(map(self.current, frame.nodes.values())))
+        begun = (section for section in reversed(rounds) if any(map(self.current, section.nodes.values())))
         return next(begun, rounds[0])
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.spec.steps import PromptStep, ReadStep, WriteStep
 from wf_resources.journal.outcomes import LEVEL_BYTES

@@ -1,1 +1,1 @@
-"""What belongs to a step: its scope, its items and their attempts."""
+"""What belongs to a step: its scope, its body, and the kinds that steer or hold other steps."""

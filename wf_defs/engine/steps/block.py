@@ -10,17 +10,17 @@ from collections.abc import Callable
 from typing import ParamSpec, Protocol, TypeVar
 
 from wf_defs.engine.calls.budget import Budget, Budgets, ItemBudgetSpent
+from wf_defs.engine.corrections.uncorrected import Uncorrected, Untraceable
+from wf_defs.engine.items.attempts import Task, doing
+from wf_defs.engine.plans.plan import Node, Plan
+from wf_defs.engine.plans.schedule import Schedule
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Node, Plan
-from wf_defs.engine.runs.schedule import Schedule
 from wf_defs.engine.runs.step_records import HeldRecords
-from wf_defs.engine.steps.attempts import Task, doing
 from wf_defs.engine.steps.endings import StepFailed, Waiting
 from wf_defs.engine.steps.gates import screen
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.scope import Names, item_folder
 from wf_defs.engine.steps.setup import StepSetup
-from wf_defs.engine.steps.uncorrected import Uncorrected, Untraceable
 from wf_defs.spec.steps import BlockStep, PromptStep, Step, StepsStep
 from wf_defs.spec.templates import render
 from wf_defs.spec.templating.lazy import Layer
@@ -63,7 +63,7 @@ class BlockRunner(StepRunner[Step]):
         nodes = [node for node in self._plan.every_node() if not (node.steers or node.inner)]
         chats = [width for node in nodes if (width := self._chat_width(node.step))]
         around = (each for node in nodes for each in node.with_blocks()[1:])
-        called = (node.frame.pipeline for node in nodes if node.frame.pipeline is not self._plan.pipeline)
+        called = (node.section.pipeline for node in nodes if node.section.pipeline is not self._plan.pipeline)
         if any(each.step.timeout for each in around) or any(pipeline.timeout for pipeline in called):
             # An item's time must not run out while it stands in line.
             has_line = any(node.step.kind != "template" and not self._chat_width(node.step) for node in nodes)
@@ -216,7 +216,7 @@ class ItemFlow(Flow):
         if is_gate and action != "skip" and not self.run.options.preview:
             gate = self.kept_record(node)
             gate.leg, gate.status = self.run.record.leg, self.steps.status(node)
-            gate.item, gate.round = self.position.item, node.frame.round
+            gate.item, gate.round = self.position.item, node.section.round
             await self.run.recorder.aside(self.run.steps.save, gate)
         self._schedule.settle(node, self.steps.status(node), another_round=self.goes_another_round(node))
 

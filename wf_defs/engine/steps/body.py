@@ -7,14 +7,14 @@ from array import array
 from functools import partial
 from typing import Any
 
+from wf_defs.engine.corrections.uncorrected import Uncorrected
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.steps.block import BlockRunner
 from wf_defs.engine.steps.control import ControlRunner
-from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.scope import Names
 from wf_defs.engine.steps.setup import StepSetup
-from wf_defs.engine.steps.uncorrected import Uncorrected
-from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.templates import holds
 from wf_defs.steps.base import StepRunner
@@ -29,7 +29,7 @@ class StepBody:
     def __init__(self, flow: Flow, setup: StepSetup, crew: Crew | None = None) -> None:
         self.flow, self.setup, self._crew = flow, setup, crew or Crew()
         node = setup.node
-        self.names = Uncorrected.of_score(flow, node) if node.step.kind == "score" else Names(flow, node.frame, node)
+        self.names = Uncorrected.of_score(flow, node) if node.step.kind == "score" else Names(flow, node.section, node)
         self.record = flow.steps.record(setup.node)
         self.items: Items | None = None
 
@@ -66,7 +66,7 @@ class StepBody:
             and step.nearest.embedding
             and not self.flow.run.options.preview
         ):
-            from wf_defs.engine.steps.cascade import paying, watched
+            from wf_defs.engine.crews.cascade import paying, watched
 
             window = await self.flow.aside(self.window)
             items = window.items
@@ -121,13 +121,13 @@ class StepBody:
         provider = run.services.providers[run.services.config.agent(step.agent).provider]
         batches, may_batch = step.batch and not run.options.is_trial, not (step.tools or run.options.preview)
         if may_batch and isinstance(provider, HostedProvider) and (batches or self.setup.finds_batches):
-            from wf_defs.engine.steps.batching import BatchCrew
+            from wf_defs.engine.crews.batching import BatchCrew
 
             self.setup.calls.is_begun = True
             crew = BatchCrew(provider, None if batches else crew)
         self.record.notes.pop("cascade", None)
         if step.cascade:
-            from wf_defs.engine.steps.cascade import CascadeCrew
+            from wf_defs.engine.crews.cascade import CascadeCrew
 
             crew = CascadeCrew(crew, step.cascade)
         return crew
@@ -171,4 +171,4 @@ async def _do_open_items(window: Window, crew: Crew) -> None:
         window.recall.find(outcomes.having(State.OPEN))
 
     await asyncio.to_thread(follow)
-    await window.do(map(items.tasks.ticket, outcomes.having(State.OPEN)), outcomes.counts[State.OPEN])
+    await window.do(map(items.tasks.ref, outcomes.having(State.OPEN)), outcomes.counts[State.OPEN])

@@ -1,6 +1,6 @@
 """The steps that steer a run: `repeat`, `call` and `approve`. Each of their decisions is recorded like an attempt."""
 
-from wf_defs.engine.runs.plan import Block, Frame, Node
+from wf_defs.engine.plans.plan import Block, Node, Section
 from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.inputs import resolve_inputs
 from wf_defs.spec.steps import ApproveStep, CallStep, RepeatStep, Step
@@ -10,10 +10,10 @@ from wf_resources.errors import ItemError, StepError, TemplateError, UsageError
 from wf_resources.values import Json
 
 
-def frame_output(frame: Frame, names: Names) -> Json:
+def section_output(section: Section, names: Names) -> Json:
     """A pipeline's `output`, or else its last step's."""
-    if not frame.round and "output" in frame.pipeline.model_fields_set:
-        return render(frame.pipeline.output, names.scope)
+    if not section.round and "output" in section.pipeline.model_fields_set:
+        return render(section.pipeline.output, names.scope)
     return names.scope["input"]
 
 
@@ -36,7 +36,7 @@ class ControlRunner(StepRunner[Step]):
         if isinstance(step, RepeatStep) and self._node.role == "until":
             return {"prompt": f"until: {step.repeat.until}", "output": self._is_done(step, scope)}
         if block and isinstance(step, CallStep):
-            return {"output": self._arguments(step, block.frames[0], scope)}
+            return {"output": self._arguments(step, block.sections[0], scope)}
         return {"output": None}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
@@ -54,7 +54,7 @@ class ControlRunner(StepRunner[Step]):
             raise StepError("Nobody has answered.")
         return answer
 
-    def _arguments(self, step: CallStep, called: Frame, scope: Scope) -> Json:
+    def _arguments(self, step: CallStep, called: Section, scope: Scope) -> Json:
         arguments = render(step.arguments, scope)
         try:
             return resolve_inputs(called.pipeline, arguments)
@@ -81,21 +81,25 @@ class ControlRunner(StepRunner[Step]):
     def _outcome(self, block: Block) -> Json:
         if error := self._records.record(block.start).error:
             raise StepError(error)
-        frame = self._records.last_round(block.frames)
-        where = f" in round {frame.round}" if frame.round else ""
-        nodes = [*frame.nodes.values(), *filter(None, [frame.until])]
+        section = self._records.last_round(block.sections)
+        where = f" in round {section.round}" if section.round else ""
+        nodes = [*section.nodes.values(), *filter(None, [section.until])]
         for node in nodes:
             if self._records.status(node) == "failed" and (not self._flow.goes_on_after(node) or self._timed_out(node)):
                 what = f'Step "{node.name}"' if node.name else "`until`"
                 raise StepError(f"{what} failed{where}: {self._records.record(node).error}")
         if any(self._records.status(node) == "not_run" for node in nodes):
             raise StepError(f"It was stopped{where}, before its steps were done.")
-        if frame.until and isinstance(step := block.start.step, RepeatStep) and not self._records.output(frame.until):
+        if (
+            section.until
+            and isinstance(step := block.start.step, RepeatStep)
+            and not self._records.output(section.until)
+        ):
             raise StepError(
-                f"`until: {step.repeat.until}` did not hold after {frame.round} of {step.repeat.max} rounds. "
+                f"`until: {step.repeat.until}` did not hold after {section.round} of {step.repeat.max} rounds. "
                 "Raise `max`, then resume, to go on from here."
             )
-        inner = Names(self._flow, frame)
-        output = frame_output(frame, inner)
+        inner = Names(self._flow, section)
+        output = section_output(section, inner)
         self._names.simulated |= inner.simulated
         return output

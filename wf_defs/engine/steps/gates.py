@@ -3,8 +3,8 @@
 import time
 from typing import Literal
 
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.steps import ApproveStep, WriteStep
 from wf_defs.spec.templates import holds, render_text
@@ -21,7 +21,7 @@ def screen(flow: Flow, node: Node) -> Action:
     has_gate = isinstance(step, ApproveStep) and not flow.run.options.preview
     if not (condition is not None or has_gate or isinstance(step, WriteStep)):
         return "run"
-    names = Names(flow, node.frame, node)
+    names = Names(flow, node.section, node)
     try:
         # A preview cannot know, so it counts the step in.
         is_off = condition is not None and not holds(condition, names.scope) and not names.simulated
@@ -41,7 +41,7 @@ def _has_nothing_to_write(flow: Flow, node: Node, names: Names) -> bool:
     if not isinstance(node.step, WriteStep) or node.step.for_each is not None:
         return False
     has_gap = any(flow.steps.status(each) in ("failed", "skipped") for each in flow.plan.upstream(node.waits_for))
-    return (has_gap or bool(flow.depth) or bool(node.frame.block)) and names.scope["input"] is None
+    return (has_gap or bool(flow.depth) or bool(node.section.block)) and names.scope["input"] is None
 
 
 def _is_answered(flow: Flow, node: Node, names: Names) -> bool:

@@ -1,8 +1,8 @@
 """A step inside a block that runs for each item has one record for all items, which counts how they stand."""
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.items.outcomes import Outcomes
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.steps.outcomes import Outcomes
 from wf_defs.engine.steps.progress import Progress
 from wf_resources.journal.records import StepRecord, StepStatus
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.spec.links import all_references
@@ -70,12 +70,12 @@ class Collector:
 
     def _loops_over_it(self) -> list[Step] | None:
         """The steps that go through its output with `for_each`, if nothing else looks at it."""
-        node, frame = self.node, self.node.frame
+        node, section = self.node, self.node.section
         name = ("steps", node.step.id)
-        siblings = list(frame.nodes.values())
-        ending = {each[:2] for template in templates_in(frame.pipeline.output) for each in references(template)}
+        siblings = list(section.nodes.values())
+        ending = {each[:2] for template in templates_in(section.pipeline.output) for each in references(template)}
         is_given_out = node is siblings[-1] or not ending.isdisjoint({name, name[:1]})
-        if frame is not self.run.plan.root or is_given_out or node.step.for_each is not None:
+        if section is not self.run.plan.root or is_given_out or node.step.for_each is not None:
             return None
         if node.step.variable or node.step.save_to or node.step.expect:
             return None

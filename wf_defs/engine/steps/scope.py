@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
 
+from wf_defs.engine.plans.plan import Node, Section
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Frame, Node
 from wf_defs.engine.runs.targets import target_of
 from wf_defs.spec.steps import PromptStep, RepeatStep, Step, StoreStep
 from wf_defs.spec.templates import render, render_lazily
@@ -28,16 +28,16 @@ def item_folder(node: Node, position: Position) -> str:
 
 
 class Names:
-    """The scope at one node, or with no node at the end of a frame."""
+    """The scope at one node, or with no node at the end of a section."""
 
-    def __init__(self, flow: Flow, frame: Frame, node: Node | None = None) -> None:
-        self.flow, self._run, self._records, self._frame, self._node = flow, flow.run, flow.steps, frame, node
+    def __init__(self, flow: Flow, section: Section, node: Node | None = None) -> None:
+        self.flow, self._run, self._records, self._section, self._node = flow, flow.run, flow.steps, section, node
         self._is_simulated = False
         # A called pipeline sees nothing of its caller.
-        self._outside = flow.around[1] if flow.around and frame.home is flow.plan.root else None
+        self._outside = flow.around[1] if flow.around and section.home is flow.plan.root else None
         sources: dict[str, Callable[[], Json]] = {
             "inputs": self._inputs,
-            "steps": lambda: self._over_outside("steps", self._steps(self._visible_frames())),
+            "steps": lambda: self._over_outside("steps", self._steps(self._visible_sections())),
             "vars": lambda: self._over_outside("vars", self._variables()),
             "stores": self._stores,
             "run": self._whereabouts,
@@ -46,12 +46,12 @@ class Names:
         }
         if (outside := self._outside) is not None:
             shared = (
-                name for name in ("inputs", "item", "index", "round", "last", *_aliases(frame)) if name in outside
+                name for name in ("inputs", "item", "index", "round", "last", *_aliases(section)) if name in outside
             )
             sources.update({name: partial(outside.__getitem__, name) for name in shared})
-        if frame.round:
-            sources["round"] = lambda: frame.round
-            sources["last"] = lambda: self._steps([frame.last]) if frame.last else None
+        if section.round:
+            sources["round"] = lambda: section.round
+            sources["last"] = lambda: self._steps([section.last]) if section.last else None
         self.scope: Lazy = Lazy(sources)
         step = node.step if node else None
         self._alias = step.alias if step else None
@@ -99,7 +99,7 @@ class Names:
 
     def variable_sources(self) -> dict[str, Node]:
         """For each variable of this pipeline that has been set, the step that set it last."""
-        nodes = [node for node in self.flow.plan.nodes.values() if node.frame.home is self._frame.home]
+        nodes = [node for node in self.flow.plan.nodes.values() if node.section.home is self._section.home]
         return {
             node.step.variable: node
             for node in reversed(self._by_recency(nodes))
@@ -108,7 +108,7 @@ class Names:
 
     def writes_to(self, store: str) -> str:
         """Names what the steps before this one wrote to the store. Only a change in that is a change of input."""
-        before = self.flow.plan.upstream(self._node.waits_for if self._node else self._frame.nodes.values())
+        before = self.flow.plan.upstream(self._node.waits_for if self._node else self._section.nodes.values())
         writers = [node for node in before if node.name and _writes(node, store)]
         done = [self._records.record(node) for node in writers if self._records.status(node) == "succeeded"]
         own = sorted(record.fingerprint or "" for record in done)
@@ -128,24 +128,24 @@ class Names:
         return node and self._records.output(node)
 
     def _inputs(self) -> Json:
-        block = self._frame.home.block
+        block = self._section.home.block
         return self._output(block.start) if block else self._run.inputs
 
-    def _visible_frames(self) -> list[Frame]:
-        frames = [self._frame]
-        while outer := frames[-1].outer:
-            frames.append(outer)
-        return frames
+    def _visible_sections(self) -> list[Section]:
+        sections = [self._section]
+        while outer := sections[-1].outer:
+            sections.append(outer)
+        return sections
 
-    def _steps(self, frames: list[Frame]) -> Lazy:
-        nodes = {node.step.id: node for frame in reversed(frames) for node in self._nodes_of(frame)}
+    def _steps(self, sections: list[Section]) -> Lazy:
+        nodes = {node.step.id: node for section in reversed(sections) for node in self._nodes_of(section)}
         return Lazy({step_id: partial(self._step, node) for step_id, node in nodes.items()})
 
-    def _nodes_of(self, frame: Frame) -> Iterator[Node]:
-        for node in frame.nodes.values():
+    def _nodes_of(self, section: Section) -> Iterator[Node]:
+        for node in section.nodes.values():
             yield node
             if node.block and isinstance(node.step, RepeatStep):
-                yield from self._nodes_of(self._records.last_round(node.block.frames))
+                yield from self._nodes_of(self._records.last_round(node.block.sections))
 
     def _step(self, node: Node) -> Lazy:
         record = self._records.current(node)
@@ -186,7 +186,7 @@ class Names:
         if node is None and not self.flow.around:
             return run.services.secrets.mask(run.services.stores.data(name))
         # A block's `output` has no node, and keeps what it saw with the last step.
-        reader, entry = (node, name) if node else (list(self._frame.nodes.values())[-1], f"{name}:output")
+        reader, entry = (node, name) if node else (list(self._section.nodes.values())[-1], f"{name}:output")
         record, writes = self.flow.kept_record(reader), self.writes_to(name)
         writes_then, ref = record.snapshots.get(entry, (None, None))
         if ref and writes_then == writes and run.storage.artifacts.exists(ref):
@@ -202,7 +202,7 @@ class Names:
             {
                 "id": lambda: run.id,
                 "date": lambda: datetime.fromtimestamp(run.record.started, UTC).date().isoformat(),
-                "pipeline": lambda: self._frame.pipeline.name,
+                "pipeline": lambda: self._section.pipeline.name,
                 "step": lambda: self._node and self._node.step.id,
                 "attempt": lambda: 1,
                 "failed": lambda: self.flow.failed,
@@ -228,7 +228,7 @@ class Names:
     def _input(self, scope: Scope) -> Json:
         node = self._node
         if node is None or node.role == "until":
-            return self._output(list(self._frame.nodes.values())[-1])
+            return self._output(list(self._section.nodes.values())[-1])
         step = node.step
         if step.input == "previous_step":
             return self._previous(node)
@@ -241,14 +241,14 @@ class Names:
         return render_lazily(step.input, Layer(Lazy({"input": partial(self._previous, node)}), scope))
 
     def _default_store(self, step: Step) -> str | None:
-        return self._frame.pipeline.store or (step.store.name if isinstance(step, StoreStep) else step.save_to)
+        return self._section.pipeline.store or (step.store.name if isinstance(step, StoreStep) else step.save_to)
 
     def _previous(self, node: Node) -> Json:
         if node.previous:
             return self._output(node.previous)
-        if node.frame.block and node.frame.round:
-            start = node.frame.block.start
-            around = Names(self.flow, start.frame, start)
+        if node.section.block and node.section.round:
+            start = node.section.block.start
+            around = Names(self.flow, start.section, start)
             value = around.scope["input"]
             self.simulated |= around.simulated
             return value
@@ -264,13 +264,13 @@ class Names:
 
             return Lazy({name: partial(value, name) for name in templates})
 
-        shared = self._frame.env
+        shared = self._section.env
         return rendered({**shared, **(self._node.step.env if self._node else {})}, rendered(shared, {}))
 
 
-def _aliases(frame: Frame) -> list[str]:
-    """The names that `as` gives to the items around a frame."""
-    return [each.step.alias for each in frame.holder.with_blocks() if each.step.alias] if frame.holder else []
+def _aliases(section: Section) -> list[str]:
+    """The names that `as` gives to the items around a section."""
+    return [each.step.alias for each in section.holder.with_blocks() if each.step.alias] if section.holder else []
 
 
 def _writes(node: Node, store: str) -> bool:

@@ -11,12 +11,12 @@ from typing import Any
 
 from wf_defs.engine.calls.caller import StepCalls, StepObserver
 from wf_defs.engine.calls.reuse import Reuse
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.corrections.finding import Corrected, load_corrections
+from wf_defs.engine.corrections.given import Reads, bytes_of
+from wf_defs.engine.plans.dataflow import earlier, measured_by
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.runs.sources import earlier, measured_by
 from wf_defs.engine.runs.targets import later_on_target
-from wf_defs.engine.steps.corrections import Corrected, load_corrections
-from wf_defs.engine.steps.given import Reads, bytes_of
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.reading import Collector
 from wf_defs.spec.links import paths_are_trusted
@@ -57,7 +57,7 @@ class StepSetup:
         self.origin, self.afresh_after = record.origin or run.id, record.afresh_after
         self.attempt_key = f"{run.id}:{node.key}:{self.afresh_after}"
         across_runs = step.reuse and not run.options.fresh
-        reuse = Reuse(run.claims, run.id, run.plan.every_key, across_runs=across_runs, afresh_after=self.afresh_after)
+        reuse = Reuse(run.uses, run.id, run.plan.every_key, across_runs=across_runs, afresh_after=self.afresh_after)
         self.has_past = run.record.leg > 1 or record.origin is not None
         # On a worker, another that died may have begun the step in this very leg.
         is_begun = (self.is_recorded and self.has_past) or (run.is_shared and (self.is_recorded or not node.holder))
@@ -157,7 +157,7 @@ class StepSetup:
             services=run.services,
             observer=StepObserver(self.progress),
             run_id=run.id,
-            pipeline=node.frame.pipeline.name,
+            pipeline=node.section.pipeline.name,
             key=node.key,
             shape=self.shape,
             preview=run.options.preview,
@@ -169,7 +169,7 @@ class StepSetup:
             journal=run.storage.journal,
             own_changes=run.own_changes,
             run_format=run.record.format,
-            agent=node.frame.pipeline.agent,
+            agent=node.section.pipeline.agent,
             earlier=[each.step for each in earlier(node)] if step.kind in ("write", "score") else (),
             listing=next((each.step for each in node.with_blocks() if each.step.for_each is not None), step),
             varies=partial(_varies, node),
@@ -183,20 +183,20 @@ def _varies(node: Node, name: tuple[str, ...]) -> bool:
     if name[0] in ("item", "index", *(each.step.alias for each in node.with_blocks())):
         return True
     if name[0] in ("input", "env"):
-        written = node.step.input if name[0] == "input" else {**node.frame.env, **node.step.env}
+        written = node.step.input if name[0] == "input" else {**node.section.env, **node.step.env}
         named = (each for template in templates_in(written) for each in references(template) if each[0] != name[0])
         return (name[0] == "input" and bool(blocks)) or any(_varies(node, each) for each in named)
     if not blocks:
         return False
     inner = [each.step for block in blocks if block.inner for each in block.inner.every_node()]
     own = {("steps",), *(("steps", step.id) for step in inner), *(("vars", step.variable) for step in inner)}
-    return name[:2] in own or name[0] == "last" or (name[0] == "inputs" and node.frame.home.block is not None)
+    return name[:2] in own or name[0] == "last" or (name[0] == "inputs" and node.section.home.block is not None)
 
 
 def _effective_step(node: Node) -> Step:
     step, role = node.step, node.role
     if role == "step":
-        update: dict[str, Json] = {"env": {**shared, **step.env}} if (shared := node.frame.env) else {}
+        update: dict[str, Json] = {"env": {**shared, **step.env}} if (shared := node.section.env) else {}
         if node.holder and "workspace" not in step.model_fields_set:
             update["workspace"] = "item"
         if node.inner:

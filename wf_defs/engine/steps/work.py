@@ -6,17 +6,17 @@ import shutil
 import time
 from concurrent.futures import wait
 
+from wf_defs.engine.corrections.given import Reads, input_digests, why_not_correctable
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.window import Crew, Window
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.body import StepBody
 from wf_defs.engine.steps.endings import Waiting
-from wf_defs.engine.steps.given import Reads, input_digests, why_not_correctable
 from wf_defs.engine.steps.inner_records import InnerRecords
-from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.setup import StepSetup
-from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import ReadStep
 from wf_defs.spec.steps.prompt import NearestExamples
 from wf_defs.steps.prompting.prompt import PromptRunner
@@ -190,7 +190,7 @@ class StepWork(StepBody):
 
     def _artifact(self, content: Json) -> Artifact:
         shape = self.setup.shape
-        name = (shape and shape.name) or f"{self._node.frame.pipeline.name}.{self._node.step.id}"
+        name = (shape and shape.name) or f"{self._node.section.pipeline.name}.{self._node.step.id}"
         version = (shape and shape.version) or "1"
         return self._run.steps.artifact(self._node.key, content, {"name": str(name), "version": str(version)})
 

@@ -4,8 +4,8 @@ import contextlib
 import time
 from functools import cached_property
 
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Node
 from wf_defs.engine.runs.run import Run
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal, celery_app

@@ -1,6 +1,6 @@
 """What a plan's steps would do, as one digest."""
 
-from wf_defs.engine.runs.plan import Plan
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.spec.functions import function_source
 from wf_defs.spec.steps import PromptStep, PythonStep
 from wf_defs.steps.base import Services
@@ -10,7 +10,7 @@ from wf_resources.values import Json, digest
 def definition_of(plan: Plan, services: Services) -> str:
     """Comments and layout play no part."""
     config, nodes = services.config, list(plan.every_node())
-    called = {node.frame.pipeline.name: node.frame.pipeline for node in nodes}
+    called = {node.section.pipeline.name: node.section.pipeline for node in nodes}
 
     written = [plan.pipeline, *(pipeline for pipeline in called.values() if pipeline is not plan.pipeline)]
     parts: list[Json] = [

@@ -35,7 +35,7 @@ _KEPT_S = 3600
 Signal = Literal["go", "halt", "cancel"]
 """`halt` lets the calls in flight finish, and `cancel` does not."""
 Shard = list[tuple[Json, ...]]
-"""A `Ticket` for each item to do."""
+"""A `TaskRef` for each item to do."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+from wf_defs.engine.items.items import Items
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.steps.items import Items
 from wf_defs.execution.cluster.handovers import BEAT_S, Line, Report
 from wf_resources.errors import StepError, StorageError
 

@@ -7,10 +7,10 @@ from functools import partial
 
 from celery import Celery
 
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.tasks import TaskRef
+from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.steps.items import Items
-from wf_defs.engine.steps.tasks import Ticket
-from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal
 from wf_resources.errors import StepError, WfError
 from wf_resources.journal.outcomes import State
@@ -47,7 +47,7 @@ class Workers(Crew):
     async def do_shard(self, window: Window, shard: Sequence[Sequence[Json]]) -> None:
         """Does what another worker's op has prepared and found open."""
         self._share_width(window)
-        await window.do((Ticket(*ticket) for ticket in shard), len(shard))
+        await window.do((TaskRef(*ref) for ref in shard), len(shard))
 
     def _share_width(self, window: Window) -> None:
         window.gate = SharedPlaces(self._broker, f"wf:items:{self._run.id}:{self._order.node}", window.width)
@@ -86,7 +86,7 @@ class Workers(Crew):
             if report.error:
                 items.stop.set(StepError(report.error))
 
-        shard = [tuple(items.tasks.ticket(index)) for index in indices]
+        shard = [tuple(items.tasks.ref(index)) for index in indices]
         handover = Handover(self._broker, self._app, replace(self._order, shard=shard))
         try:
             if not handover.follow(signal, heard, lambda: not own_work.done(), helper) and handover.worker:

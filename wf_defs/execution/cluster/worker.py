@@ -20,7 +20,7 @@ from dagster_celery.tasks import create_task
 from wf_defs.compiler.job import build_job
 from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.steps import do_without_op
-from wf_defs.engine.runs.plan import Plan
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.steps.work import StepWork
 from wf_defs.execution.cluster.handovers import FORMAT, QUEUE, TASK, Line, Order, Report, celery_app, own_queue
 from wf_defs.execution.cluster.heartbeat import Heartbeat

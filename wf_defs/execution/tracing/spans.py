@@ -7,7 +7,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
 from wf_defs.spec.templating.data import as_text
@@ -54,9 +54,9 @@ class Spans:
 
     def _step_span(self, node: Node, now: float) -> Span:
         parent = self._root
-        if block := node.frame.block:
+        if block := node.section.block:
             parent = self._blocks[block.end] = self._blocks.get(block.end) or self._step_span(block.end, now)
-        attributes = {"wf.step.name": node.step_name, "wf.step.kind": node.step.kind, "wf.round": node.frame.round}
+        attributes = {"wf.step.name": node.step_name, "wf.step.kind": node.step.kind, "wf.round": node.section.round}
         return self._start(f"step {node.step_name}", set_span_in_context(parent), self._began(node, now), attributes)
 
     def _began(self, node: Node, now: float) -> float:

@@ -5,13 +5,13 @@ from functools import cached_property
 from itertools import repeat, tee
 from typing import Any
 
+from wf_defs.engine.items.outcomes import Outcomes, judge_failures, output_rows
+from wf_defs.engine.items.picking import is_taken, pick_items
+from wf_defs.engine.items.row_names import row_id
+from wf_defs.engine.items.tasks import Tasks
 from wf_defs.engine.steps.endings import InputMisfit, StepFailed, Stop, Waiting
-from wf_defs.engine.steps.outcomes import Outcomes, judge_failures, output_rows
-from wf_defs.engine.steps.picking import is_taken, pick_items
-from wf_defs.engine.steps.row_names import row_id
 from wf_defs.engine.steps.scope import Names
 from wf_defs.engine.steps.setup import StepSetup
-from wf_defs.engine.steps.tasks import Tasks
 from wf_defs.spec.steps import StoreStep
 from wf_defs.spec.templates import evaluate
 from wf_defs.spec.templating.placeholder import Placeholder

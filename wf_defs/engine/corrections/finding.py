@@ -6,10 +6,10 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.corrections.given import Reads, bytes_of, input_digests, part_of
+from wf_defs.engine.items.row_names import identity
+from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.storage import Storage
-from wf_defs.engine.steps.given import Reads, bytes_of, input_digests, part_of
-from wf_defs.engine.steps.row_names import identity
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.storage.corrections import Correction, Given, canonical
 from wf_resources.values import Json, digest

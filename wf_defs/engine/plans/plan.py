@@ -19,7 +19,7 @@ Role = Literal["step", "start", "until", "end"]
 
 
 @dataclass(eq=False)
-class Frame:
+class Section:
     """One list of steps, run once: the pipeline's, a called pipeline's, or a round's."""
 
     pipeline: Pipeline
@@ -29,7 +29,7 @@ class Frame:
     """What their names in the result start with."""
     block: Block | None = None
     round: int | None = None
-    last: Frame | None = None
+    last: Section | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     """By step id, the node that holds the step's outcome."""
     until: Node | None = None
@@ -37,20 +37,20 @@ class Frame:
     """The step for each of whose items it is run."""
 
     @property
-    def outer(self) -> Frame | None:
-        """The frame whose steps this one's can also name."""
-        return self.block.start.frame if self.block and self.round else None
+    def outer(self) -> Section | None:
+        """The section whose steps this one's can also name."""
+        return self.block.start.section if self.block and self.round else None
 
     @property
-    def home(self) -> Frame:
-        """The frame of the pipeline that this one is part of."""
+    def home(self) -> Section:
+        """The section of the pipeline that this one is part of."""
         return self.outer.home if self.outer else self
 
     @property
     def env(self) -> dict[str, Json]:
         """The templates of the variables that all its steps get."""
         if self.holder and not self.block:
-            return {**self.holder.frame.env, **self.holder.step.env}
+            return {**self.holder.section.env, **self.holder.step.env}
         return {**self.outer.env, **self.block.start.step.env} if self.block and self.outer else self.pipeline.env
 
 
@@ -60,7 +60,7 @@ class Block:
 
     start: Node
     end: Node
-    frames: list[Frame] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class Node:
     key: str
     role: Role
     step: Step
-    frame: Frame = field(repr=False)
+    section: Section = field(repr=False)
     waits_for: list[Node] = field(default_factory=list, repr=False)
     previous: Node | None = field(default=None, repr=False)
     """Whose output is its default input."""
@@ -80,7 +80,7 @@ class Node:
 
     @property
     def holder(self) -> Node | None:
-        return self.frame.holder
+        return self.section.holder
 
     @property
     def steers(self) -> bool:
@@ -99,8 +99,8 @@ class Node:
 
     @property
     def step_name(self) -> str:
-        frame = self.block.start.frame if self.block else self.frame
-        return frame.name + self.step.id
+        section = self.block.start.section if self.block else self.section
+        return section.name + self.step.id
 
     def with_inner(self) -> list[Node]:
         """This node, and those that its items go through."""
@@ -113,10 +113,10 @@ class Node:
 
     def enclosing(self) -> Iterator[Block]:
         """The blocks around it in its own plan, from the innermost outward."""
-        block = self.frame.block
+        block = self.section.block
         while block:
             yield block
-            block = block.start.frame.block
+            block = block.start.section.block
 
 
 class Plan:
@@ -125,7 +125,9 @@ class Plan:
     ) -> None:
         """With a `holder`: the plan of one of that step's items."""
         self.pipeline, self.holder = pipeline, holder
-        self.root = Frame(pipeline, f"{holder.key}[].", holder.frame.name, holder=holder) if holder else Frame(pipeline)
+        self.root = (
+            Section(pipeline, f"{holder.key}[].", holder.section.name, holder=holder) if holder else Section(pipeline)
+        )
         self.nodes: dict[str, Node] = {}
         """In the file's order."""
         self._find_pipeline = find_pipeline
@@ -151,7 +153,7 @@ class Plan:
     @cached_property
     def budgets(self) -> dict[str, tuple[str, dict[str, float]]]:
         """By what its nodes' keys start with: each pipeline that has a budget, as its caller's name and its limits."""
-        homes = {node.frame.home for node in self.nodes.values() if node.frame.home.block or not self.holder}
+        homes = {node.section.home for node in self.nodes.values() if node.section.home.block or not self.holder}
         limits = {home: home.pipeline.budget.model_dump(exclude_none=True) for home in homes if home.pipeline.budget}
         return {home.key: (home.name.rstrip("."), own) for home, own in limits.items() if own}
 
@@ -188,42 +190,44 @@ class Plan:
             found.update([node for node in self.nodes.values() if not found.isdisjoint(node.waits_for)])
         return found
 
-    def _lay_out(self, frame: Frame, steps: Sequence[Step], opened_by: Node | None) -> None:
+    def _lay_out(self, section: Section, steps: Sequence[Step], opened_by: Node | None) -> None:
         first_nodes = {}
         for step in steps:
             if isinstance(step, RepeatStep | CallStep) and step.for_each is None:
-                block = self._lay_out_block(frame, step)
-                first_nodes[step.id], frame.nodes[step.id] = block.start, block.end
+                block = self._lay_out_block(section, step)
+                first_nodes[step.id], section.nodes[step.id] = block.start, block.end
             else:
-                node = self._add(Node(frame.key + step.id, "step", step, frame))
-                first_nodes[step.id] = frame.nodes[step.id] = node
+                node = self._add(Node(section.key + step.id, "step", step, section))
+                first_nodes[step.id] = section.nodes[step.id] = node
                 if isinstance(step, BlockStep):
-                    node.inner = Plan(frame.pipeline, self._find_pipeline, node)
+                    node.inner = Plan(section.pipeline, self._find_pipeline, node)
         for step_id, link in links(steps).items():
             node = first_nodes[step_id]
-            node.waits_for = [frame.nodes[other] for other in link.waits_for]
-            node.previous = frame.nodes[step_id].previous = frame.nodes[link.previous] if link.previous else None
+            node.waits_for = [section.nodes[other] for other in link.waits_for]
+            node.previous = section.nodes[step_id].previous = section.nodes[link.previous] if link.previous else None
             if opened_by and not node.waits_for:
                 node.waits_for = [opened_by]
 
-    def _lay_out_block(self, frame: Frame, step: RepeatStep | CallStep) -> Block:
-        key = frame.key + step.id
-        start, end = self._add(Node(f"{key}:start", "start", step, frame)), Node(key, "end", step, frame)
+    def _lay_out_block(self, section: Section, step: RepeatStep | CallStep) -> Block:
+        key = section.key + step.id
+        start, end = self._add(Node(f"{key}:start", "start", step, section)), Node(key, "end", step, section)
         block = start.block = end.block = Block(start, end)
         if isinstance(step, CallStep):
             called = self._find_pipeline(step.call)
-            inner = Frame(called, f"{key}.", f"{frame.name}{step.id}.", block, holder=self.holder)
+            inner = Section(called, f"{key}.", f"{section.name}{step.id}.", block, holder=self.holder)
             self._lay_out(inner, called.steps, opened_by=start)
-            block.frames.append(inner)
+            block.sections.append(inner)
             end.waits_for = list(inner.nodes.values())
         else:
             opener, last = start, None
             for number in range(1, step.repeat.max + 1):
-                last = Frame(frame.pipeline, f"{key}[{number}].", frame.name, block, number, last, holder=self.holder)
+                last = Section(
+                    section.pipeline, f"{key}[{number}].", section.name, block, number, last, holder=self.holder
+                )
                 self._lay_out(last, step.repeat.steps, opened_by=opener)
                 judge = Node(f"{key}[{number}]:until", "until", step, last, list(last.nodes.values()), block=block)
                 opener = last.until = self._add(judge)
-                block.frames.append(last)
+                block.sections.append(last)
             end.waits_for = [opener]
         self._add(end)
         return block

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from wf_defs.engine.calls.reuse import Address
-from wf_defs.engine.steps.attempts import check_output
-from wf_defs.engine.steps.corrections import Row
+from wf_defs.engine.calls.reuse import Asker
+from wf_defs.engine.corrections.finding import Row
+from wf_defs.engine.corrections.given import input_digests, why_not_correctable
+from wf_defs.engine.items.attempts import check_output
+from wf_defs.engine.items.items import BATCH, Items
+from wf_defs.engine.items.row_names import describe_item
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.engine.steps.given import input_digests, why_not_correctable
-from wf_defs.engine.steps.items import BATCH, Items
-from wf_defs.engine.steps.row_names import describe_item
 from wf_defs.spec.steps import WriteStep
 from wf_defs.steps.base import Rejection
 from wf_resources.errors import ItemError
@@ -93,7 +93,7 @@ class Recall:
         """Settles those of these items that have an answer on record, or a failure that stands."""
         items, reuse = self._items, self._setup.calls.reuse
         if self._setup.calls.is_begun:
-            # Each item claims its own answer before any looks for a spare one.
+            # Each item takes its own answer before any looks for a spare one.
             indices = [index for batch in self._batches(indices) for index in self._by_outcomes(batch)]
         if items.runner.shares_answers and (reuse.across_runs or self._setup.calls.is_begun or items.shares_one_answer):
             for batch in self._batches(indices):
@@ -157,7 +157,7 @@ class Recall:
             return is_done
         if found.made and not ("error" in made or "waiting" in made):
             if outcome.source and items.runner.shares_answers:
-                self._setup.calls.reuse.hold(outcome.source, self._address(index))
+                self._setup.calls.reuse.hold(outcome.source, self._asker(index))
             return self._take(index, self._read(index, item, found.made), outcome[6:10])
         if outcome.checks is not None and outcome.checks in (ANY_CHECKS, items.checks(items.scope(index, item))):
             self._settle(index, State.FAILED, shown)
@@ -212,16 +212,16 @@ class Recall:
         items, calls = self._items, self._setup.calls
         questions = [self._tasks.question(index) for index, _ in batch]
         # The items of a block ask one by one.
-        known = {q: calls.known_pool(q) for q in questions} if items.flow.depth else {}
-        pools = {question: pool for question, pool in known.items() if pool}
-        answers = self._run.storage.journal.attempts.answers([q for q in dict.fromkeys(questions) if q not in pools])
+        known = {q: calls.known_candidates(q) for q in questions} if items.flow.depth else {}
+        found = {question: offer for question, offer in known.items() if offer}
+        answers = self._run.storage.journal.attempts.answers([q for q in dict.fromkeys(questions) if q not in found])
         for question, some in answers.items():
-            pools[question] = calls.pool(question, some) if known else calls.reuse.pool(some)
+            found[question] = calls.candidates(question, some) if known else calls.reuse.candidates(some)
         shared, used = items.shares_one_answer, []
         for (index, item), question in zip(batch, questions, strict=True):
-            if pool := pools.get(question):
+            if offer := found.get(question):
                 accept, is_in_use = partial(self._accept, index, item, question), partial(items.has_sample, index)
-                if taken := calls.reuse.take(pool, self._address(index), accept, is_in_use, shared=shared):
+                if taken := calls.reuse.take(offer, self._asker(index), accept, is_in_use, shared=shared):
                     used.append(taken.answer)
         tokens = sum(each.input_tokens + each.output_tokens for each in used)
         costs = [each.cost_usd for each in used if each.cost_usd is not None]
@@ -307,8 +307,8 @@ class Recall:
     def _place(self, index: int) -> bytes:
         return self._around if self._items.values is None else self._around + self._tasks.place(index)
 
-    def _address(self, index: int) -> Address:
-        return Address(
+    def _asker(self, index: int) -> Asker:
+        return Asker(
             self._setup.node.key, self._items.flow.position.place or "", self._tasks.equal_questions.number(index)
         )
 

@@ -15,10 +15,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO
 
-from wf_defs.engine.calls.caller import Admission, batching
-from wf_defs.engine.steps.attempts import doing
+from wf_defs.engine.calls.caller import CallObserver, batching
+from wf_defs.engine.items.attempts import doing
+from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.steps.endings import Deferred, StepFailed, Waiting
-from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.prompting.model import Model
 from wf_resources.errors import BudgetSpent, ProviderUnusable
@@ -107,14 +107,14 @@ class _Passes:
                     "Resume the run later, or remove `batch` from the step."
                 )
 
-    async def reply(self, model: Model, messages: Sequence[Json], admission: Admission) -> Reply:
+    async def reply(self, model: Model, messages: Sequence[Json], observer: CallObserver) -> Reply:
         """In place of a direct call. Raises Deferred."""
         task = doing.get()
-        name = f"{digest(model.question(messages))}-{task.calls.address.sample}"
+        name = f"{digest(model.question(messages))}-{task.calls.asker.sample}"
         if self._draft:
             await self._write(name, model, messages)
             raise Deferred
-        taken = self._taken.setdefault(task.ticket.at, [])
+        taken = self._taken.setdefault(task.ref.at, [])
         for line in self._log.lines(name):
             batch = self._batch(line.batch)
             is_usable = batch and (batch.run_id == self._run.id or task.calls.step.reuse.across_runs)
@@ -134,17 +134,17 @@ class _Passes:
                 # The step stops once all results are taken. A refusal that stayed on record would stop each resume.
                 self._refusal = refusal
             except SendAgain as again:
-                admission.resent(again.cause)
+                observer.resent(again.cause)
                 self._sent_again[again.cause] += 1
                 if again.quirk and again.quirk not in self._quirks:
                     self._quirks.append(again.quirk)
                     if again.quirk.warning:
                         self._progress.warn(f'Provider "{self._provider.name}" {again.quirk.warning}')
             else:
-                reply.cost_usd = model.pricing.cost(reply, admission, in_batch=True)
-                admission.count_as_paid()
-                return await model.finished(reply, messages, admission)
-        self._unsent.append(task.ticket.at)
+                reply.cost_usd = model.pricing.cost(reply, observer, in_batch=True)
+                observer.count_as_paid()
+                return await model.finished(reply, messages, observer)
+        self._unsent.append(task.ref.at)
         raise Deferred
 
     async def _collect(self, indices: Sequence[int]) -> list[int]:
@@ -206,7 +206,7 @@ class _Passes:
     async def _pass(self, indices: Sequence[int]) -> None:
         token = batching.set(self)
         try:
-            await self._window.do(map(self._items.tasks.ticket, indices), len(indices))
+            await self._window.do(map(self._items.tasks.ref, indices), len(indices))
         finally:
             batching.reset(token)
 

@@ -8,14 +8,14 @@ from functools import partial
 from itertools import tee
 
 from wf_defs.engine.calls.caller import TaskCalls
-from wf_defs.engine.calls.reuse import Address
-from wf_defs.engine.steps.attempts import Task, do_task
+from wf_defs.engine.calls.reuse import Asker
+from wf_defs.engine.items.attempts import Task, do_task
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.outcomes import tolerated
+from wf_defs.engine.items.recall import Recall
+from wf_defs.engine.items.tasks import TaskRef
 from wf_defs.engine.steps.endings import Deferred, StepFailed
-from wf_defs.engine.steps.items import Items
-from wf_defs.engine.steps.outcomes import tolerated
-from wf_defs.engine.steps.recall import Recall
 from wf_defs.engine.steps.scope import item_folder
-from wf_defs.engine.steps.tasks import Ticket
 from wf_defs.spec.steps import PromptStep
 from wf_resources.errors import WfError
 from wf_resources.journal.outcomes import State
@@ -42,10 +42,10 @@ class Window:
         """Each item is done inside it."""
         self._lately: deque[bool] = deque(maxlen=_LATELY)
 
-    async def do(self, tickets: Iterable[Ticket], count: int) -> None:
+    async def do(self, refs: Iterable[TaskRef], count: int) -> None:
         """Raises what stopped the step, if anything did. An item's own failure is only noted."""
-        tickets, again = tee(tickets)
-        queue = zip(tickets, (item for _, item in self.items.with_items(ticket.at for ticket in again)), strict=True)
+        refs, again = tee(refs)
+        queue = zip(refs, (item for _, item in self.items.with_items(ref.at for ref in again)), strict=True)
         limit = self._flow.time_limit(self._setup.node)
         if count == 1 and limit is None and self._flow.depth:
             # The block around it watches for the end of the run.
@@ -76,40 +76,38 @@ class Window:
         for error in filter(None, finished.result()):
             raise stop.reason or error
 
-    async def _work(self, queue: Iterator[tuple[Ticket, Json]]) -> None:
+    async def _work(self, queue: Iterator[tuple[TaskRef, Json]]) -> None:
         items = self.items
-        for ticket, item in queue:
+        for ref, item in queue:
             try:
                 async with self.gate:
                     if items.stop.reason:
                         return
-                    state, answer = await do_task(self._task(ticket, item))
+                    state, answer = await do_task(self._task(ref, item))
             except Deferred:
                 continue
             except WfError as error:
                 items.stop.set(error)
                 return
-            items.settle(ticket.at, state, answer)
+            items.settle(ref.at, state, answer)
             items.were_attempted = True
             self._lately.append(state == State.FAILED)
             if state == State.FAILED:
                 self._stop_if_hopeless()
 
-    def _task(self, ticket: Ticket, item: Json) -> Task:
+    def _task(self, ref: TaskRef, item: Json) -> Task:
         items, setup, around = self.items, self._setup, self._flow.position
-        position = around if items.values is None else around.within(ticket.at, ticket.row_id, ticket.occurrence)
-        address = Address(setup.node.key, around.place or "", ticket.sample)
-        calls = TaskCalls(
-            setup.calls, position, address, self.budget, partial(items.has_sample, ticket.at), items.has_task
-        )
-        scope = items.scope(ticket.at, item)
-        rejected, retries = items.tasks.rejections.get(ticket.at, (None, 0))
+        position = around if items.values is None else around.within(ref.at, ref.row_id, ref.occurrence)
+        asker = Asker(setup.node.key, around.place or "", ref.sample)
+        calls = TaskCalls(setup.calls, position, asker, self.budget, partial(items.has_sample, ref.at), items.has_task)
+        scope = items.scope(ref.at, item)
+        rejected, retries = items.tasks.rejections.get(ref.at, (None, 0))
         if isinstance(setup.step, PromptStep) and setup.step.tools:
             # Its conversation holds all its repairs, so it goes through them again, from the turns on record.
             rejected, retries = None, 0
         has_own = items.values is not None and setup.node.step.workspace == "item"
         folder = item_folder(setup.node, position) if has_own else self._flow.folder
-        return Task(items, ticket, items.runner_at(scope), scope, calls, rejected, retries, folder)
+        return Task(items, ref, items.runner_at(scope), scope, calls, rejected, retries, folder)
 
     def _stop_if_hopeless(self) -> None:
         items, counts = self.items, self.items.outcomes.counts
@@ -129,4 +127,4 @@ class Crew:
 
     async def do(self, window: Window, indices: Sequence[int]) -> None:
         """Returns once all have an outcome, or raises what stopped the step."""
-        await window.do(map(window.items.tasks.ticket, indices), len(indices))
+        await window.do(map(window.items.tasks.ref, indices), len(indices))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from wf_defs.engine.runs.plan import Block, Frame, Node, Plan
+from wf_defs.engine.plans.plan import Block, Node, Plan, Section
 from wf_resources.journal.records import StepStatus
 
 Verdict = Literal["run", "skipped", "not_run", "unused"]
@@ -17,7 +17,7 @@ class Schedule:
         self._statuses: dict[Node, StepStatus] = {}
         self._halted: set[Block | None] = set()
         """The blocks in which no new step starts. None stands for the whole run."""
-        self._rounds_begun: set[Frame] = set()
+        self._rounds_begun: set[Section] = set()
         self._canceled = False
 
     @property
@@ -39,8 +39,8 @@ class Schedule:
         self._statuses[node] = status
         self._pending.pop(node, None)
         if node.block and status == "succeeded" and (node.role == "start" or another_round):
-            done = node.frame.round if node.role == "until" and node.frame.round else 0
-            self._rounds_begun.update(node.block.frames[done : done + 1])
+            done = node.section.round if node.role == "until" and node.section.round else 0
+            self._rounds_begun.update(node.block.sections[done : done + 1])
         if status == "failed" and not self._goes_on(node):
             for block in node.enclosing():
                 self._halted.add(block)
@@ -67,22 +67,22 @@ class Schedule:
                     yield node, verdict
 
     def _judge(self, node: Node) -> Verdict:
-        frame = node.frame
-        if frame.block and frame not in self._rounds_begun:
-            if frame.last:
+        section = node.section
+        if section.block and section not in self._rounds_begun:
+            if section.last:
                 return "unused"
-            return self._as_its_start(frame.block)
+            return self._as_its_start(section.block)
         if node.role == "end" and node.block:
             began = self._statuses[node.block.start] in ("succeeded", "failed")
             return "run" if began else self._as_its_start(node.block)
         return "not_run" if self._is_halted(node) else "run"
 
     def _as_its_start(self, block: Block) -> Verdict:
-        outer = block.start.frame
+        outer = block.start.section
         while outer.block and outer not in self._rounds_begun:
             if outer.last:
                 return "unused"
-            outer = outer.block.start.frame
+            outer = outer.block.start.section
         return "skipped" if self._statuses[block.start] == "skipped" else "not_run"
 
     def _is_halted(self, node: Node) -> bool:

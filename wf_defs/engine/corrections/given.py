@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from wf_defs.engine.runs.plan import Node
-from wf_defs.engine.runs.sources import all_sources, names_read, takes_input
+from wf_defs.engine.plans.dataflow import all_sources, names_read, takes_input
+from wf_defs.engine.plans.plan import Node
 from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.steps import PromptStep, ReadStep
 from wf_defs.spec.templates import render
@@ -72,7 +72,7 @@ class Reads:
         if isinstance(step, ReadStep):
             files = step.options.get("path")
         in_files = {name for each in templates_in(files) for name in references(each)}
-        is_called = node is not holder and node.frame.home.block is not None
+        is_called = node is not holder and node.section.home.block is not None
         known = {*self._item_names, "index", "inputs"}
         if is_called or any(name[0] not in known for name in in_files):
             self._has_unknown_files |= bool(files)

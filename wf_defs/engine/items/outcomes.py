@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
+from wf_defs.engine.items.row_names import describe_item
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.engine.steps.row_names import describe_item
 from wf_defs.spec.merging import Merging, has_failed
 from wf_defs.spec.steps import Step
 from wf_resources.errors import StorageError

@@ -14,11 +14,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from wf_defs.engine.calls.caller import Admission
+from wf_defs.engine.calls.caller import CallObserver
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.row_names import describe_item
+from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.engine.steps.items import Items
-from wf_defs.engine.steps.row_names import describe_item
-from wf_defs.engine.steps.window import Crew, Window
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.steps.learning import Cascade as Settings
 from wf_defs.spec.templates import render_text
@@ -189,14 +189,14 @@ class _Work:
 
 
 @contextlib.contextmanager
-def paying(window: Window) -> Iterator[Admission]:
+def paying(window: Window) -> Iterator[CallObserver]:
     """Hosted embeddings count toward the budget and the step's usage, as an attempt that belongs to no item."""
     items, paid, began = window.items, Attempt({}, ""), time.time()
-    admission = Admission(paid, window.budget, items.setup.progress)
+    observer = CallObserver(paid, window.budget, items.setup.progress)
     try:
-        yield admission
+        yield observer
     finally:
-        admission.settle(paid.calls, paid.input_tokens, paid.cost_usd, None)
+        observer.settle(paid.calls, paid.input_tokens, paid.cost_usd, None)
         if paid.calls:
             record = AttemptRecord(
                 items.run.id,
@@ -209,7 +209,7 @@ def paying(window: Window) -> Iterator[Admission]:
                 input_tokens=paid.input_tokens,
                 cost_usd=paid.cost_usd,
                 model=paid.model,
-                resent=admission.times_resent,
+                resent=observer.times_resent,
                 answer=encode({"output": "Vectors for the rows."}).decode(),
             )
             items.setup.progress.count(record.usage)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from wf_defs.engine.calls.caller import AttemptCaller, TaskCalls, current
+from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.tasks import TaskRef
 from wf_defs.engine.steps.endings import Deferred, Misfit, Waiting
-from wf_defs.engine.steps.items import Items
 from wf_defs.engine.steps.reading import masking_warning
-from wf_defs.engine.steps.tasks import Ticket
 from wf_defs.spec.steps import PromptStep, RunStep
 from wf_defs.spec.templates import evaluate, holds
 from wf_defs.spec.templating.lazy import Layer
@@ -44,7 +44,7 @@ _log = logging.getLogger("wf")
 @dataclass(slots=True)
 class Task:
     items: Items
-    ticket: Ticket
+    ref: TaskRef
     runner: StepRunner[Any]
     scope: Scope
     calls: TaskCalls
@@ -57,7 +57,7 @@ class Task:
     @property
     def key(self) -> str:
         """The same in every leg."""
-        parts = self.items.setup.attempt_key, self.ticket.question, self.ticket.sample, self.calls.address.place
+        parts = self.items.setup.attempt_key, self.ref.question, self.ref.sample, self.calls.asker.place
         return ":".join(map(str, parts)).removesuffix(":")
 
 
@@ -94,7 +94,7 @@ async def do_task(task: Task) -> tuple[State, Json]:
     rejected, retries, step, stop = task.rejected, task.retries, task.runner.step, task.items.stop
     doing.set(task)
     while True:
-        number = task.ticket.number + retries - task.retries
+        number = task.ref.number + retries - task.retries
         attempt = Attempt(task.items.names.for_attempt(task.scope, number), task.key, number, rejected)
         attempt.caller = caller = AttemptCaller(task.calls, attempt)
         attempt.position, attempt.folder, began = task.calls.position, task.folder, time.time()
@@ -182,7 +182,7 @@ async def _commit(
     retry: int = 0,
     cut: BaseException | None = None,
 ) -> tuple[State, Json]:
-    step, (item, row_id, inner_items, place), address = task.calls.step, task.calls.position, task.calls.address
+    step, (item, row_id, inner_items, place), asker = task.calls.step, task.calls.position, task.calls.asker
     items, answer, state = task.items, dict[str, Json](reply=attempt.reply), State.SUCCEEDED
     if isinstance(error, Waiting):
         state = State.WAITING
@@ -209,7 +209,7 @@ async def _commit(
         inner_items,
         items.run.record.leg,
         int(state),
-        VOID if state == State.OPEN and not retry else short(task.ticket.question),
+        VOID if state == State.OPEN and not retry else short(task.ref.question),
         number=attempt.number,
         checks=items.checks(task.scope) if state == State.FAILED else None,
     )
@@ -240,8 +240,8 @@ async def _commit(
         attempt.number,
         began,
         duration_s=time.time() - began,
-        question=(caller.question or task.ticket.question) if is_reusable else None,
-        sample=address.sample,
+        question=(caller.question or task.ref.question) if is_reusable else None,
+        sample=asker.sample,
         source=source.id if source else None,
         failure=("BadReply" if isinstance(error, BadReply) else type(error).__name__) if error else None,
         calls=attempt.calls,
@@ -254,7 +254,7 @@ async def _commit(
         resent=caller.own.times_resent,
         row_id=row_id,
         inner_items=inner_items,
-        place=address.place or None,
+        place=asker.place or None,
         model=attempt.model,
     )
     step.progress.count(record.usage)

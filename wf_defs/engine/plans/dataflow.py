@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from wf_defs.engine.runs.plan import Node
+from wf_defs.engine.plans.plan import Node
 from wf_defs.spec.merging import merged_fields
 from wf_defs.spec.steps import ScoreStep, Step
 from wf_defs.spec.templating.references import Reference, closing_templates, references, templates_in, templates_of
@@ -18,7 +18,7 @@ def takes_input(step: Step) -> bool:
 def names_read(node: Node, without: tuple[str, ...] = ()) -> set[Reference]:
     """By the node's own templates, but for those under these keys."""
     own = (each for each in templates_of(node.step) if each.where[0] not in without)
-    templates = (*own, *closing_templates(node.step), *templates_in(node.frame.env))
+    templates = (*own, *closing_templates(node.step), *templates_in(node.section.env))
     return {name for template in templates for name in references(template)}
 
 
@@ -40,7 +40,7 @@ def sources(node: Node) -> list[Node]:
     """The nodes of its own plan whose outputs it reads."""
     if node.role == "end":
         assert node.block
-        return [each for frame in node.block.frames for each in frame.nodes.values()]
+        return [each for section in node.block.sections for each in section.nodes.values()]
     named = {name[:2] for each in node.with_inner() for name in names_read(each)}
     found = [
         other
@@ -49,11 +49,11 @@ def sources(node: Node) -> list[Node]:
         and other.holder is node.holder
         and not named.isdisjoint([("steps",), ("steps", other.step.id), ("vars", other.step.variable)])
     ]
-    roots, block = {name[0] for name in named}, node.frame.block
+    roots, block = {name[0] for name in named}, node.section.block
     if "input" in roots or (node.step.for_each is None and (takes_input(node.step) or node.step.kind == "repeat")):
         found += filter(None, [node.previous or (block.start if block else None)])
-    if "inputs" in roots and node.frame.home.block:
-        found.append(node.frame.home.block.start)
+    if "inputs" in roots and node.section.home.block:
+        found.append(node.section.home.block.start)
     return found
 
 

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 
+from wf_defs.engine.plans.dataflow import all_sources, measured_by, roots_of, sources
+from wf_defs.engine.plans.plan import Node, Section
 from wf_defs.engine.runs.flow import Flow
-from wf_defs.engine.runs.plan import Frame, Node
-from wf_defs.engine.runs.sources import all_sources, measured_by, roots_of, sources
 from wf_defs.engine.steps.scope import Names
 from wf_defs.spec.merging import Merging, has_failed, merged_fields
 from wf_defs.spec.steps import CallStep, ScoreStep, TemplateStep
@@ -27,16 +27,18 @@ class Untraceable(StepError):
 class Uncorrected(Names):
     """Templates are rendered again. Through any other step, a corrected row is followed by its fields."""
 
-    def __init__(self, flow: Flow, frame: Frame, node: Node | None, measured: Collection[Node], got: set[str]) -> None:
-        super().__init__(flow, frame, node)
+    def __init__(
+        self, flow: Flow, section: Section, node: Node | None, measured: Collection[Node], got: set[str]
+    ) -> None:
+        super().__init__(flow, section, node)
         self._measured, self._got = measured, got
 
     @classmethod
     def of_score(cls, flow: Flow, node: Node) -> Names:
         assert isinstance(node.step, ScoreStep)
-        names = cls(flow, node.frame, node, set(measured_by(node)), roots_of(node.step.score.got))
+        names = cls(flow, node.section, node, set(measured_by(node)), roots_of(node.step.score.got))
         plain = names.scope
-        copied = _ByNearestExample(flow, node.frame, node, names._measured, names._got)
+        copied = _ByNearestExample(flow, node.section, node, names._measured, names._got)
         names.scope = Lazy(
             {
                 "corrected": names._count_corrected,
@@ -89,7 +91,7 @@ class Uncorrected(Names):
         return rows
 
     def _at(self, node: Node) -> Names:
-        return type(self)(self.flow, node.frame, node, self._measured, self._got)
+        return type(self)(self.flow, node.section, node, self._measured, self._got)
 
     def _rendered(self, node: Node) -> Json:
         step, names = node.step, self._at(node)

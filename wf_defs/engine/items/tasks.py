@@ -13,7 +13,7 @@ from wf_resources.journal.outcomes import LEVEL_BYTES
 _BITS_FOR_EACH = 32
 
 
-class Ticket(NamedTuple):
+class TaskRef(NamedTuple):
     """All that it takes, besides the item itself, to do a task on any machine."""
 
     at: int
@@ -120,8 +120,8 @@ class Tasks:
         self._numbers = self._numbers or array("I", bytes(4 * len(self._rows)))
         self._numbers[index] = max(self._numbers[index], number)
 
-    def ticket(self, index: int) -> Ticket:
+    def ref(self, index: int) -> TaskRef:
         sample, occurrence = self.equal_questions.number(index), self.equal_rows.number(index)
-        return Ticket(
+        return TaskRef(
             index, self.question(index), sample, self.row_id(index), occurrence, self.attempts_made(index) + 1
         )

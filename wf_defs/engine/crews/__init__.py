@@ -1,0 +1,1 @@
+"""The ways to do a step's open items other than by a call for each."""
