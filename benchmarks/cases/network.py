@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, Figures, Findings, Target
 from wf_resources.secrets import Secrets
 from wf_resources.workspace.guard import Access, Claimant, Guard
 from wf_resources.workspace.process import Command, Process
-from wf_resources.workspace.sandbox import Needs, sandbox_for
+from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
 
 _MOST_ADDED_MS = 100
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.bench import Bench
 from tests.support.needs import missing
-from wf_resources.workspace import landlock
+from wf_resources.workspace.sandbox import landlock
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.storage import open_storage
 from wf_defs.page.conversation import conversation
 from wf_resources.errors import UsageError
-from wf_resources.workspace import landlock
+from wf_resources.workspace.sandbox import landlock
 
 pytestmark = pytest.mark.slow
 

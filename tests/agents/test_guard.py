@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from wf_resources.errors import AccessDenied, BadReply
-from wf_resources.workspace import landlock
+from wf_resources.workspace.sandbox import landlock
 
 
 def grant(bench, path, access="read", **others):

@@ -11,8 +11,8 @@ import pytest
 from tests.support.bench import shell_agent
 from tests.support.git_server import Handler, git_server, repository, serving
 from wf_resources.errors import CommandFailed
-from wf_resources.workspace.hosts import Host
-from wf_resources.workspace.proxy import BYPASS_VARIABLES, PROXY_VARIABLES
+from wf_resources.workspace.sandbox.hosts import Host
+from wf_resources.workspace.sandbox.proxy import BYPASS_VARIABLES, PROXY_VARIABLES
 
 GET = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
 TUNNEL = """import http.client, os, sys

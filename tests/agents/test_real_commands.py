@@ -17,7 +17,7 @@ from tests.support.git_server import Handler, serving
 from tests.support.needs import missing, program
 from wf_resources.errors import AttemptTimeout, BudgetSpent, ProviderUnusable
 from wf_resources.providers.base import Reply
-from wf_resources.workspace.proxy import PROXY_VARIABLES
+from wf_resources.workspace.sandbox.proxy import PROXY_VARIABLES
 
 pytestmark = pytest.mark.slow
 

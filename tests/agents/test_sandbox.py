@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bench import Bench
 from wf_resources.errors import CommandFailed, MissingProgram
-from wf_resources.workspace import landlock, sandbox
+from wf_resources.workspace.sandbox import landlock, rules
 
 
 async def allowed(bench, *scripts, **step):
@@ -20,7 +20,7 @@ async def allowed(bench, *scripts, **step):
 
 @pytest.mark.parametrize("place", ["home/project", "system/src/project", "project"])
 async def test_the_project_and_the_home_folder_are_closed_wherever_they_lie(bench, tmp_path, home, monkeypatch, place):
-    monkeypatch.setattr(sandbox, "_SYSTEM", (*sandbox._SYSTEM, tmp_path / "system"))
+    monkeypatch.setattr(rules, "_SYSTEM", (*rules._SYSTEM, tmp_path / "system"))
     bench = Bench(tmp_path / place)
     for name in (".env", "wf.yaml", ".wf/agents/other/a", "docs/a", "drop/a", home / "a", tmp_path / "system/src/a"):
         bench.write(name, "A=1")
@@ -104,7 +104,7 @@ async def test_a_kept_file_is_readable_to_the_step_that_names_it(bench):
 
 
 async def test_a_workspace_in_a_system_folder_still_needs_a_grant(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(sandbox, "_SYSTEM", (*sandbox._SYSTEM, tmp_path / "system"))
+    monkeypatch.setattr(rules, "_SYSTEM", (*rules._SYSTEM, tmp_path / "system"))
     tries = [f"cat {bench.write(tmp_path / 'system' / name / 'a', '')}" for name in ("tool", "data")]
     bench.configure(workspaces={"data": {"path": "../system/data"}})
     assert await allowed(bench, *tries) == tries[:1]

@@ -11,7 +11,7 @@ from wf_resources.mcp_servers.settings import McpSettings
 from wf_resources.providers.base import Price, ProviderSettings
 from wf_resources.settings import Settings
 from wf_resources.values import Json
-from wf_resources.workspace.hosts import Network
+from wf_resources.workspace.sandbox.hosts import Network
 
 
 class Agent(Settings):

@@ -24,9 +24,9 @@ from wf_resources.values import Json, estimate_tokens
 if TYPE_CHECKING:
     from wf_resources.providers.limits import Clock, Limits
     from wf_resources.workspace.guard import Access
-    from wf_resources.workspace.hosts import Host
     from wf_resources.workspace.process import Command, Process
-    from wf_resources.workspace.sandbox import Needs, Sandbox
+    from wf_resources.workspace.sandbox.hosts import Host
+    from wf_resources.workspace.sandbox.rules import Needs, Sandbox
 
 LARGEST_OUTPUT = 8 << 20
 _PAUSES_S = (2, 8, 30)
@@ -188,9 +188,9 @@ class AgentProvider(Provider[S]):
         self, assignment: Assignment, outcomes: list[Outcome], books: Books, get_ready: GetReady
     ) -> Process:
         from wf_resources.agents.following import Follower
-        from wf_resources.workspace.environment import inherited
         from wf_resources.workspace.process import Command, Process
-        from wf_resources.workspace.sandbox import sandbox_for
+        from wf_resources.workspace.sandbox.environment import inherited
+        from wf_resources.workspace.sandbox.rules import sandbox_for
 
         words, needs = self._program()
         own = inherited(self.secrets, self.own_variables)
@@ -220,7 +220,7 @@ class AgentProvider(Provider[S]):
         """The command starts in a workspace, but the files that wf.yaml names start at the project."""
         import shutil
 
-        from wf_resources.workspace.sandbox import Needs
+        from wf_resources.workspace.sandbox.rules import Needs
 
         written = self.settings.command
         program, *words = [

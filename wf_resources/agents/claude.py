@@ -16,11 +16,11 @@ from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, ev
 from wf_resources.providers.base import Reply
 from wf_resources.settings import Arguments
 from wf_resources.values import Json, encode
-from wf_resources.workspace.hosts import Host, servers_of
+from wf_resources.workspace.sandbox.hosts import Host, servers_of
 
 if TYPE_CHECKING:
     from wf_resources.workspace.process import Command, Process
-    from wf_resources.workspace.sandbox import Sandbox
+    from wf_resources.workspace.sandbox.rules import Sandbox
 
 # Skipping permissions altogether is refused to root.
 _FLAGS = ("-p", "--permission-mode", "acceptEdits", "--no-session-persistence")

@@ -18,12 +18,12 @@ from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, ev
 from wf_resources.providers.base import Reply
 from wf_resources.settings import Arguments
 from wf_resources.values import Json, text_or_json, well_formed
-from wf_resources.workspace.hosts import Host, servers_of
 from wf_resources.workspace.paths import open_plain, real
+from wf_resources.workspace.sandbox.hosts import Host, servers_of
 
 if TYPE_CHECKING:
     from wf_resources.workspace.process import Command, Process
-    from wf_resources.workspace.sandbox import Sandbox
+    from wf_resources.workspace.sandbox.rules import Sandbox
 
 _FLAGS = ("exec", "--json", "--skip-git-repo-check")
 _API, _SUBSCRIPTION = "https://api.openai.com", ("https://chatgpt.com", "https://auth.openai.com")

@@ -16,7 +16,7 @@ from wf_resources.values import Json, decode
 if TYPE_CHECKING:
     from wf_resources.agents.login import Login
     from wf_resources.secrets import Secrets
-    from wf_resources.workspace.sandbox import Sandbox
+    from wf_resources.workspace.sandbox.rules import Sandbox
 
 _SECRET_NAMES = ("token", "secret", "password", "authorization")
 _SHORTEST_KEY = 16

@@ -14,8 +14,8 @@ from wf_resources.secrets import Secrets
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import digest, encode
 from wf_resources.workspace.files import mask_text_files
-from wf_resources.workspace.hosts import Host
 from wf_resources.workspace.paths import from_project, is_under, links_on_the_way, real, writable_roots
+from wf_resources.workspace.sandbox.hosts import Host
 
 LOG_VERSION = 1
 _FILES_NAMED = 5

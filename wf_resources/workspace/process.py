@@ -18,10 +18,10 @@ from wf_resources.errors import AttemptTimeout, CommandFailed, ItemError, Missin
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, well_formed
 from wf_resources.workspace.capture import Capture
-from wf_resources.workspace.namespaces import FORBIDDEN
-from wf_resources.workspace.sandbox import Sandbox
+from wf_resources.workspace.sandbox.namespaces import FORBIDDEN
+from wf_resources.workspace.sandbox.rules import Sandbox
 
-_LAUNCHER = Path(__file__).with_name("launcher.py")
+_LAUNCHER = Path(__file__).with_name("sandbox") / "launcher.py"
 _RECORDED_BYTES = 64_000
 _QUOTED_CHARACTERS = 1500
 _LAUNCHER_PATIENCE_S = 6

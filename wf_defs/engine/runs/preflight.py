@@ -15,7 +15,7 @@ from wf_resources.mcp_servers.settings import McpSettings
 from wf_resources.providers import PROVIDERS
 from wf_resources.secrets import VARIABLE, Secrets
 from wf_resources.values import Json, encode
-from wf_resources.workspace import landlock, namespaces
+from wf_resources.workspace.sandbox import landlock, namespaces
 
 
 def check_inputs(project: Project, plan: Plan, given: Mapping[str, Json]) -> None:
@@ -77,7 +77,7 @@ def _lack(project: Project, node: Node, secrets: Secrets) -> str | None:
         return None
     if not landlock.version():
         return landlock.ABSENT
-    from wf_resources.workspace.proxy import can_close_network
+    from wf_resources.workspace.sandbox.proxy import can_close_network
 
     networks = [getattr(step, "network", None), step.agent and project.config.agent(step.agent).network]
     return None if "open" in networks or can_close_network() else namespaces.FORBIDDEN

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from wf_defs.spec.steps.base import Step
 from wf_resources.values import Json
-from wf_resources.workspace.hosts import Network
+from wf_resources.workspace.sandbox.hosts import Network
 
 
 class TemplateStep(Step):

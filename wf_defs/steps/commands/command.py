@@ -11,7 +11,7 @@ from wf_resources.errors import BadReply, ItemError
 from wf_resources.values import Json, decode
 from wf_resources.workspace.guard import Access
 from wf_resources.workspace.process import Command, Process
-from wf_resources.workspace.sandbox import Needs, sandbox_for
+from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
 
 LARGEST_OUTPUT = 64 << 20
 

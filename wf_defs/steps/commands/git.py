@@ -17,7 +17,7 @@ from wf_defs.steps.data.paths import locate
 from wf_resources.errors import ItemError, TemplateError
 from wf_resources.git import Git, address, is_remote, refusals, without_login
 from wf_resources.values import Json, well_formed
-from wf_resources.workspace.history import Origin
+from wf_resources.workspace.checkouts.history import Origin
 from wf_resources.workspace.paths import is_under, real
 
 T = TypeVar("T")

@@ -20,16 +20,16 @@ from wf_resources.secrets import has_secret_name, is_plain_word
 from wf_resources.sources.files.fingerprints import stamp_of_folder
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, encode, well_formed
-from wf_resources.workspace import landlock
 from wf_resources.workspace.authors import Authors
 from wf_resources.workspace.checkouts import Checkouts, with_outer
-from wf_resources.workspace.environment import inherited
+from wf_resources.workspace.checkouts.history import History
 from wf_resources.workspace.files import keep_file
 from wf_resources.workspace.guard import Access, Claimant
-from wf_resources.workspace.history import History
-from wf_resources.workspace.hosts import Host
 from wf_resources.workspace.leaks import Finder
 from wf_resources.workspace.paths import inside, real
+from wf_resources.workspace.sandbox import landlock
+from wf_resources.workspace.sandbox.environment import inherited
+from wf_resources.workspace.sandbox.hosts import Host
 
 _TURN_POLL_S = 0.05
 _REFUSALS_NAMED = 5

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from wf_resources.workspace.landlock import LIST, READ
 from wf_resources.workspace.paths import is_under, links_on_the_way, real
+from wf_resources.workspace.sandbox.landlock import LIST, READ
 
 Rule = tuple[Path, int]
 

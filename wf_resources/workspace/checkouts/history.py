@@ -13,8 +13,8 @@ from wf_resources.git import Git, GitFailed
 from wf_resources.secrets import Secrets
 from wf_resources.storage.state import replacing
 from wf_resources.values import digest, well_formed
+from wf_resources.workspace.checkouts.trees import Trees, remove
 from wf_resources.workspace.leaks import secret_in
-from wf_resources.workspace.trees import Trees, remove
 
 VERSION = 1
 HOLDS_SECRET = "holds-a-secret"

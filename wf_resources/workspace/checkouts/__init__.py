@@ -9,9 +9,9 @@ from wf_resources.errors import TemplateError
 from wf_resources.secrets import Secrets
 from wf_resources.storage.state import FOLDER, replacing
 from wf_resources.values import digest
-from wf_resources.workspace.history import HOLDS_SECRET, History
+from wf_resources.workspace.checkouts.history import HOLDS_SECRET, History
+from wf_resources.workspace.checkouts.trees import remove
 from wf_resources.workspace.paths import real
-from wf_resources.workspace.trees import remove
 
 _SHOWN_CHARACTERS = 20_000
 

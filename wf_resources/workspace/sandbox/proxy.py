@@ -13,8 +13,8 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from http import HTTPStatus
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from wf_resources.workspace import namespaces
-from wf_resources.workspace.hosts import Host, server_of
+from wf_resources.workspace.sandbox import namespaces
+from wf_resources.workspace.sandbox.hosts import Host, server_of
 
 _Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wf_resources.errors import AccessDenied, StorageError
-from wf_resources.workspace.environment import CERTIFICATES
 from wf_resources.workspace.guard import Access
-from wf_resources.workspace.hosts import Host
-from wf_resources.workspace.landlock import LIST, READ, WRITE
 from wf_resources.workspace.paths import is_under, real
-from wf_resources.workspace.programs import Programs, Rule
-from wf_resources.workspace.proxy import Proxy
+from wf_resources.workspace.sandbox.environment import CERTIFICATES
+from wf_resources.workspace.sandbox.hosts import Host
+from wf_resources.workspace.sandbox.landlock import LIST, READ, WRITE
+from wf_resources.workspace.sandbox.programs import Programs, Rule
+from wf_resources.workspace.sandbox.proxy import Proxy
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/snap", "/nix/store"),

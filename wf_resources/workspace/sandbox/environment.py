@@ -1,7 +1,7 @@
 """The few variables that a confined command, or any agent, inherits from wf's own environment."""
 
 from wf_resources.secrets import Secrets, has_secret_name
-from wf_resources.workspace.proxy import BYPASS_VARIABLES, PROXY_VARIABLES
+from wf_resources.workspace.sandbox.proxy import BYPASS_VARIABLES, PROXY_VARIABLES
 
 CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
