@@ -33,7 +33,7 @@ def command(folder: Path) -> None:
 
 
 def _files() -> dict[str, bytes]:
-    from wf_defs.spec.editor.schema import pipeline_schema, project_schema
+    from wf_defs.spec.editor_schema import pipeline_schema, project_schema
     from wf_resources.values import encode
 
     starter = [path for path in sorted(_STARTER.rglob("*.*")) if path.suffix in (".yaml", ".toml", ".csv")]

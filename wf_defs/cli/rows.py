@@ -9,14 +9,14 @@ import click
 from wf_defs.cli.plural import count
 from wf_defs.cli.summary import print_json, say
 from wf_defs.cli.tables import print_table
-from wf_defs.review.sheet import Outcome, Sheet, item_fields
+from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
 from wf_defs.spec.templates import evaluate
 from wf_resources.errors import TemplateError, UsageError
 from wf_resources.scoring import spelling
 from wf_resources.values import Json, encode
 
 ROWS_SHOWN = 200
-Rows = Iterator[tuple[int, Json, Outcome]]
+Rows = Iterator[tuple[int, Json, RowOutcome]]
 
 
 def show_rows(
@@ -43,7 +43,7 @@ def show_rows(
         _print_rows(sheet, rows)
 
 
-def answer_in_words(sheet: Sheet, outcome: Outcome) -> str:
+def answer_in_words(sheet: Sheet, outcome: RowOutcome) -> str:
     if outcome.status != "succeeded":
         return ": ".join(filter(None, [outcome.status.replace("_", " "), outcome.error]))
     fields = sheet.answer_fields(outcome.answer)
@@ -81,7 +81,7 @@ def _print_rows(sheet: Sheet, rows: Rows) -> None:
         if outcome.status != "succeeded":
             note = answer_in_words(sheet, outcome)
         if index in corrected and corrected[index] != outcome.answer:
-            note = f"corrected to {answer_in_words(sheet, Outcome('succeeded', corrected[index]))}"
+            note = f"corrected to {answer_in_words(sheet, RowOutcome('succeeded', corrected[index]))}"
         own, answer = item_fields(item), sheet.answer_fields(outcome.answer)
         cells = [*map(own.get, sheet.item_columns), *map(answer.get, sheet.answer_columns)]
         lines.append([str(index), *map(spelling, cells), note])

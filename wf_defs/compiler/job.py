@@ -13,7 +13,7 @@ from wf_defs.execution import tags
 from wf_defs.execution.executor import wf_executor
 from wf_defs.execution.partitions import PartitionedJob
 from wf_defs.execution.reaper import project_id
-from wf_defs.execution.session import Host, Session
+from wf_defs.execution.session import Launcher, Session
 from wf_defs.spec.project import Project
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
@@ -22,7 +22,11 @@ _AFTER = "after"
 
 
 def build_job(
-    project: Project, plan: Plan, secrets: Secrets, host: Host | None = None, resources: ProjectResources | None = None
+    project: Project,
+    plan: Plan,
+    secrets: Secrets,
+    host: Launcher | None = None,
+    resources: ProjectResources | None = None,
 ) -> dg.JobDefinition:
     pipeline = plan.pipeline
 

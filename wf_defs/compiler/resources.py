@@ -16,7 +16,7 @@ from wf_defs.engine.runs.options import Options, Resume
 from wf_defs.engine.runs.storage import Storage, open_artifacts, open_journal
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.execution.reaper import project_id
-from wf_defs.execution.session import SESSION, Host, Session
+from wf_defs.execution.session import SESSION, Launcher, Session
 from wf_defs.execution.tags import dagster_name
 from wf_defs.spec.config import Workspace
 from wf_defs.spec.graphs import reachable
@@ -48,7 +48,7 @@ class ProjectResources:
         project: Project,
         secrets: Secrets,
         replacements: Mapping[str, object] | None = None,
-        host: Host | None = None,
+        host: Launcher | None = None,
     ) -> None:
         self.project, self._host = project, host
         self._providers, self._replacements = provider_keys(project), dict(replacements or {})
@@ -166,7 +166,7 @@ class ProjectResources:
         }
 
 
-def job_resources(project: Project, plan: Plan, host: Host | None) -> dict[str, Any]:
+def job_resources(project: Project, plan: Plan, host: Launcher | None) -> dict[str, Any]:
     """For a job that wf's own commands and workers run."""
     if not (host and (attached := host.session)):
         return ProjectResources(project, host.secrets if host else project.secrets(), host=host).for_job(plan)

@@ -76,10 +76,10 @@ def _execute(
     from wf_defs.execution.executor import execute_here
     from wf_defs.execution.instance import open_instance
     from wf_defs.execution.reaper import journal_mark
-    from wf_defs.execution.session import Host
+    from wf_defs.execution.session import Launcher
 
     earlier, request = resumed or (None, None)
-    host, dagster_run_id = Host(secrets, listener, verbose, detach), str(uuid.uuid4())
+    host, dagster_run_id = Launcher(secrets, listener, verbose, detach), str(uuid.uuid4())
     run_id = earlier.id if earlier else dagster_run_id
     with open_instance(project.root) as instance:
         execute_here(

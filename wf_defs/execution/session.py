@@ -39,7 +39,7 @@ _FROM_FAILURE = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
 
 
 @dataclass
-class Host:
+class Launcher:
     """The program that runs a job in its own process, and wants to follow it. It has checked the request."""
 
     secrets: Secrets
@@ -62,7 +62,7 @@ class Session:
     storage: Storage
     options: Options
     resume: Resume | None
-    host: Host | None
+    host: Launcher | None
     instance: dg.DagsterInstance
     job: str
     """The name of the pipeline's job."""

@@ -12,7 +12,7 @@ from wf_defs.engine.corrections.finding import Corrected
 from wf_defs.page.quotes import quotes_shown
 from wf_defs.page.texts import MOST_CHARACTERS, abridged
 from wf_defs.review.correcting import Corrector
-from wf_defs.review.sheet import Outcome, Sheet, item_fields
+from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
 from wf_defs.spec.shapes.quotes import as_asked, has_quotes
 from wf_resources.errors import UsageError
 from wf_resources.scoring import Mark, Rules, Tally, label, spelling
@@ -118,7 +118,7 @@ class Table:
         except UsageError:
             return None
 
-    def _row(self, index: int, item: Json, outcome: Outcome, most: int) -> dict[str, Json]:
+    def _row(self, index: int, item: Json, outcome: RowOutcome, most: int) -> dict[str, Json]:
         def cell(value: Json) -> str:
             text = spelling(value)
             return abridged(text) if most == MOST_CHARACTERS else text[:most]
@@ -146,7 +146,7 @@ class Table:
             row.update(right=mark.right, pair=_pair(mark))
         return row | {name: value for name, value in extras.items() if value}
 
-    def _fields(self, outcome: Outcome) -> dict[str, Json]:
+    def _fields(self, outcome: RowOutcome) -> dict[str, Json]:
         """Beside a score's mark stands the answer that it judged. The page lays the correction over that."""
         outcome = outcome.own or outcome
         return self._answer_fields(outcome.answer) if outcome.status == "succeeded" else {}
@@ -157,7 +157,7 @@ class Table:
             return {}
         return self.sheet.answer_fields(as_asked(answer, self._quoting.json_schema) if self._quoting else answer)
 
-    def _mark(self, item: Json, outcome: Outcome) -> Mark:
+    def _mark(self, item: Json, outcome: RowOutcome) -> Mark:
         if not self.scored or outcome.status in ("not_run", "waiting"):
             return _UNMARKED
         return self.scored.of_row(self.sheet.row(item, outcome.own or outcome))
@@ -198,7 +198,7 @@ class Table:
                 self._columns[number] = self._of_outcomes(lambda outcome: spelling(self._fields(outcome).get(name)))
         return self._columns[number]
 
-    def _of_outcomes(self, text_of: Callable[[Outcome], str]) -> list[str]:
+    def _of_outcomes(self, text_of: Callable[[RowOutcome], str]) -> list[str]:
         """For each row. Equal answers are mostly one object, which is looked at once."""
         names = list(map(id, self.sheet.outcomes))
         texts = {name: text_of(each) for name, each in dict(zip(names, self.sheet.outcomes, strict=True)).items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wf_defs.engine.items.row_names import identity
-from wf_defs.review.sheet import Outcome, Sheet
+from wf_defs.review.sheet import RowOutcome, Sheet
 from wf_resources.values import Json
 
 
@@ -26,7 +26,7 @@ def diff(before: Sheet, after: Sheet) -> Diff:
     return Diff(len(pairs) - len(changed), len(after.items) - len(pairs), len(earlier) - len(pairs), changed)
 
 
-def told(outcome: Outcome) -> Json:
+def told(outcome: RowOutcome) -> Json:
     return {"_error": outcome.error} if outcome.status == "failed" else outcome.answer
 
 

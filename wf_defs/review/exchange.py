@@ -10,7 +10,7 @@ from unicodedata import normalize
 from wf_defs.engine.items.row_names import identity
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.respelling import DIGITS_SHOWN, is_respelt, may_be_respelt
-from wf_defs.review.sheet import Outcome, Sheet, item_fields
+from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
 from wf_defs.spec.shapes.quotes import as_asked, has_quotes, map_quotes
 from wf_defs.spec.templating.data import in_other_case
 from wf_resources.errors import ItemError, UsageError
@@ -54,7 +54,7 @@ class _Mark(NamedTuple):
         return cls(found[1], found[2], found[3] or "", found[4] == "c", tuple(texts.items()))
 
 
-def export(sheet: Sheet, rows: Iterable[tuple[int, Json, Outcome]], path: Path, warn: Callable[[str], None]) -> int:
+def export(sheet: Sheet, rows: Iterable[tuple[int, Json, RowOutcome]], path: Path, warn: Callable[[str], None]) -> int:
     """A row that has been corrected leaves with its correction. Returns how many there are."""
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"--export {path}: end the name in one of {', '.join(_FORMATS)}.")

@@ -28,14 +28,14 @@ _ROWS_LOOKED_AT = 200
 _OUTCOMES_SHARED = 10_000
 
 
-class Outcome(NamedTuple):
+class RowOutcome(NamedTuple):
     status: str
     """One of succeeded, failed, waiting, skipped and not_run."""
     answer: Json = None
     error: str | None = None
     by: str | None = None
     """Who answered, if it was not the step itself."""
-    own: "Outcome | None" = None
+    own: "RowOutcome | None" = None
     """The model's, where a correction has changed it and a score has asked for it."""
 
 
@@ -89,12 +89,12 @@ class Sheet:
         return [known.get(index) for index in range(max(known, default=-1) + 1)]
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
-        unknown = Outcome("skipped" if self._holder.status == "succeeded" else "not_run")
+    def outcomes(self) -> list[RowOutcome]:
+        unknown = RowOutcome("skipped" if self._holder.status == "succeeded" else "not_run")
         outcomes, own = [unknown] * len(self.items), self._shown(self._holder.key)
         if self._is_inner:
             return self._of_inner_step(outcomes, own)
-        shared: dict[tuple[int, str | None], Outcome] = {}
+        shared: dict[tuple[int, str | None], RowOutcome] = {}
         for index, _, state, text in own:
             if (outcome := shared.get((state, text))) is None:
                 outcome = _outcome(state, text)
@@ -103,10 +103,10 @@ class Sheet:
             outcomes[index or 0] = outcome
         return outcomes
 
-    def part(self, span: range) -> list[Outcome]:
+    def part(self, span: range) -> list[RowOutcome]:
         return self.outcomes[span.start : span.stop]
 
-    def __iter__(self) -> Iterator[tuple[Json, Outcome]]:
+    def __iter__(self) -> Iterator[tuple[Json, RowOutcome]]:
         return zip(self.items, self.outcomes, strict=True)
 
     @cached_property
@@ -152,7 +152,7 @@ class Sheet:
     def answer_fields(self, answer: Json) -> dict[str, Json]:
         return answer if isinstance(answer, dict) else {self.merge if isinstance(self.merge, str) else ANSWER: answer}
 
-    def row(self, item: Json, outcome: Outcome) -> dict[str, Json]:
+    def row(self, item: Json, outcome: RowOutcome) -> dict[str, Json]:
         """The item with its answer laid over it, as `merge` does."""
         if outcome.status == "succeeded":
             merging = Merging(self.merge if isinstance(self.merge, str) else True, self._record.clears_error)
@@ -193,10 +193,10 @@ class Sheet:
         count = len(self.items)
         return [each for each in shown if each.item is not None and each.item < count]
 
-    def _of_inner_step(self, outcomes: list[Outcome], of_block: list[Shown]) -> list[Outcome]:
+    def _of_inner_step(self, outcomes: list[RowOutcome], of_block: list[Shown]) -> list[RowOutcome]:
         """Its last round stands for an item. Where it has a `for_each` of its own, the answer is a list."""
         for key in self._keys:
-            lists: defaultdict[int, dict[int, Outcome]] = defaultdict(dict)
+            lists: defaultdict[int, dict[int, RowOutcome]] = defaultdict(dict)
             for index, inner, state, text in self._shown(key):
                 if inner is None:
                     outcomes[index or 0] = _outcome(state, text)
@@ -204,13 +204,13 @@ class Sheet:
                     lists[index or 0][int(inner)] = _outcome(state, text)
             for index, parts in lists.items():
                 error = next((each.error for each in parts.values() if each.error), None)
-                outcomes[index] = Outcome("succeeded", [parts[number].answer for number in sorted(parts)], error)
+                outcomes[index] = RowOutcome("succeeded", [parts[number].answer for number in sorted(parts)], error)
         # The block's own outcome tells of the steps that did no work, and of those whose items failed them.
         for index, _, state, text in of_block:
             if (statuses := decode(text or "{}").get("steps") or {}).get(self.step, "succeeded") != "succeeded":
                 known, status = outcomes[index or 0], statuses[self.step] or "not_run"
                 error = known.error or _outcome(state, text).error if status in ("failed", "waiting") else None
-                outcomes[index or 0] = Outcome(status, error=error)
+                outcomes[index or 0] = RowOutcome(status, error=error)
         return outcomes
 
 
@@ -235,12 +235,12 @@ def _schema_of(step: Step) -> Json:
     return of_template(step.output) or None
 
 
-def _outcome(state: int, text: str | None) -> Outcome:
+def _outcome(state: int, text: str | None) -> RowOutcome:
     stored = decode(text or "{}")
     if state == State.SUCCEEDED:
         by, own = stored.get("by"), stored.get("own") or {}
         status = "succeeded" if "output" in own else "failed" if "error" in own else None
-        model = Outcome(status, own.get("output"), own.get("error")) if status else None
-        return Outcome("succeeded", stored.get("output", stored.get("reply")), by=by, own=model)
+        model = RowOutcome(status, own.get("output"), own.get("error")) if status else None
+        return RowOutcome("succeeded", stored.get("output", stored.get("reply")), by=by, own=model)
     error = None if state == State.SKIPPED else stored.get("waiting") or stored.get("error")
-    return Outcome(State(state).status, error=error)
+    return RowOutcome(State(state).status, error=error)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wf_defs.spec.checks import check_pipeline
 from wf_defs.spec.loading.config import load_config, secret_texts
-from wf_defs.spec.loading.document import Document, Mistake, Where, in_order, refuse
+from wf_defs.spec.loading.document import Mistake, Where, YamlFile, in_order, refuse
 from wf_defs.spec.loading.pipeline import Draft, load_pipeline, pipeline_name
 from wf_defs.spec.loading.root import CONFIG_FILE
 from wf_defs.spec.loading.validation import unknown
@@ -33,7 +33,7 @@ class Project:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._document = Document(root, root / CONFIG_FILE)
+        self._document = YamlFile(root, root / CONFIG_FILE)
         self.config = load_config(self._document)
         self._paths = self._find_files()
         self._drafts: dict[Path, Draft] = {}
@@ -54,7 +54,7 @@ class Project:
     def path(self, name: str) -> Path:
         return self.documents(name)[0].path
 
-    def documents(self, name: str) -> list[Document]:
+    def documents(self, name: str) -> list[YamlFile]:
         """The files that claim this name, or its job's name. More than one is a mistake."""
         found = self._documents.get(job_name(name))
         if found is None and name.lower().endswith((".yaml", ".yml")):
@@ -134,7 +134,7 @@ class Project:
             raise UsageError(f"--set {target}: a step's `id` cannot be changed for one run.")
         return draft.pipeline.name, (*draft.places[step_id], *keys)
 
-    def _draft(self, document: Document) -> Draft:
+    def _draft(self, document: YamlFile) -> Draft:
         if document.path not in self._drafts:
             self._drafts[document.path] = load_pipeline(document, self.config)
         return self._drafts[document.path]
@@ -154,11 +154,11 @@ class Project:
         return drafts
 
     @cached_property
-    def _documents(self) -> dict[str, list[Document]]:
+    def _documents(self) -> dict[str, list[YamlFile]]:
         """By job name."""
-        found: dict[str, list[Document]] = {}
+        found: dict[str, list[YamlFile]] = {}
         for path in self._paths:
-            document = Document(self.root, path)
+            document = YamlFile(self.root, path)
             found.setdefault(job_name(pipeline_name(document)), []).append(document)
         return found
 

@@ -42,8 +42,8 @@ _ADVICE = {
 
 
 class AgentSettings(ProviderSettings):
-    command: Arguments = Field(min_length=1)
-    reads: list[str] = Field(default_factory=list)
+    command: Arguments = Field(min_length=1, description="The program and its arguments.")
+    reads: list[str] = Field(default_factory=list, description="Further paths that the sandbox lets the command read.")
     """Files and folders that the program needs in the sandbox, and that wf cannot tell from its command."""
 
     def further_arguments(self) -> list[str]:

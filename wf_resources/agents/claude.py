@@ -41,7 +41,7 @@ class ClaudeSettings(VendorSettings):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"
 
-    command: Arguments = Field(default_factory=lambda: ["claude"], min_length=1)
+    command: Arguments = Field(default_factory=lambda: ["claude"], min_length=1, description="The program.")
 
 
 class ClaudeProvider(VendorProvider[ClaudeSettings]):

@@ -49,7 +49,7 @@ class CodexSettings(VendorSettings):
     key_variables = ("CODEX_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
 
-    command: Arguments = Field(default_factory=lambda: ["codex"], min_length=1)
+    command: Arguments = Field(default_factory=lambda: ["codex"], min_length=1, description="The program.")
 
 
 class CodexProvider(VendorProvider[CodexSettings]):

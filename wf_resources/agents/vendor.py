@@ -27,9 +27,9 @@ class VendorSettings(AgentSettings):
     """Where the command looks for a key. `api_key` sets the first."""
     url_variable: ClassVar[str]
 
-    args: Arguments = Field(default_factory=list)
-    api_key: str | None = None
-    base_url: str | None = None
+    args: Arguments = Field(default_factory=list, description="Further arguments of the command.")
+    api_key: str | None = Field(None, description="The key, usually as ${VARIABLE}.")
+    base_url: str | None = Field(None, description="The address of the server.")
 
     def further_arguments(self) -> list[str]:
         return self.args

@@ -18,7 +18,7 @@ class McpSettings(Settings):
     command: Arguments = Field(default_factory=list, description="Starts the server, in the project's folder.")
     env: Names = Field(default_factory=list, description="The environment variables that the command is given.")
     url: str | None = Field(None, description="The address of a server that speaks streamable HTTP.")
-    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict)
+    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict, description="Sent with each request.")
     timeout: Duration | None = Field(None, description="For its start (default 30s) and each call (default 2m).")
 
     @model_validator(mode="after")

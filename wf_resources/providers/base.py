@@ -43,13 +43,13 @@ class Price(Settings):
 class ProviderSettings(Settings):
     """An entry of `providers` in wf.yaml. Strings may hold `${VAR}`, which the provider expands when it is used."""
 
-    type: str
-    model: str | None = None
-    concurrency: PositiveInt = 16
-    rpm: PositiveFloat | None = None
-    tpm: PositiveFloat | None = None
-    price: Price | None = None
-    fallback: str | None = None
+    type: str = Field(description="The kind of provider.")
+    model: str | None = Field(None, description="The model's name.")
+    concurrency: PositiveInt = Field(16, description="How many calls run at once.")
+    rpm: PositiveFloat | None = Field(None, description="The most requests a minute.")
+    tpm: PositiveFloat | None = Field(None, description="The most tokens a minute.")
+    price: Price | None = Field(None, description="USD for a million tokens.")
+    fallback: str | None = Field(None, description="The provider that takes a call which this one cannot serve.")
 
     def secret_texts(self) -> list[str]:
         """The settings, unexpanded, whose values are secret."""

@@ -20,7 +20,7 @@ from wf_defs.engine.items.row_names import describe_item
 from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.steps.endings import StepFailed
 from wf_defs.spec.steps import PromptStep
-from wf_defs.spec.steps.learning import Cascade as Settings
+from wf_defs.spec.steps.learning import CascadeSettings
 from wf_defs.spec.templates import render_text
 from wf_defs.steps.base import Attempt
 from wf_defs.steps.data.embedding import RowVectors, database_of
@@ -41,7 +41,7 @@ _POLL_S = 0.1
 
 
 class CascadeCrew(Crew):
-    def __init__(self, inner: Crew, settings: Settings) -> None:
+    def __init__(self, inner: Crew, settings: CascadeSettings) -> None:
         self.inner, self._settings = inner, settings
 
     async def do(self, window: Window, indices: Sequence[int]) -> None:
@@ -77,7 +77,7 @@ class _Rows:
 
 
 class _Work:
-    def __init__(self, window: Window, inner: Crew, settings: Settings) -> None:
+    def __init__(self, window: Window, inner: Crew, settings: CascadeSettings) -> None:
         self._window, items, step = window, window.items, window.items.setup.step
         assert isinstance(step, PromptStep)
         self._items, self._inner, self._settings, self._step = items, inner, settings, step
@@ -226,7 +226,7 @@ async def watched(items: Items, work: Awaitable[T]) -> T:
         task.cancel()
 
 
-def _guarantee(asked: int, learnt: int, settings: Settings) -> str:
+def _guarantee(asked: int, learnt: int, settings: CascadeSettings) -> str:
     return (
         f"The model was asked about {asked:,} rows, and {learnt:,} were learnt from its answers. With "
         f"{100 * settings.confidence:g}% confidence, at least {100 * settings.agree:g}% of all rows have the answer "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from wf_defs.spec.loading.document import Document
+from wf_defs.spec.loading.document import YamlFile
 from wf_defs.spec.loading.root import CONFIG_FILE
 from wf_resources.errors import StepError, UsageError
 from wf_resources.journal import Journal
@@ -38,7 +38,7 @@ def open_artifacts(root: Path) -> Artifacts:
 
 def storage_setting(root: Path, name: str) -> str | None:
     """A key of `storage`, with its variables resolved. Runs can be read while the rest of wf.yaml has a mistake."""
-    document = Document(root, root / CONFIG_FILE)
+    document = YamlFile(root, root / CONFIG_FILE)
     if "storage" not in (document.data if isinstance(document.data, dict) else document.text):
         return None
     from wf_defs.spec.project import load_project

@@ -94,7 +94,7 @@ class Handover:
 
     def __init__(self, broker: Broker, app: Celery, order: Order) -> None:
         self._broker, self._app, self._order = broker, app, replace(order, id=uuid.uuid4().hex)
-        self._line = Line(broker, self._order.id)
+        self._line = Channel(broker, self._order.id)
         self.worker: str | None = None
         """Who took it."""
 
@@ -137,7 +137,7 @@ class Handover:
             self._app.send_task(TASK, [vars(self._order)], queue=queue, ignore_result=True)
 
 
-class Line:
+class Channel:
     """A handover's keys in Redis."""
 
     def __init__(self, broker: Broker, handover_id: str) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from wf_defs.engine.items.items import Items
 from wf_defs.engine.runs.run import Run
-from wf_defs.execution.cluster.handovers import BEAT_S, Line, Report
+from wf_defs.execution.cluster.handovers import BEAT_S, Channel, Report
 from wf_resources.errors import StepError, StorageError
 
 
 class Heartbeat:
     """Reports while the work goes on, and stops it when the sender says so or is gone."""
 
-    def __init__(self, line: Line, worker: str, node: str) -> None:
+    def __init__(self, line: Channel, worker: str, node: str) -> None:
         self._line, self._worker, self._node = line, worker, node
         self._run: Run | None = None
         self._watching = threading.Lock()

@@ -22,12 +22,12 @@ from wf_defs.compiler.resources import SESSION, job_resources
 from wf_defs.compiler.steps import do_without_op
 from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.steps.work import StepWork
-from wf_defs.execution.cluster.handovers import FORMAT, QUEUE, TASK, Line, Order, Report, celery_app, own_queue
+from wf_defs.execution.cluster.handovers import FORMAT, QUEUE, TASK, Channel, Order, Report, celery_app, own_queue
 from wf_defs.execution.cluster.heartbeat import Heartbeat
 from wf_defs.execution.cluster.member import share_limits, version
 from wf_defs.execution.cluster.shards import Workers
 from wf_defs.execution.executor import execute_in_worker
-from wf_defs.execution.session import Host, Session
+from wf_defs.execution.session import Launcher, Session
 from wf_defs.spec.project import load_project
 from wf_resources.errors import StepError, StorageError, UsageError, cause_of
 from wf_resources.secrets.masked_output import masked_output
@@ -95,7 +95,7 @@ class Worker:
         return int(worker.exitcode or 0)
 
     def _take(self, payload: dict[str, Json]) -> None:
-        line = Line(self._broker, payload["id"])
+        line = Channel(self._broker, payload["id"])
         if not (line.signal() and line.claim(self.name)):
             return
         heartbeat = Heartbeat(line, self.name, payload["node"])
@@ -124,7 +124,7 @@ class Worker:
                     last.events = list(map(dg.serialize_value, do_without_op(session, node, _log, again=order.again)))
                 else:
                     secrets, instance = session.services.secrets, self._instance
-                    job = build_job(session.project, session.plan, secrets, Host(secrets, session=session))
+                    job = build_job(session.project, session.plan, secrets, Launcher(secrets, session=session))
                     last.events = execute_in_worker(self._execute_plan, job, instance, order.dagster_run, order.op)
                 if not heartbeat.is_orphaned:
                     run.steps.save(run.steps.record(node))

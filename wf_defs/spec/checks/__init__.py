@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.data_files import DataFiles
-from wf_defs.spec.checks.flow import Flow
+from wf_defs.spec.checks.flow import DataFlow
 from wf_defs.spec.checks.pipeline_rules import pipeline_problems
 from wf_defs.spec.checks.step_rules import step_problems
 from wf_defs.spec.loading.document import Mistake
@@ -26,5 +26,5 @@ def check_pipeline(
     for step in all_steps(draft.pipeline.steps):
         if reads_files and isinstance(step, PromptStep):
             files.look_for_attached(step)
-    flow = Flow(project, draft, files if reads_files else None)
+    flow = DataFlow(project, draft, files if reads_files else None)
     return [*document.mistakes, *found, *flow.mistakes, *files.mistakes]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from wf_defs.spec.config import Config
-from wf_defs.spec.loading.document import Document, Where
+from wf_defs.spec.loading.document import Where, YamlFile
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown
 
@@ -21,7 +21,7 @@ class Catalog(Protocol):
 
     def names(self) -> list[str]: ...
 
-    def documents(self, name: str) -> list[Document]: ...
+    def documents(self, name: str) -> list[YamlFile]: ...
 
     def draft(self, name: str) -> Draft | None: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 from wf_defs.spec.checks.catalog import Catalog
-from wf_defs.spec.checks.outlines import Outline, Record, Rows, Text
+from wf_defs.spec.checks.outlines import ListOf, MappingOf, Outline, SomeText
 from wf_defs.spec.graphs import reachable
 from wf_defs.spec.links import links
 from wf_defs.spec.loading.document import Mistake, Where
@@ -42,8 +42,10 @@ def secret_options(step: Step) -> list[Where]:
 
 def table_key_problems(step: Step, written: Outline) -> list[str]:
     """Of a `write` to a table, whose input has this outline."""
-    row = written.element if isinstance(written, Rows) else written
-    if not (isinstance(step, WriteStep) and isinstance(step.write, dict) and isinstance(row, Record) and row.is_closed):
+    row = written.element if isinstance(written, ListOf) else written
+    if not (
+        isinstance(step, WriteStep) and isinstance(step.write, dict) and isinstance(row, MappingOf) and row.is_closed
+    ):
         return []
     names = key if isinstance(key := step.write.get("key", []), list) else [key]
     wrong = (name for name in names if isinstance(name, str) and not is_template(name) and name not in row.fields)
@@ -78,8 +80,8 @@ class DataFiles:
         is_delimited = (
             name == "path" and not {"format", "pages"} & set(options) and str(path).lower().endswith((".csv", ".tsv"))
         )
-        cells = dict.fromkeys(columns, Text() if is_delimited else None)
-        return Rows(Record(cells, str(path or name), noun="column", any_case=True))
+        cells = dict.fromkeys(columns, SomeText() if is_delimited else None)
+        return ListOf(MappingOf(cells, str(path or name), noun="column", any_case=True))
 
     def look_for_attached(self, step: PromptStep) -> None:
         for written in step.attach if isinstance(step.attach, list) else [step.attach]:

@@ -1,7 +1,7 @@
 """What the steps that read, write, scan and store data may say."""
 
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
-from wf_defs.spec.checks.outlines import Record, outline_of_schema
+from wf_defs.spec.checks.outlines import MappingOf, outline_of_schema
 from wf_defs.spec.checks.write_rules import write_problems
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown, validate
@@ -67,7 +67,7 @@ def _store_problems(step: StoreStep, draft: Draft, project: Catalog) -> Problems
     if store and store.singleton and action.key is not None:
         yield ("store", "key"), f'store "{action.name}" is a singleton, whose one record has no `key`.'
     record = outline_of_schema(store.json_schema, "") if store else None
-    if isinstance(record, Record) and record.is_closed and isinstance(action.where, dict):
+    if isinstance(record, MappingOf) and record.is_closed and isinstance(action.where, dict):
         for field in action.where:
             if not is_template(field) and record.fields.keys().isdisjoint({field, field.partition(".")[0]}):
                 yield ("store", "where", field), f'in store "{action.name}", {unknown("field", field, record.fields)}'

@@ -10,8 +10,17 @@ from typing import cast
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.data_files import DataFiles, secret_options, table_key_problems
 from wf_defs.spec.checks.learning_rules import group_outline, group_problems, nearest_field_problems
-from wf_defs.spec.checks.outlines import Absent, Outline, Record, Rows, Text, element_of, outline_of_schema, overlaid
-from wf_defs.spec.checks.reading import Reading, guarded_in
+from wf_defs.spec.checks.outlines import (
+    Absent,
+    ListOf,
+    MappingOf,
+    Outline,
+    SomeText,
+    element_of,
+    outline_of_schema,
+    overlaid,
+)
+from wf_defs.spec.checks.reading import TemplateCheck, guarded_in
 from wf_defs.spec.checks.records import record_problems
 from wf_defs.spec.checks.score_rules import score_outline, score_problems
 from wf_defs.spec.graphs import reachable
@@ -45,7 +54,7 @@ _Names = dict[str, Outline]
 
 _RUN_FIELDS = ("id", "date", "pipeline", "step", "attempt", "failed", "project", "workspace")
 _WRITES = ("create", "upsert", "update")
-_STATUS = Text(values=("succeeded", "failed", "skipped", "not_run"))
+_STATUS = SomeText(values=("succeeded", "failed", "skipped", "not_run"))
 _ELSEWHERE: _Names = {
     **dict.fromkeys(("item", "index"), Absent("that exists only for the items of a `for_each`, and not in its `if`.")),
     **dict.fromkeys(("round", "last"), Absent("that exists only inside a `repeat`.")),
@@ -54,7 +63,7 @@ _ELSEWHERE: _Names = {
 }
 
 
-class Flow:
+class DataFlow:
     """`files` is None when data files are not to be looked at. `outputs` caches the outlines of called pipelines."""
 
     def __init__(self, project: Catalog, draft: Draft, files: DataFiles | None, outputs: _Names | None = None) -> None:
@@ -70,7 +79,7 @@ class Flow:
         self._steps = {step.id: step for step in all_steps(pipeline.steps)}
         self._outputs: _Names = {}
         self._results: _Names = {step_id: _result(step_id, None) for step_id in self._steps}
-        self._inputs = Record(dict.fromkeys(pipeline.inputs), "the pipeline", draft.has_all_keys, "input")
+        self._inputs = MappingOf(dict.fromkeys(pipeline.inputs), "the pipeline", draft.has_all_keys, "input")
         self._walk(pipeline.steps, self._inputs, set(), {})
         names = self._names(None, set(self._steps), {"input": None})
         self._outline(pipeline.env, ("env",), names, "the pipeline's `env`")
@@ -108,8 +117,8 @@ class Flow:
                     made[name] = self._outputs.get(other.id) if is_only_one else None
                 elif name:
                     made.setdefault(name, too_late)
-        stores = {name: Record({"data": self._store(name), "schema": None}, "a store") for name in config.stores}
-        run = {**dict.fromkeys(_RUN_FIELDS), "files": Record(files, "the pipeline", noun="promised file")}
+        stores = {name: MappingOf({"data": self._store(name), "schema": None}, "a store") for name in config.stores}
+        run = {**dict.fromkeys(_RUN_FIELDS), "files": MappingOf(files, "the pipeline", noun="promised file")}
         env = dict.fromkeys([*self._pipeline.env, *(step.env if step else ())])
         local = {
             inner: Absent(
@@ -120,11 +129,11 @@ class Flow:
         return {
             **_ELSEWHERE,
             "inputs": self._inputs,
-            "steps": Record({**self._results, **local}, "the pipeline", noun="step"),
-            "vars": Record(variables, "the pipeline", noun="variable"),
-            "env": Record(env, "`env`", self._draft.has_all_keys, "variable"),
-            "stores": Record(stores, "wf.yaml", has_config, "store"),
-            "run": Record(run, "`run`"),
+            "steps": MappingOf({**self._results, **local}, "the pipeline", noun="step"),
+            "vars": MappingOf(variables, "the pipeline", noun="variable"),
+            "env": MappingOf(env, "`env`", self._draft.has_all_keys, "variable"),
+            "stores": MappingOf(stores, "wf.yaml", has_config, "store"),
+            "run": MappingOf(run, "`run`"),
             **own,
         }
 
@@ -132,7 +141,7 @@ class Flow:
         if (store := self._project.config.stores.get(name or "")) is None:
             return None
         record = outline_of_schema(store.json_schema, f'store "{name}"')
-        return record if store.singleton else Rows(record)
+        return record if store.singleton else ListOf(record)
 
     def _step(self, step: Step, done: set[str], own: _Names) -> Outline:
         place, subject = self._draft.places[step.id], f'step "{step.id}"'
@@ -157,7 +166,7 @@ class Flow:
         if step.json_schema is not None:
             output = outline_of_schema(step.json_schema, f'"{step.id}"', lists_all=isinstance(step, PromptStep))
         guarded, rows = list(_guards(step)), None
-        secrets = Record(dict.fromkeys(self._project.config.secrets), "wf.yaml", self._project.has_config, "secret")
+        secrets = MappingOf(dict.fromkeys(self._project.config.secrets), "wf.yaml", self._project.has_config, "secret")
         for template in templates_of(step):
             key, scope = template.where[0], names
             if key in ("if", "for_each"):
@@ -180,15 +189,15 @@ class Flow:
             output = element_of(rows) if step.choose else output
         if step.for_each is not None and step.merge:
             output = overlaid(item, self._merged(step, item, output))
-        if isinstance(item, Record) and item.is_closed and isinstance(step.key, str) and not is_template(step.key):
+        if isinstance(item, MappingOf) and item.is_closed and isinstance(step.key, str) and not is_template(step.key):
             known = [name.casefold() for name in item.fields]
             if step.key.casefold() not in known:
                 self._report(step, "key", f"for `key`, {unknown('field', step.key, item.fields)}")
         quotes_item = has_quotes(step.json_schema) and "input" not in step.model_fields_set
-        if quotes_item and isinstance(item, Record) and item.is_closed and step.quoting not in item.fields:
+        if quotes_item and isinstance(item, MappingOf) and item.is_closed and step.quoting not in item.fields:
             self._report(step, "fields", f"for a quote, {unknown('field', step.quoting, item.fields)} Set `quoting`.")
         self._check_records(step, done, names, output)
-        return output if step.for_each is None else Rows(output)
+        return output if step.for_each is None else ListOf(output)
 
     def _block(self, step: BlockStep, names: _Names, done: set[str], around: _Names) -> Outline:
         """What one item gives."""
@@ -214,12 +223,12 @@ class Flow:
         laid = sorted(merged_fields([step])) if Merging.guards(step) else []
         made = merged_fields(other for other in self._steps.values() if other is not step)
         for name in laid:
-            if isinstance(item, Record) and name in item.fields and name not in made:
+            if isinstance(item, MappingOf) and name in item.fields and name not in made:
                 self._report(step, "merge", overwrites(name))
         if isinstance(step.merge, str):
-            return Record({step.merge: output}, f'"{step.id}"')
-        if isinstance(output, Text | Rows):
-            gives = "text" if isinstance(output, Text) else "a list"
+            return MappingOf({step.merge: output}, f'"{step.id}"')
+        if isinstance(output, SomeText | ListOf):
+            gives = "text" if isinstance(output, SomeText) else "a list"
             advice = "Give it `fields`, or name a field for the whole output, such as `merge: answer`."
             self._report(step, "merge", f"`merge: true` needs an output with fields, but it gives {gives}. {advice}")
         return output
@@ -254,10 +263,12 @@ class Flow:
         items = self._read(
             Template(("for_each",), cast(str, step.for_each), True), place, names, subject, _guards(step)
         )
-        if isinstance(items, Record | Text):
-            lists = [k for k, each in items.fields.items() if isinstance(each, Rows)] if type(items) is Record else []
+        if isinstance(items, MappingOf | SomeText):
+            lists = (
+                [k for k, each in items.fields.items() if isinstance(each, ListOf)] if type(items) is MappingOf else []
+            )
             advice = f' Did you mean its field "{lists[0]}"?' if lists else ""
-            gets = "text" if isinstance(items, Text) else "a mapping"
+            gets = "text" if isinstance(items, SomeText) else "a mapping"
             self._report(step, "for_each", f"`for_each` needs a list, but gets {gets}.{advice}")
         return element_of(items)
 
@@ -274,19 +285,19 @@ class Flow:
 
     def _output(self, step: Step, names: _Names, done: set[str], around: _Names) -> Outline:
         place, subject = self._draft.places[step.id], f'step "{step.id}"'
-        unshaped = Text(f' Give "{step.id}" `fields`, or `parse: json`.') if step.parse in (None, "text") else None
+        unshaped = SomeText(f' Give "{step.id}" `fields`, or `parse: json`.') if step.parse in (None, "text") else None
         match step:
             case PromptStep():
                 provider = provider_class(self._project.config, self._project.config.agent(step.agent).provider)
                 return unshaped if provider and not (provider.is_agent or step.choose) else None
             case TemplateStep() if step.parse is None:
                 found = self._outline(step.template, (*place, "template"), names, subject, list(_guards(step)))
-                is_written_out = isinstance(found, Record) and isinstance(step.template, dict)
-                return replace(cast(Record, found), owner=f'"{step.id}"') if is_written_out else found
+                is_written_out = isinstance(found, MappingOf) and isinstance(step.template, dict)
+                return replace(cast(MappingOf, found), owner=f'"{step.id}"') if is_written_out else found
             case ReadStep() if self._files and step.parse is None:
                 return self._files.outline(step)
             case StoreStep() if step.store.key is None and step.store.op in ("read", "search"):
-                return rows if isinstance(rows := self._store(step.store.name), Rows) else None
+                return rows if isinstance(rows := self._store(step.store.name), ListOf) else None
             case ScoreStep():
                 for problem in score_problems(step, _worked_on(step, names)):
                     self._report(step, "score", problem)
@@ -299,19 +310,19 @@ class Flow:
                 return self._rounds(step, names["input"], done, around)
             case CallStep() if called := self._project.draft(step.call):
                 if (name := called.pipeline.name) not in self._called:
-                    self._called[name] = Flow(self._project, called, None, self._called).output
+                    self._called[name] = DataFlow(self._project, called, None, self._called).output
                 return self._called[name]
         match getattr(step, "kind", None):
             case "run":
                 return unshaped
             case "write" if not isinstance(getattr(step, "write", None), dict):
-                return Text(f' The output of "{step.id}" is the path that it wrote.')
+                return SomeText(f' The output of "{step.id}" is the path that it wrote.')
             case "checkout":
-                return Record({"commit": None}, f'"{step.id}"')
+                return MappingOf({"commit": None}, f'"{step.id}"')
             case "push":
-                return Record({"commit": None, "branch": None}, f'"{step.id}"')
+                return MappingOf({"commit": None, "branch": None}, f'"{step.id}"')
             case "approve":
-                return Record({"approved": None, "note": None}, f'"{step.id}"')
+                return MappingOf({"approved": None, "note": None}, f'"{step.id}"')
             case "match":
                 from wf_resources.matching import FINDINGS_SCHEMA
 
@@ -325,7 +336,7 @@ class Flow:
         known = len(self.mistakes)
         for _ in range(1 if "last" in around else 2):
             del self.mistakes[known:]
-            last = Record({each: self._results[each] for each in inner}, "the round", noun="step")
+            last = MappingOf({each: self._results[each] for each in inner}, "the round", noun="step")
             names = {**around, "round": None, "last": last}
             self._walk(step.repeat.steps, given, done, names)
         scope = self._names(step, done, {**names, "input": None})
@@ -337,10 +348,10 @@ class Flow:
         """Checks the templates in a value, and gives the outline of what it renders to."""
         if isinstance(value, dict) and not any(map(is_template, value)):
             fields = {key: self._outline(part, (*where, key), names, subject, guarded) for key, part in value.items()}
-            return Record(fields, f"the `{where[-1]}` of {subject}")
+            return MappingOf(fields, f"the `{where[-1]}` of {subject}")
         found = [self._read(each, where, names, subject, guarded) for each in templates_in(value)]
         if isinstance(value, list):
-            return Rows(None)
+            return ListOf(None)
         return found[0] if found and isinstance(value, str) else None
 
     def _read(
@@ -356,7 +367,9 @@ class Flow:
             self.mistakes.append(self._draft.document.mistake((*place, *template.where), message, before))
 
         try:
-            reading = Reading(parse(template.text, template.is_expression), names, [*guarded, *chain(*self._made_sure)])
+            reading = TemplateCheck(
+                parse(template.text, template.is_expression), names, [*guarded, *chain(*self._made_sure)]
+            )
         except TemplateSyntax as error:
             report(f"{subject} has a bad template. {error.message}", error.line, "{")
             return None
@@ -372,19 +385,19 @@ def _written_items(values: Sequence[Json], owner: str) -> Outline:
     """What the items of a list that is written out have in common."""
     if all(isinstance(each, dict) and not any(map(is_template, each)) for each in values):
         fields = {name: [each[name] for each in values if name in each] for some in values for name in some}
-        return Record({name: _written_items(own, owner) for name, own in fields.items()}, owner)
+        return MappingOf({name: _written_items(own, owner) for name, own in fields.items()}, owner)
     if all(isinstance(each, list) for each in values):
-        return Rows(_written_items(inner, owner) if (inner := [part for each in values for part in each]) else None)
+        return ListOf(_written_items(inner, owner) if (inner := [part for each in values for part in each]) else None)
     is_plain = all(isinstance(each, str | int | float) and not is_template(str(each)) for each in values)
-    return Text(" To reach the item of a loop around it, give that loop a name with `as`.") if is_plain else None
+    return SomeText(" To reach the item of a loop around it, give that loop a name with `as`.") if is_plain else None
 
 
 def _worked_on(step: Step, names: _Names) -> Outline:
     return names["item" if step.for_each is not None and "input" not in step.model_fields_set else "input"]
 
 
-def _result(step_id: str, output: Outline) -> Record:
-    return Record({"output": output, "status": _STATUS, "error": None, "diff": None}, f'step "{step_id}"')
+def _result(step_id: str, output: Outline) -> MappingOf:
+    return MappingOf({"output": output, "status": _STATUS, "error": None, "diff": None}, f'step "{step_id}"')
 
 
 def _guards(step: Step, *keys: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
-from wf_defs.spec.checks.outlines import Absent, Outline, Record, Rows, Text, element_of, overlaid
+from wf_defs.spec.checks.outlines import Absent, ListOf, MappingOf, Outline, SomeText, element_of, overlaid
 from wf_defs.spec.checks.score_rules import lack_of
 from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.shapes.fields import FROM_DATA
@@ -70,8 +70,8 @@ def nearest_problems(step: PromptStep, project: Catalog) -> Problems:
 def nearest_field_problems(step: PromptStep, rows: Outline, item: Outline) -> Iterator[str]:
     """`rows` are those of `from`."""
     assert step.nearest
-    if isinstance(rows, Record | Text):
-        yield f"`from` needs a list of rows, but gives {'text' if isinstance(rows, Text) else 'a mapping'}."
+    if isinstance(rows, MappingOf | SomeText):
+        yield f"`from` needs a list of rows, but gives {'text' if isinstance(rows, SomeText) else 'a mapping'}."
     yield from (f"for `by`, {problem}" for name in step.nearest.by if (problem := lack_of(element_of(rows), name)))
     if isinstance(item, Absent) and not step.choose:
         yield "`examples` with `from` needs a `for_each`: each is shown as the prompt for its row."
@@ -83,9 +83,9 @@ def group_problems(step: GroupStep, rows: Outline, project: Catalog) -> Iterator
     yield from (problem for _, problem in _embedding_problems(step.group.embedding, project, "group"))
     if any(map(is_template, step.group.by)):
         yield "`by` is the name of a field, such as text."
-    if isinstance(rows, Record | Text):
-        yield f"`group` needs a list of rows, but gets {'text' if isinstance(rows, Text) else 'a mapping'}."
-    elif isinstance(row := element_of(rows), Text):
+    if isinstance(rows, MappingOf | SomeText):
+        yield f"`group` needs a list of rows, but gets {'text' if isinstance(rows, SomeText) else 'a mapping'}."
+    elif isinstance(row := element_of(rows), SomeText):
         yield "`group` needs rows with fields, but gets texts. Give the step that makes them `merge: NAME`."
     else:
         names = (name for name in step.group.by if not is_template(name))
@@ -93,7 +93,7 @@ def group_problems(step: GroupStep, rows: Outline, project: Catalog) -> Iterator
 
 
 def group_outline(step: GroupStep, rows: Outline) -> Outline:
-    return Rows(overlaid(element_of(rows), Record({"group": None}, f'a row of "{step.id}"')))
+    return ListOf(overlaid(element_of(rows), MappingOf({"group": None}, f'a row of "{step.id}"')))
 
 
 def _is_label(field: Json) -> bool:

@@ -13,7 +13,7 @@ _WIDENING = {"allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSch
 
 
 @dataclass(frozen=True)
-class Record:
+class MappingOf:
     fields: Mapping[str, Outline]
     owner: str
     """Whose fields they are, as a message names it."""
@@ -24,7 +24,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Rows:
+class ListOf:
     element: Outline
 
 
@@ -32,11 +32,11 @@ class Rows:
 class Pair:
     """A group of `groupby`: its value, and its rows."""
 
-    rows: Rows
+    rows: ListOf
 
 
 @dataclass(frozen=True)
-class Text:
+class SomeText:
     advice: str = ""
     values: tuple[str, ...] = ()
     """All that it may be, where that is known."""
@@ -49,19 +49,19 @@ class Absent:
     reason: str
 
 
-Outline: TypeAlias = Record | Rows | Pair | Text | Absent | None
+Outline: TypeAlias = MappingOf | ListOf | Pair | SomeText | Absent | None
 
 
 def element_of(outline: Outline) -> Outline:
-    return outline.element if isinstance(outline, Rows) else None
+    return outline.element if isinstance(outline, ListOf) else None
 
 
 def overlaid(under: Outline, over: Outline) -> Outline:
     """The fields of both."""
-    if isinstance(under, Record) and isinstance(over, Record):
+    if isinstance(under, MappingOf) and isinstance(over, MappingOf):
         is_closed, any_case = under.is_closed and over.is_closed, under.any_case or over.any_case
-        return Record({**under.fields, **over.fields}, over.owner, is_closed, any_case=any_case)
-    return Record(over.fields, over.owner, is_closed=False) if isinstance(over, Record) else None
+        return MappingOf({**under.fields, **over.fields}, over.owner, is_closed, any_case=any_case)
+    return MappingOf(over.fields, over.owner, is_closed=False) if isinstance(over, MappingOf) else None
 
 
 def outline_of_schema(schema: Json, owner: str, *, lists_all: bool = False) -> Outline:
@@ -75,16 +75,16 @@ def outline_of_schema(schema: Json, owner: str, *, lists_all: bool = False) -> O
             definitions = schema.get(section) if "properties" not in part else None
             return outline(definitions.get(name), depth + 3) if isinstance(definitions, dict) else None
         if (values := part.get("enum")) and all(isinstance(value, str) for value in values):
-            return Text(values=tuple(values))
+            return SomeText(values=tuple(values))
         named = part.get("type", "object")
         types = {named} if isinstance(named, str) else set(named) - {"null"}
         if types == {"object"} and part.get("properties"):
             fields: dict[str, Outline] = dict.fromkeys([*part["properties"], *part.get("required", ())])
             fields.update({name: outline(each, depth + 1) for name, each in part["properties"].items()})
             others = part.get("additionalProperties", True)
-            return Record(fields, owner, others is False or (lists_all and others is True))
+            return MappingOf(fields, owner, others is False or (lists_all and others is True))
         if types == {"array"}:
-            return Rows(outline(part.get("items"), depth + 1))
-        return Text() if types == {"string"} else None
+            return ListOf(outline(part.get("items"), depth + 1))
+        return SomeText() if types == {"string"} else None
 
     return outline(schema, 0)

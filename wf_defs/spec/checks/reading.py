@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from jinja2 import nodes
 
-from wf_defs.spec.checks.outlines import Absent, Outline, Pair, Record, Rows, Text, element_of, overlaid
+from wf_defs.spec.checks.outlines import Absent, ListOf, MappingOf, Outline, Pair, SomeText, element_of, overlaid
 from wf_defs.spec.templates import GLOBALS
 from wf_defs.spec.templating.data import choices, in_other_case, suggestion
 from wf_defs.spec.templating.references import field_name, stored_names
@@ -19,7 +19,7 @@ _KEEP_ROWS = {"selectattr", "rejectattr", "select", "reject", "sort", "unique", 
 _PICK_A_ROW = {"first", "last", "min", "max"}
 _FIELD_COMES_FIRST = {"selectattr", "rejectattr", "groupby", "explode", "explode_chunks"}
 _GUARDS = {"default", "d", "defined", "undefined"}
-_A_KEY = Text(" The loop goes over a mapping, which gives the names of its fields.")
+_A_KEY = SomeText(" The loop goes over a mapping, which gives the names of its fields.")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def guarded_in(tree: nodes.Node) -> Iterator[str]:
                 yield f"{spelled(owner)}.{name}"
 
 
-class Reading:
+class TemplateCheck:
     """One pass over one template. `outline` is that of its value."""
 
     def __init__(self, tree: nodes.Node, names: Mapping[str, Outline], guarded: Iterable[str] = ()) -> None:
@@ -79,11 +79,11 @@ class Reading:
                 self._all([owner, *node.iter_child_nodes(exclude=("node",))], scope)
             case nodes.Dict() if all(isinstance(pair.key, nodes.Const) for pair in node.items):
                 fields = {str(pair.key.as_const()): self._value(pair.value, scope) for pair in node.items}
-                return Record(fields, "the mapping")
+                return MappingOf(fields, "the mapping")
             case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str() as wanted))]):
                 self._compare(node.expr, wanted, scope)
             case nodes.Compare(ops=[nodes.Operand(op=op, expr=nodes.Const(value=int() | float() as other))]):
-                if isinstance(self._value(node.expr, scope), Text) and op not in ("in", "notin"):
+                if isinstance(self._value(node.expr, scope), SomeText) and op not in ("in", "notin"):
                     advice = 'Compare it with text, such as "true"' if isinstance(other, bool) else "Add `| float`"
                     reason = f"that is text, which cannot be compared with {str(other).lower()}. {advice}."
                     self._report(node, spelled(node.expr), reason, str(other))
@@ -96,7 +96,7 @@ class Reading:
     def _compare(self, node: nodes.Node, wanted: str, scope: _Scope) -> None:
         """Only a near miss counts: a value that is far from all may be meant never to come."""
         text = self._value(node, scope)
-        if isinstance(text, Text) and wanted not in text.values and suggestion(wanted, text.values):
+        if isinstance(text, SomeText) and wanted not in text.values and suggestion(wanted, text.values):
             self._report(
                 node, spelled(node), f'that is never "{wanted}".{choices(wanted, text.values, "It is one of")}', wanted
             )
@@ -110,7 +110,7 @@ class Reading:
             case nodes.For():
                 inner = scope.new_child({"loop": None})
                 over = self._value(node.iter, scope)
-                _bind(node.target, _A_KEY if isinstance(over, Record) else element_of(over), inner)
+                _bind(node.target, _A_KEY if isinstance(over, MappingOf) else element_of(over), inner)
                 self._all([node.test, *node.body], inner)
                 self._all(node.else_, scope.new_child())
             case nodes.Assign():
@@ -150,7 +150,7 @@ class Reading:
             names = [name for name, outline in scope.items() if not isinstance(outline, Absent)]
             advice = choices(node.name, names, "The names here are")
             for name in ("steps", "inputs", "vars", "item"):
-                if isinstance(owner := scope.get(name), Record) and node.name in owner.fields:
+                if isinstance(owner := scope.get(name), MappingOf) and node.name in owner.fields:
                     advice = f' Did you mean "{name}.{node.name}{".output" if name == "steps" else ""}"?'
             self._report(node, node.name, f"there is no such name.{advice}", node.name)
         return found
@@ -160,33 +160,38 @@ class Reading:
         if (name := field_name(node)) is not None:
             path = spelled(node)
             item = scope.get("item")
-            if path == f"input.{name}" and isinstance(owner, Rows) and isinstance(item, Record) and name in item.fields:
-                owner = Record({name: Absent(f'`input` is the whole list. Did you mean "item.{name}"?')}, "")
+            if (
+                path == f"input.{name}"
+                and isinstance(owner, ListOf)
+                and isinstance(item, MappingOf)
+                and name in item.fields
+            ):
+                owner = MappingOf({name: Absent(f'`input` is the whole list. Did you mean "item.{name}"?')}, "")
             return self._field(owner, name, node, path, is_guarded=path in self._guarded)
         assert isinstance(node, nodes.Getitem)
         self._value(node.arg, scope)
         if isinstance(owner, Pair):
             return owner.rows if isinstance(node.arg, nodes.Const) and node.arg.value == 1 else None
-        return owner if isinstance(owner, Rows) and isinstance(node.arg, nodes.Slice) else element_of(owner)
+        return owner if isinstance(owner, ListOf) and isinstance(node.arg, nodes.Slice) else element_of(owner)
 
     def _field(self, owner: Outline, name: str, node: nodes.Node, path: str, *, is_guarded: bool) -> Outline:
         match owner:
-            case Record() if name in owner.fields:
+            case MappingOf() if name in owner.fields:
                 found = owner.fields[name]
                 if not isinstance(found, Absent):
                     return found
                 reason = found.reason
-            case Record(any_case=True) if spelling := in_other_case(name, owner.fields):
+            case MappingOf(any_case=True) if spelling := in_other_case(name, owner.fields):
                 return owner.fields[spelling]
             # wf itself adds fields such as `_error`.
-            case Record(is_closed=True) if not name.startswith("_"):
+            case MappingOf(is_closed=True) if not name.startswith("_"):
                 advice = choices(name, owner.fields, f"Its {owner.noun}s are")
-                if "output" in owner.fields and isinstance(output := owner.fields["output"], Record):
+                if "output" in owner.fields and isinstance(output := owner.fields["output"], MappingOf):
                     advice = f' Did you mean "output.{name}"?' if name in output.fields else advice
                 reason = f"{owner.owner} has no such {owner.noun}.\n {advice}"
-            case Rows():
+            case ListOf():
                 reason = f"that is a list. For the field of each element, write `| map(attribute='{name}')`."
-            case Text():
+            case SomeText():
                 reason = f"that is text, which has no fields.{owner.advice}"
             case _:
                 return owner.rows if isinstance(owner, Pair) and name == "list" else None
@@ -204,35 +209,35 @@ class Reading:
         tests = {argument.value for argument in node.args[1:2] if isinstance(argument, nodes.Const)}
         field = self._attribute(row, attribute, node, is_guarded="default" in named or bool(tests & _GUARDS))
         match node.name:
-            case name if name in _KEEP_ROWS and isinstance(value, Rows):
+            case name if name in _KEEP_ROWS and isinstance(value, ListOf):
                 # Rows that were picked for having a field may have it, whatever their outline says.
-                return Rows(None) if tests & _GUARDS else value
+                return ListOf(None) if tests & _GUARDS else value
             case name if name in _PICK_A_ROW:
                 return row
             case "map" if "default" not in named:
-                return Rows(field)
-            case "batch" | "slice" if isinstance(value, Rows):
-                return Rows(value)
+                return ListOf(field)
+            case "batch" | "slice" if isinstance(value, ListOf):
+                return ListOf(value)
             case "groupby":
-                return Rows(Pair(Rows(row)))
+                return ListOf(Pair(ListOf(row)))
             case "flatten" if not node.args and not named:
-                while isinstance(row, Rows):
+                while isinstance(row, ListOf):
                     row = row.element
-                return Rows(None if isinstance(row, Pair) else row)
-            case "explode" if isinstance(row, Record) and isinstance(attribute, nodes.Const):
+                return ListOf(None if isinstance(row, Pair) else row)
+            case "explode" if isinstance(row, MappingOf) and isinstance(attribute, nodes.Const):
                 if "suffix" in named or len(arguments) > 1:
                     return None
-                if isinstance(element := element_of(field), Text):
-                    return Rows(replace(row, fields={**row.fields, attribute.value: element}))
+                if isinstance(element := element_of(field), SomeText):
+                    return ListOf(replace(row, fields={**row.fields, attribute.value: element}))
                 parent = {name: each for name, each in row.fields.items() if name != attribute.value}
-                return Rows(overlaid(replace(row, fields=parent), element))
-            case "explode_chunks" if isinstance(row, Record):
-                return Rows(replace(row, fields={**row.fields, "start": None}))
+                return ListOf(overlaid(replace(row, fields=parent), element))
+            case "explode_chunks" if isinstance(row, MappingOf):
+                return ListOf(replace(row, fields={**row.fields, "start": None}))
             case "join_on" if len(arguments) > 1:
                 other = element_of(arguments[0])
                 self._attribute(row, node.args[1], node)
                 self._attribute(other, named.get("other_key", node.args[:3][-1]), node)
-                return None if "suffix" in named or len(arguments) > 3 else Rows(overlaid(other, row))
+                return None if "suffix" in named or len(arguments) > 3 else ListOf(overlaid(other, row))
         return None
 
     def _attribute(
@@ -240,7 +245,7 @@ class Reading:
     ) -> Outline:
         if not isinstance(path, nodes.Const) or not isinstance(path.value, str) or "," in path.value:
             return None
-        if isinstance(row, Record) and path.value in row.fields:
+        if isinstance(row, MappingOf) and path.value in row.fields:
             return row.fields[path.value]
         for name in path.value.split("."):
             if re.fullmatch(r"\d+", name):

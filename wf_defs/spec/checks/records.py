@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wf_defs.spec.checks.outlines import Outline, Record, element_of, outline_of_schema
+from wf_defs.spec.checks.outlines import MappingOf, Outline, element_of, outline_of_schema
 from wf_defs.spec.config import Store
 from wf_defs.spec.templating.data import choices
 
@@ -12,7 +12,7 @@ def record_problems(
 ) -> Iterator[str]:
     """`is_whole` is false for an update. `has_key`: the step names the record's key apart from its data."""
     record = element_of(data) or data
-    if not isinstance(record, Record) or not record.is_closed:
+    if not isinstance(record, MappingOf) or not record.is_closed:
         return
     schema = store.json_schema if isinstance(store.json_schema, dict) else {}
     key = [] if store.singleton else [store.key or "id"]
@@ -21,7 +21,7 @@ def record_problems(
     kept = outline_of_schema(schema, "")
     if missing := ", ".join(each for each in needed if each not in given):
         yield f'store "{name}" needs fields that the records lack: {missing}. They have: {", ".join(record.fields)}.'
-    elif isinstance(kept, Record) and kept.is_closed:
+    elif isinstance(kept, MappingOf) and kept.is_closed:
         for field in record.fields:
             if field not in kept.fields:
                 yield f'store "{name}" has no field "{field}".{choices(field, kept.fields, "Its fields are")}'

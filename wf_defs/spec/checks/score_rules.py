@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wf_defs.spec.checks.outlines import Outline, Record, Rows, Text, element_of
+from wf_defs.spec.checks.outlines import ListOf, MappingOf, Outline, SomeText, element_of
 from wf_defs.spec.loading.validation import unknown
 from wf_defs.spec.steps.score import ScoreStep
 
@@ -10,9 +10,9 @@ MERGE_ADVICE = "The step that answers needs `merge: true`, so that its rows keep
 
 
 def score_problems(step: ScoreStep, rows: Outline) -> Iterator[str]:
-    if isinstance(rows, Record | Text):
-        yield f"`score` needs a list of rows, but gets {'text' if isinstance(rows, Text) else 'a mapping'}."
-    elif isinstance(row := element_of(rows), Text):
+    if isinstance(rows, MappingOf | SomeText):
+        yield f"`score` needs a list of rows, but gets {'text' if isinstance(rows, SomeText) else 'a mapping'}."
+    elif isinstance(row := element_of(rows), SomeText):
         yield f"`score` needs rows with fields, but gets texts. {MERGE_ADVICE}"
     else:
         for key, names in (("got", step.score.got), ("want", step.score.want)):
@@ -23,12 +23,12 @@ def score_problems(step: ScoreStep, rows: Outline) -> Iterator[str]:
 def score_outline(step: ScoreStep) -> Outline:
     figures = dict.fromkeys(("count", "correct", "accuracy", "low", "high", "labels"))
     figures |= dict.fromkeys(("corrected", "nearest", "skipped", "precision", "recall", "f1"))
-    confusion = Record(dict.fromkeys(("want", "got", "count")), f'a confusion of "{step.id}"')
-    return Record({**figures, "confusions": Rows(confusion), "wrong": Rows(None)}, f'"{step.id}"')
+    confusion = MappingOf(dict.fromkeys(("want", "got", "count")), f'a confusion of "{step.id}"')
+    return MappingOf({**figures, "confusions": ListOf(confusion), "wrong": ListOf(None)}, f'"{step.id}"')
 
 
 def lack_of(row: Outline, name: str) -> str | None:
-    if not isinstance(row, Record):
+    if not isinstance(row, MappingOf):
         return None
     fields = {known.casefold(): outline for known, outline in row.fields.items()}
     outer, dot, inner = name.partition(".")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from wf_defs.spec.checks.batch_rules import whole_list_problems
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
 from wf_defs.spec.checks.data_rules import data_problems
-from wf_defs.spec.checks.outlines import Record, Rows, outline_of_schema
+from wf_defs.spec.checks.outlines import ListOf, MappingOf, outline_of_schema
 from wf_defs.spec.checks.prompt_rules import prompt_problems
 from wf_defs.spec.checks.workspace_rules import has_workspace, workspace_problems
 from wf_defs.spec.functions import function_problem
@@ -189,7 +189,7 @@ def _senseless_keys(step: Step, project: Catalog) -> Problems:
             unfit |= dict.fromkeys(("where", "key"), "needs a `for_each`. To pick records, put it under `store`")
     if isinstance(step, ApproveStep):
         unfit["for_each"] = "does not go with `approve`. For a question about each item, put the step under `steps`"
-    if step.parse == "text" and isinstance(outline_of_schema(step.json_schema, ""), Record | Rows):
+    if step.parse == "text" and isinstance(outline_of_schema(step.json_schema, ""), MappingOf | ListOf):
         unfit["parse"] = "is `text`, which can never have the step's shape. Leave it out"
     if step.fields is None or (step.json_schema and not has_quotes(step.json_schema)):
         unfit["quoting"] = "needs a field of the type `quote` under `fields`"

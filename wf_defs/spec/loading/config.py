@@ -6,7 +6,7 @@ from typing import Any
 from wf_defs.spec.config import Agent, Config, Notify, Store, Workspace
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.graphs import cycle_through
-from wf_defs.spec.loading.document import Document
+from wf_defs.spec.loading.document import YamlFile
 from wf_defs.spec.loading.shape import load_shape
 from wf_defs.spec.loading.storage import storage_problems
 from wf_defs.spec.loading.validation import unknown, validate
@@ -31,7 +31,7 @@ def provider_class(config: Config, name: str) -> type[Provider[Any]] | None:
     return None if settings is BROKEN_PROVIDER else PROVIDERS[settings.type]
 
 
-def load_config(document: Document) -> Config:
+def load_config(document: YamlFile) -> Config:
     data = {} if document.data is None else document.data
     if not isinstance(data, dict):
         document.report((), "wf.yaml must be a mapping, with keys such as `providers` and `agents`.")
@@ -66,7 +66,7 @@ def load_config(document: Document) -> Config:
     return config.model_copy(update={"secrets": list(dict.fromkeys([*config.secrets, *named]))})
 
 
-def secret_texts(config: Config, document: Document) -> list[str]:
+def secret_texts(config: Config, document: YamlFile) -> list[str]:
     """Keys and passwords as they are written, with their `${VAR}`."""
     holders: list[ProviderSettings | McpSettings | Notify] = [
         *config.providers.values(),
@@ -81,7 +81,7 @@ def _with_provider(agent: Json, providers: dict[str, ProviderSettings]) -> Json:
     return {"provider": next(iter(providers)), **agent} if isinstance(agent, dict) else agent
 
 
-def _provider(name: str, entry: Json, document: Document) -> ProviderSettings:
+def _provider(name: str, entry: Json, document: YamlFile) -> ProviderSettings:
     where, subject = ("providers", name), f'provider "{name}"'
     kind = entry.get("type") if isinstance(entry, dict) else None
     if not isinstance(kind, str):
@@ -96,7 +96,7 @@ def _provider(name: str, entry: Json, document: Document) -> ProviderSettings:
     return BROKEN_PROVIDER
 
 
-def _store(name: str, entry: Json, providers: dict[str, ProviderSettings], document: Document) -> Store:
+def _store(name: str, entry: Json, providers: dict[str, ProviderSettings], document: YamlFile) -> Store:
     where, subject = ("stores", name), f'store "{name}"'
     if isinstance(entry, dict) and isinstance(named := entry.get("embedding"), str):
         entry = {**entry, "embedding": Embedding(provider=named) if named in providers else Embedding(model=named)}
@@ -112,7 +112,7 @@ def _store(name: str, entry: Json, providers: dict[str, ProviderSettings], docum
     return store.model_copy(update={"json_schema": schema})
 
 
-def _check_fallbacks(config: Config, document: Document) -> None:
+def _check_fallbacks(config: Config, document: YamlFile) -> None:
     fallbacks = {name: [settings.fallback] for name, settings in config.providers.items() if settings.fallback}
     in_cycles: set[str] = set()
     for name, (fallback,) in fallbacks.items():
@@ -127,7 +127,7 @@ def _check_fallbacks(config: Config, document: Document) -> None:
             document.report(where, f"{subject}: a chat model and an agent command cannot stand in for each other.")
 
 
-def _check_agents(config: Config, document: Document) -> None:
+def _check_agents(config: Config, document: YamlFile) -> None:
     for name, agent in config.agents.items():
         where, subject = ("agents", name), f'agent "{name}"'
         if agent.provider and agent.provider not in config.providers:
@@ -138,7 +138,7 @@ def _check_agents(config: Config, document: Document) -> None:
                 document.report((*where, "shared", index), f"{subject}: {problem}")
 
 
-def _check_names(config: Config, document: Document) -> None:
+def _check_names(config: Config, document: YamlFile) -> None:
     for name in config.workspaces.keys() & {"run", "agent"}:
         document.report(("workspaces", name), f'"{name}" is a built-in workspace. Give this one another name.')
     for index, name in enumerate(config.secrets):

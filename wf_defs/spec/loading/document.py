@@ -65,7 +65,7 @@ def _encoding(data: bytes) -> str:
     return {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8-sig")
 
 
-class Document:
+class YamlFile:
     """A YAML file. If it cannot be read, `is_readable` is false and `mistakes` says why."""
 
     def __init__(self, root: Path, path: Path) -> None:
@@ -86,7 +86,7 @@ class Document:
             self.mistakes.append(Mistake(self.name, error.line, error.message))
         self.is_readable = not self.mistakes
 
-    def edited(self, data: Json, where: Where, source: str) -> "Document":
+    def edited(self, data: Json, where: Where, source: str) -> "YamlFile":
         """A copy with other data. A mistake at `where` is laid at the door of `source`."""
         edited = copy.copy(self)
         edited.data, edited.mistakes, edited.included = data, [], {}

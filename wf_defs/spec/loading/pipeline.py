@@ -6,7 +6,7 @@ from typing import Any
 
 from wf_defs.spec.config import Config
 from wf_defs.spec.loading.config import provider_class
-from wf_defs.spec.loading.document import Document, Where, read_text
+from wf_defs.spec.loading.document import Where, YamlFile, read_text
 from wf_defs.spec.loading.shape import load_schema, load_shape
 from wf_defs.spec.loading.validation import keys_of, nearest, validate
 from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger, Input, Pipeline, Trigger
@@ -29,7 +29,7 @@ _TYPE_OF_DEFAULT = {bool: "boolean", int: "integer", float: "number", list: "arr
 class Draft:
     """A pipeline as loaded. It is fit to run only if neither loading nor the checks find a mistake."""
 
-    document: Document
+    document: YamlFile
     pipeline: Pipeline
     places: dict[str, Where] = field(default_factory=dict)
     """Where each step stands, by its id."""
@@ -51,12 +51,12 @@ def step_model(kind: str) -> type[Step]:
     return model
 
 
-def pipeline_name(document: Document) -> str:
+def pipeline_name(document: YamlFile) -> str:
     name = document.data.get("name") if isinstance(document.data, dict) else None
     return name if name and isinstance(name, str) else document.path.stem
 
 
-def load_pipeline(document: Document, config: Config) -> Draft:
+def load_pipeline(document: YamlFile, config: Config) -> Draft:
     name, data = pipeline_name(document), document.data
     draft = Draft(document, Pipeline(name=name, steps=[]))
     if not isinstance(data, dict):
@@ -79,7 +79,7 @@ def load_pipeline(document: Document, config: Config) -> Draft:
     return draft
 
 
-def _input(name: str, entry: Json, document: Document) -> Input:
+def _input(name: str, entry: Json, document: YamlFile) -> Input:
     if entry is None or isinstance(entry, str):
         entry = {"type": entry or "string"}
     elif isinstance(entry, dict) and "type" not in entry:
@@ -88,7 +88,7 @@ def _input(name: str, entry: Json, document: Document) -> Input:
     return validate(Input, entry, document, ("inputs", name), f'input "{name}"') or Input(default=None)
 
 
-def _trigger(index: int, entry: Json, document: Document) -> Trigger | None:
+def _trigger(index: int, entry: Json, document: YamlFile) -> Trigger | None:
     keys = entry if isinstance(entry, dict) else {}
     kinds = [key for key in keys if key in TRIGGERS] or [near for key in keys if (near := nearest(key, TRIGGERS))]
     if len(kinds) != 1:

@@ -2,7 +2,7 @@
 
 import re
 
-from wf_defs.spec.loading.document import Document, Where
+from wf_defs.spec.loading.document import Where, YamlFile
 from wf_defs.spec.shapes import FieldsError, schema_of_fields, schema_problem
 from wf_defs.spec.shapes.from_data import needs_data
 from wf_defs.spec.shapes.quotes import has_quotes
@@ -11,7 +11,7 @@ from wf_resources.values import Json
 _CUT_FIELD = re.compile(r"""explode_chunks\(\s*(?:field\s*=\s*)?[\\'"]+([^\\'"]+)""")
 
 
-def load_shape(fields: Json, schema: Json, document: Document, where: Where, subject: str) -> Json:
+def load_shape(fields: Json, schema: Json, document: YamlFile, where: Where, subject: str) -> Json:
     """`where` is the step or store that has these keys. None if there is no shape, or it has a mistake."""
     if fields is None:
         return load_schema(schema, document, (*where, "schema"), subject)
@@ -30,11 +30,11 @@ def load_shape(fields: Json, schema: Json, document: Document, where: Where, sub
         return None
 
 
-def load_schema(schema: Json, document: Document, where: Where, subject: str) -> Json:
+def load_schema(schema: Json, document: YamlFile, where: Where, subject: str) -> Json:
     if schema is None:
         return None
     if isinstance(schema, str):
-        file = Document(document.root, document.root / schema)
+        file = YamlFile(document.root, document.root / schema)
         for mistake in file.mistakes:
             if file.text:
                 document.mistakes.append(mistake)

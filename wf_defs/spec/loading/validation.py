@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from wf_defs.spec.loading.document import Document, Where
+from wf_defs.spec.loading.document import Where, YamlFile
 from wf_defs.spec.templating.data import choices, kind_of
 from wf_resources.secrets import VARIABLE
 from wf_resources.values import Json
@@ -48,7 +48,7 @@ def unknown(noun: str, name: str, known: Iterable[str]) -> str:
 
 
 def validate(
-    model: type[M], data: Json, document: Document, where: Where, subject: str, unknowable: Collection[str] = ()
+    model: type[M], data: Json, document: YamlFile, where: Where, subject: str, unknowable: Collection[str] = ()
 ) -> M | None:
     """Reports each mistake, then tries again without it. None if the model cannot do without.
 

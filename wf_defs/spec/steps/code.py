@@ -12,23 +12,22 @@ from wf_resources.workspace.sandbox.hosts import Network
 class TemplateStep(Step):
     kind = "template"
 
-    template: Json
+    template: Json = Field(description="Render a value, with no model.")
 
 
 class PythonStep(Step):
     kind = "python"
 
-    python: str
-    arguments: dict[str, Json] | None = Field(None, alias="with")
+    python: str = Field(description="Call module:function.")
+    arguments: dict[str, Json] | None = Field(None, alias="with", description="Named arguments of the function.")
 
 
 class RunStep(Step):
     kind = "run"
 
-    run: str | list[Json]
-    agent: str | None = None
-    """Whose workspace and grants the command uses."""
-    network: Network = Field(default_factory=list)
+    run: str | list[Json] = Field(description="Run a command: a list of arguments, or a shell script.")
+    agent: str | None = Field(None, description="Whose workspace and grants the command uses.")
+    network: Network = Field(default_factory=list, description="The hosts that it may reach when confined, or open.")
     access: Literal["read", "write"] = Field("write", description="With `read`, it cannot change its workspace.")
 
     @property

@@ -20,25 +20,25 @@ class StepsStep(BlockStep):
 
 
 class Rounds(Settings):
-    steps: list[Step]
-    until: Expression
-    max: PositiveInt
+    steps: list[Step] = Field(description="What to do, in order.")
+    until: Expression = Field(description="The rounds end when this holds.")
+    max: PositiveInt = Field(description="The most rounds.")
 
 
 class RepeatStep(BlockStep):
     kind = "repeat"
 
-    repeat: Rounds
+    repeat: Rounds = Field(description="Run steps in rounds, until a condition holds.")
 
 
 class ApproveStep(Step):
     kind = "approve"
 
-    approve: str
+    approve: str = Field(description="Wait for a person to answer this question.")
 
 
 class CallStep(BlockStep):
     kind = "call"
 
-    call: str
-    arguments: dict[str, Json] = Field(default_factory=dict, alias="with")
+    call: str = Field(description="Run this pipeline as part of the run.")
+    arguments: dict[str, Json] = Field(default_factory=dict, alias="with", description="The inputs of the pipeline.")

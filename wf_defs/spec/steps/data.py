@@ -27,7 +27,9 @@ def _shown_as(model: type[Settings]) -> BeforeValidator:
 class ReadStep(Step):
     kind = "read"
 
-    read: Annotated[str | dict[str, Json], _shown_as(ReadOptions)]
+    read: Annotated[str | dict[str, Json], _shown_as(ReadOptions)] = Field(
+        description="Read files, a database, a repository or an asset."
+    )
     """A path, or the options of one of `wf_resources.sources.SOURCES`."""
 
     @property
@@ -46,21 +48,23 @@ class WriteStep(Step):
 class MatchStep(Step):
     kind = "match"
 
-    match: Literal["personal_data"] | dict[str, str]
+    match: Literal["personal_data"] | dict[str, str] = Field(
+        description="personal_data, or regular expressions by name."
+    )
 
 
 Operation = Literal["create", "upsert", "read", "update", "delete", "search"]
 
 
 class StoreAction(Settings):
-    name: str = ""
+    name: str = Field("", description="One of `stores` in wf.yaml.")
     """Once loaded, never empty."""
-    op: Operation = "read"
-    key: Json = None
-    data: Json = None
-    where: Json = None
-    query: str | None = None
-    limit: PositiveInt | str | None = None
+    op: Operation = Field("read", description="What to do with the store.")
+    key: Json = Field(None, description="The key of the record.")
+    data: Json = Field(None, description="A record or a list of records. Default: the input.")
+    where: Json = Field(None, description="Field values that records must have.")
+    query: str | None = Field(None, description="Words to search for.")
+    limit: PositiveInt | str | None = Field(None, description="The most records.")
 
     @property
     def writes(self) -> bool:
@@ -70,4 +74,4 @@ class StoreAction(Settings):
 class StoreStep(Step):
     kind = "store"
 
-    store: StoreAction
+    store: StoreAction = Field(description="Read, change or search a store.")

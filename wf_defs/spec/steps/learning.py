@@ -24,12 +24,11 @@ Share = Annotated[float, BeforeValidator(_share, json_schema_input_type=float | 
 
 
 class Embedding(Settings):
-    provider: str | None = None
-    """None: the model runs in process."""
-    model: str | None = None
+    provider: str | None = Field(None, description="One of `providers`. Default: a local model.")
+    model: str | None = Field(None, description="The model's name.")
 
 
-class Cascade(Settings):
+class CascadeSettings(Settings):
     agree: Share = Field(description="The least share of rows that get the answer which the model would give.")
     confidence: Share = Field(0.95, description="How sure that is to hold. Default: 95%.")
     text: str | None = Field(None, description="What it learns from. Default: the part of the prompt that differs.")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, WrapValidator
 
 from wf_defs.spec.steps.base import Step, Texts
-from wf_defs.spec.steps.learning import Cascade, Embedding
+from wf_defs.spec.steps.learning import CascadeSettings, Embedding
 from wf_resources.settings import Settings
 from wf_resources.values import Json
 
@@ -14,8 +14,8 @@ CORRECTIONS = "corrections"
 
 
 class Example(Settings):
-    prompt: str
-    reply: Json
+    prompt: str = Field(description="What the model might be asked.")
+    reply: Json = Field(description="What the model should answer.")
 
 
 class Nearest(Settings):
@@ -53,14 +53,17 @@ class ToolSource(Settings):
 class PromptStep(Step):
     kind = "prompt"
 
-    prompt: str
+    prompt: str = Field(description="Ask a model: a template, or {file: PATH}.")
     """Once loaded, the text itself, also where it came from a file."""
-    agent: str = ""
+    agent: str = Field("", description="An agent or a provider of wf.yaml.")
     """Once loaded, never empty."""
-    system: str | None = None
-    examples: Annotated[list[Example] | NearestExamples, WrapValidator(_examples)] = Field(default_factory=list)
+    system: str | None = Field(None, description="The system text.")
+    examples: Annotated[list[Example] | NearestExamples, WrapValidator(_examples)] = Field(
+        default_factory=list,
+        description="Prompts and replies that go before the prompt, or {from, by} for the rows most like the item.",
+    )
     choose: Nearest | None = Field(None, description="Offer the rows that are most like the item; gives one, or null.")
-    retries: NonNegativeInt = 2
+    retries: NonNegativeInt = Field(2, description="Further attempts after a bad reply, a failed command or a timeout.")
     attach: Json = Field(None, description="Images and PDFs: a path, a row with `path` (and `page`), or a list.")
     access: Literal["read", "write"] = Field("write", description="With `read`, an agent cannot change its workspace.")
     tools: list[str | ToolSource] = Field(
@@ -70,7 +73,7 @@ class PromptStep(Step):
     batch: bool = Field(
         False, description="Send the calls through the vendor's batch API: half the price, within a day."
     )
-    cascade: Cascade | None = Field(
+    cascade: CascadeSettings | None = Field(
         None, description="Ask the model about some rows, and learn the rest from its answers, under a guarantee."
     )
 

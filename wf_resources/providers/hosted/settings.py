@@ -23,12 +23,12 @@ _QUERY_PAIR = re.compile(r"[?&]([^=&]+)=([^&#]*)")
 class HostedSettings(ProviderSettings):
     key_variable: ClassVar[str]
 
-    base_url: str
-    api_key: str | KeyCommand | None = None
-    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict)
-    timeout: Duration = 600.0
+    base_url: str = Field(description="The address of the server.")
+    api_key: str | KeyCommand | None = Field(None, description="The key, usually as ${VARIABLE}.")
+    headers: dict[str, str | int | KeyCommand] = Field(default_factory=dict, description="Sent with each request.")
+    timeout: Duration = Field(600.0, description="Seconds, or 500ms, 30s, 10m, 2h.")
     """For a call whose step sets none."""
-    max_wait: Duration | None = None
+    max_wait: Duration | None = Field(None, description="How long to wait while no call succeeds.")
     """How long to wait while no call at all succeeds."""
 
     @property
@@ -51,7 +51,7 @@ class HostedSettings(ProviderSettings):
 class OpenAISettings(HostedSettings):
     key_variable = "OPENAI_API_KEY"
 
-    base_url: str = "${OPENAI_BASE_URL:-https://api.openai.com/v1}"
+    base_url: str = Field("${OPENAI_BASE_URL:-https://api.openai.com/v1}", description="The address of the server.")
     api: Literal["chat", "responses"] = Field("chat", description="Chat completions, or OpenAI's Responses.")
 
     @property

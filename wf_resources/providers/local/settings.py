@@ -9,10 +9,10 @@ DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class LocalSettings(ProviderSettings):
-    concurrency: PositiveInt = 1
+    concurrency: PositiveInt = Field(1, description="How many run at once.")
     """One call already fills the cores, and each further one needs memory for a context of its own."""
-    context: int = Field(8192, ge=256)
+    context: int = Field(8192, ge=256, description="The most tokens of a prompt and its reply.")
     """Tokens that one call's prompt and reply may fill."""
-    max_tokens: PositiveInt = 1024
-    temperature: NonNegativeFloat = 0.0
-    threads: PositiveInt | None = None
+    max_tokens: PositiveInt = Field(1024, description="The longest reply.")
+    temperature: NonNegativeFloat = Field(0.0, description="0 gives the likeliest reply.")
+    threads: PositiveInt | None = Field(None, description="How many threads the model uses.")

@@ -1,10 +1,9 @@
-"""JSON Schemas of the files as users write them: the models, with their shorthands and descriptions."""
+"""JSON Schemas of the files as users write them: the models, with their shorthands."""
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from wf_defs.spec.config import Config
-from wf_defs.spec.editor.descriptions import DESCRIPTIONS
 from wf_defs.spec.loading.pipeline import TRIGGERS, step_kinds, step_model
 from wf_defs.spec.pipeline import Pipeline
 from wf_resources.providers import PROVIDERS
@@ -52,12 +51,9 @@ def either_schema() -> dict[str, Json]:
 
 def _definitions(models: list[type[BaseModel]]) -> dict[str, Json]:
     found: dict[str, Json] = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
-    for name, model in found.items():
-        model.pop("title", None)
-        for key, schema in model.get("properties", {}).items():
+    for model in found.values():
+        for schema in (model, *model.get("properties", {}).values()):
             schema.pop("title", None)
-            if description := DESCRIPTIONS.get(f"{name}.{key}") or DESCRIPTIONS.get(key):
-                schema.setdefault("description", description)
     return found
 
 

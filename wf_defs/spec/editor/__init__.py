@@ -1,1 +1,0 @@
-"""The JSON Schema that editors complete and check the files with."""
