@@ -12,7 +12,7 @@ if reader == "earlier":
 
 def timed():
     """A run has loaded wf's own modules before its first step. The parsers are loaded on the clock."""
-    from wf_resources.sources import Reading
+    from wf_resources.sources.base import Reading
 
     if reader == "earlier":
         from wf_resources.sources.cache import Cache

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from wf_resources.sources import SOURCES, Reading, source_name
+from wf_resources.sources import SOURCES, source_name
+from wf_resources.sources.base import Reading
 
 
 class Reader:

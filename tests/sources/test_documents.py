@@ -150,7 +150,7 @@ def test_clauses_keep_their_numbers(read):
 
 def test_what_is_not_read_of_a_word_file_is_named(read):
     read.file("a.docx", word(p("See", "<blip/>") + "<altChunk/>"))
-    assert "its embedded files and pictures are not read" in read.said
+    assert "its embedded files are not read" in read.said and "its pictures are not read" in read.said
 
 
 def crash(path):

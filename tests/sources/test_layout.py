@@ -11,8 +11,8 @@ from reportlab.lib.styles import getSampleStyleSheet
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from tests.support.documents import pdf
-from wf_resources.sources.documents.layout import laid_out
-from wf_resources.sources.documents.pieces import Piece
+from wf_resources.sources.documents.pdf.layout import laid_out
+from wf_resources.sources.documents.pdf.pieces import Piece
 
 LEFT = ["The tenant may end the lease", "with one month of notice and", "owes nothing more after that."]
 RIGHT = ["The landlord may not end it", "before the third year unless", "the rent is two months late."]

@@ -30,7 +30,9 @@ def field(kind):
     return f'<r><fldChar fldCharType="{kind}"/></r>'
 
 
+WHITE = '<color val="FFFFFF"/>'
 STYLES = (
+    f'<style styleId="Banner"><pPr><shd fill="000000"/></pPr><rPr>{WHITE}</rPr></style>'
     '<style styleId="Secret"><rPr><vanish/></rPr></style><style styleId="Child"><basedOn val="Secret"/></style>'
     '<style styleId="Gone"><rPr><strike/></rPr></style><style styleId="Ring"><basedOn val="Ring"/></style>'
 )
@@ -49,11 +51,21 @@ LINK = field("begin") + '<r><instrText> HYPERLINK "https://example.org"</instrTe
         ),
         (r("a") + r("b", '<rStyle val="Child"/>') + r("c", '<rStyle val="Child"/><vanish val="0"/>'), "ac"),
         ('<pPr><pStyle val="Gone"/></pPr>' + r("a", '<rStyle val="Ring"/>') + r("b", '<rStyle val="Gone"/>'), "~~a~~b"),
+        (r("a") + r("b", WHITE) + r("c", WHITE + '<highlight val="black"/>'), "ac"),
+        ('<pPr><shd val="clear" fill="000080"/></pPr>' + r("a", WHITE), "a"),
+        ('<pPr><pStyle val="Banner"/></pPr>' + r("a"), "a"),
+        (r("a", WHITE) + "<r><drawing><anchor/></drawing></r>", "a"),
         (LINK + r("terms") + field("end"), "terms (https://example.org)"),
     ],
 )
 def test_a_word_file_keeps_what_its_looks_say(read, runs, text):
     assert read.file("a.docx", word(f"<p>{runs}</p>", styles=STYLES)) == text
+
+
+@pytest.mark.parametrize("ground, text", [("", "ac"), (r"\cbpat2", "abc")])
+def test_white_text_of_an_rtf_file_is_read_only_if_it_may_have_a_ground(read, ground, text):
+    colours = r"{\colortbl;\red255\green255\blue255;\red0\green0\blue0;}"
+    assert read.file("a.rtf", rf"{{\rtf1{colours}\pard{ground} a{{\cf1 b}}c}}") == text
 
 
 def test_the_symbol_font_agrees_with_reportlab():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from wf_resources.errors import ItemError
 from wf_resources.matching.columns import is_telling
-from wf_resources.matching.rules import Hit, Rules
+from wf_resources.matching.rules import Hit, OwnRules
 from wf_resources.values import Json
 
 FINDINGS_SCHEMA: dict[str, Json] = {
@@ -50,7 +50,7 @@ def scan(value: Json, rules: str | Mapping[str, str]) -> list[Json]:
     if isinstance(rules, str):
         from wf_resources.matching.personal import personal_data as search
     else:
-        search = Rules(rules)
+        search = OwnRules(rules)
     findings: list[Json] = []
     # A telling column is reported once, and only if no pattern has shown what is in it.
     telling: dict[tuple[Json, str], Json] = {}

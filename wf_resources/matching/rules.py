@@ -37,7 +37,7 @@ def problems(rules: str | Mapping[str, str]) -> list[str]:
     return found
 
 
-class Rules:
+class OwnRules:
     """Each rule earns time with each text, so a scan takes linear time or stops."""
 
     def __init__(self, patterns: Mapping[str, str]) -> None:

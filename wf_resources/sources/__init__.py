@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from wf_resources.plugins import Registry
 
 if TYPE_CHECKING:
-    from wf_resources.sources.base import Reading, Source
+    from wf_resources.sources.base import Source
 
-__all__ = ["SOURCES", "Reading", "Source", "source_name"]
+__all__ = ["SOURCES", "Source", "source_name"]
 
 SOURCES: "Registry[type[Source[Any]]]" = Registry(
     "wf.sources",
@@ -24,7 +24,7 @@ SOURCES: "Registry[type[Source[Any]]]" = Registry(
 
 def __getattr__(name: str) -> Any:
     """A parser's process imports this package too, and starts twice as fast without pydantic."""
-    if name not in ("Reading", "Source"):
+    if name != "Source":
         raise AttributeError(name)
     from wf_resources.sources import base
 

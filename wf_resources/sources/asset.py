@@ -18,8 +18,7 @@ class AssetSource(Source[AssetOptions]):
     Options = AssetOptions
 
     def read(self) -> Json:
-        load = getattr(self.reading, "load_asset", None)
-        if load is None:
+        if (load := self.reading.load_asset) is None:
             raise StepError("A worker cannot read an asset. Read it in a step of its own, outside the block.")
         return load(self.options.asset)
 

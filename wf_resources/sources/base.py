@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 from wf_resources.settings import Settings
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.values import Json, texts_in
 
 Warn: TypeAlias = Callable[[str], None]
 Written: TypeAlias = Mapping[str, Json]
 """Options as the pipeline has them: not validated, and with templates where a value is not known yet."""
-Parse: TypeAlias = Callable[[Path, str, bool], tuple[list[str], list[str]]]
-"""Stands in for `documents.parse`."""
+Parse: TypeAlias = Callable[..., Parsed]
+"""Stands in for `documents.parsing.parse`."""
 
 
-class History(Protocol):
+class ReadHistory(Protocol):
     """Which files earlier runs have read."""
 
     def is_new(self, path: Path) -> bool: ...
@@ -36,7 +37,7 @@ class Reading:
     warn: Warn
     """Adds a warning to the result."""
     cached: Parse | None = None
-    history: History | None = None
+    history: ReadHistory | None = None
     """Set under `only: new`."""
     load_asset: Callable[[str], Json] | None = None
     """Gives a Dagster asset's value, by its key."""

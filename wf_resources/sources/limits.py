@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wf_resources.errors import ItemError
-from wf_resources.values import Json, encode
 
 MAX_BYTES = 2**30
 MAX_DEPTH = 100
-_BYTES_A_ROW = 200
 _MAX_PACKING = 200
 _HARMLESS_BYTES = 20 * 2**20
 
@@ -43,20 +41,6 @@ def translating() -> Iterator[None]:
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise Unreadable(f"it holds more than {MAX_BYTES >> 20} MB, the limit for one read. Read it in parts.")
-
-
-class Tally:
-    """Holds the rows of a database, whose size nobody knows beforehand, to the same limit."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._size = 0
-
-    def count(self, row: Json) -> Json:
-        self._size += len(encode(row)) + _BYTES_A_ROW
-        if self._size > MAX_BYTES:
-            raise ItemError(f"{self._what} passed {MAX_BYTES >> 20} MB, the limit for one read. Ask for fewer rows.")
-        return row
 
 
 def check_archive(path: Path) -> None:

@@ -13,7 +13,7 @@ from wf_resources.providers.base import Observer
 from wf_resources.providers.embedder import Embedder
 from wf_resources.storage.database import Database
 from wf_resources.stores.changes import Definition
-from wf_resources.stores.rows import Rows, batches
+from wf_resources.stores.rows import StoreRows, batches
 from wf_resources.stores.tables import records
 from wf_resources.values import Json, text_or_json
 
@@ -65,22 +65,22 @@ class MeaningIndex:
 
     def _current_state(self) -> object:
         with self._database.reading() as connection:
-            query = Rows(connection, self._store).select(sa.func.count(), sa.func.max(records.c.id))
+            query = StoreRows(connection, self._store).select(sa.func.count(), sa.func.max(records.c.id))
             return tuple(connection.execute(query).one())
 
     def _stale_ids(self, model: str) -> list[int]:
         with self._database.reading() as connection:
-            query = Rows(connection, self._store).select(records.c.id)
+            query = StoreRows(connection, self._store).select(records.c.id)
             return list(connection.scalars(query.where(records.c.embedded_by.is_distinct_from(model))))
 
     def _texts(self, ids: list[int]) -> dict[int, str]:
         with self._database.reading() as connection:
-            return {row_id: _as_prose(record) for row_id, record in Rows(connection, self._store).in_order_of(ids)}
+            return {row_id: _as_prose(record) for row_id, record in StoreRows(connection, self._store).in_order_of(ids)}
 
     def _keep(self, ids: list[int], vectors: NDArray[Any], model: str) -> None:
         update = records.update().where(records.c.id == sa.bindparam("row")).values(embedded_by=model)
         with self._database.writing() as connection:
-            Rows(connection, self._store).lock()
+            StoreRows(connection, self._store).lock()
             connection.execute(
                 update, [{"row": row, "vector": vector.tobytes()} for row, vector in zip(ids, vectors, strict=True)]
             )
@@ -91,7 +91,7 @@ class MeaningIndex:
         ids: list[int] = []
         numbers, sizes = bytearray(), set()
         with self._database.reading() as connection:
-            query = Rows(connection, self._store).select(records.c.id, records.c.vector)
+            query = StoreRows(connection, self._store).select(records.c.id, records.c.vector)
             for row_id, vector in connection.execute(query.where(records.c.embedded_by == model)):
                 ids.append(row_id)
                 numbers += vector

@@ -22,7 +22,7 @@ def batches(values: Sequence[T], size: int = _BATCH) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
-class Rows:
+class StoreRows:
     def __init__(self, connection: sa.Connection, store: Definition) -> None:
         self.connection = connection
         self.store = store

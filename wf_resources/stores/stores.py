@@ -17,7 +17,7 @@ from wf_resources.storage.database import Database
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.stores.changes import Change, Definition, Selection
 from wf_resources.stores.meaning import MeaningIndex, with_meaning
-from wf_resources.stores.rows import Rows, batches
+from wf_resources.stores.rows import StoreRows, batches
 from wf_resources.stores.tables import MIGRATIONS, receipts
 from wf_resources.stores.words import word_scores
 from wf_resources.values import Json, decode, encode
@@ -69,20 +69,20 @@ class Stores:
         if (database := self._readable(name)) is None:
             return 0
         with database.reading() as connection:
-            return Rows(connection, self.definition(name)).count()
+            return StoreRows(connection, self.definition(name)).count()
 
     def read(self, name: str, selection: Selection = _ALL) -> list[Json]:
         store = self.definition(name)
         if (database := self._readable(name)) is None:
             return []
         with database.reading() as connection:
-            return store.in_order(Rows(connection, store).find(selection))
+            return store.in_order(StoreRows(connection, store).find(selection))
 
     def write(self, name: str, change: Change, receipt: Receipt | None = None) -> list[Json]:
         """All of the change or none of it. Returns the records that were written, or deleted."""
         store = self.definition(name)
         with self._writable(store).writing() as connection:
-            rows = Rows(connection, store)
+            rows = StoreRows(connection, store)
             rows.lock()
             if receipt and (earlier := _result(connection, receipt)) is not None:
                 return earlier
@@ -114,7 +114,7 @@ class Stores:
         def best() -> list[Json]:
             with database.reading() as connection:
                 scores = with_meaning(word_scores(connection, name, query), meaning)
-                ranked = Rows(connection, store).in_order_of(sorted(scores, key=lambda row: (-scores[row], row)))
+                ranked = StoreRows(connection, store).in_order_of(sorted(scores, key=lambda row: (-scores[row], row)))
                 return list(itertools.islice((record for _, record in ranked if selection.holds(record)), limit))
 
         return await asyncio.to_thread(best)
@@ -148,7 +148,7 @@ class Stores:
             if _result(copy, _copied(store.name)) is None:
                 if real := self._real():
                     with real.reading() as connection:
-                        Rows(connection, store).copy_to(copy)
+                        StoreRows(connection, store).copy_to(copy)
                 _record(copy, _copied(store.name), [])
         return copies
 

@@ -74,7 +74,7 @@ class _UnknownName(Missing):
         return f'there is no name "{name}" here.{choices(name, self._undefined_obj, "The names are")}'
 
 
-class Sandbox(SandboxedEnvironment):
+class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(operations.OPERATORS)
     intercepted_unops = frozenset("+-")
     concat = staticmethod(joined)
@@ -293,4 +293,4 @@ INTERNAL_FILTERS: dict[str, Callable[..., Any]] = {
 }
 """What `rewriting` turns syntax into. A template cannot name them."""
 
-SANDBOX = Sandbox()
+SANDBOX = _Environment()

@@ -16,8 +16,8 @@ from wf_defs.steps.data.new_files import NewFiles, taken_over
 from wf_defs.steps.data.options import masked, revealed, validated
 from wf_defs.steps.data.paths import locate
 from wf_resources.errors import ItemError, StepError
-from wf_resources.sources import SOURCES, Reading, Source, source_name
-from wf_resources.sources.base import holds_template
+from wf_resources.sources import SOURCES, source_name
+from wf_resources.sources.base import Reading, Source, holds_template
 from wf_resources.sources.documents.cache import Cache
 from wf_resources.sources.files.source import PathSource
 from wf_resources.sources.plain import plain

@@ -11,11 +11,12 @@ from wf_resources.errors import AttemptError, ItemError, StepError
 from wf_resources.secrets.urls import hide_url_passwords, with_password_escaped
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template, missing_driver
-from wf_resources.sources.limits import Tally
+from wf_resources.sources.limits import MAX_BYTES
 from wf_resources.sources.plain import plain
-from wf_resources.values import Json
+from wf_resources.values import Json, encode
 
 _CONNECT_TIMEOUT_MS = 10_000
+_BYTES_A_ROW = 200
 # Below these, even a plain string is code or the name of a field.
 _CODE = ("$where", "$expr", "$jsonSchema")
 _TEMPLATE_IN_CODE = (
@@ -98,10 +99,13 @@ class MongoSource(Source[MongoOptions]):
             database = self._client[options.database] if options.database else self._client.get_default_database()
         except pymongo.errors.ConfigurationError:
             raise ItemError("The MongoDB URL names no database. End it in /NAME, or set `database`.") from None
-        tally = Tally("The documents")
         limit = options.max_rows
         found = database[options.collection].find(_to_bson(options.filter), sort=[("_id", 1)])
-        rows = [tally.count(plain(_from_bson(document))) for document in found.limit(limit + 1 if limit else 0)]
+        rows, size = [], 0
+        for document in found.limit(limit + 1 if limit else 0):
+            rows.append(plain(_from_bson(document)))
+            if (size := size + len(encode(rows[-1])) + _BYTES_A_ROW) > MAX_BYTES:
+                raise ItemError(f"The documents passed {MAX_BYTES >> 20} MB, the limit for one read. Ask for fewer.")
         if limit and len(rows) > limit:
             self.reading.warn(f"Only the first {limit} documents of {options.collection} are read, as `max_rows` says.")
         if not rows:

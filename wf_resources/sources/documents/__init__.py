@@ -1,1 +1,1 @@
-"""The text of documents, and pictures of their pages. `document.py` is the way in; the rest is a reader to a format."""
+"""The text of documents, and pictures of their pages. Start at `document.py`; `parsing.py` lists the formats."""

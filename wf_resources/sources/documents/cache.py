@@ -56,12 +56,12 @@ class Cache:
             if self._database:
                 self._database.close()
 
-    def parse(self, path: Path, kind: str, paged: bool) -> Parsed:
-        return self.recall(path, f"{kind} {paged:d}", lambda: isolated(parse, path, kind, paged))
+    def parse(self, path: Path, kind: str, *options: object) -> Parsed:
+        return Parsed(*self.recall(path, f"{kind} {options}", lambda: isolated(parse, path, kind, *options)))
 
     def recall(
-        self, path: Path, what: str, make: Callable[[], Parsed], holds: Callable[[Parsed], bool] = lambda _: True
-    ) -> Parsed:
+        self, path: Path, what: str, make: Callable[[], Json], holds: Callable[[Json], bool] = lambda _: True
+    ) -> Json:
         """What `make` gave for a file with this content, if that still `holds`."""
         stamp = stamp_of(path)
         if (path, stamp) not in self._contents:
@@ -80,7 +80,7 @@ class Cache:
                     self._save()
         return parsed
 
-    def _find(self, name: str) -> Parsed | None:
+    def _find(self, name: str) -> Json:
         with contextlib.suppress(StorageError, ValueError):
             if self._known is None:
                 self._known = set()
@@ -90,9 +90,8 @@ class Cache:
             if self._database and name in self._known:
                 with self._database.reading() as connection:
                     value = connection.exec_driver_sql("SELECT value FROM parsed WHERE name = ?", (name,)).scalar()
-                pages, warnings = decode(value or b"")
                 self._used.append({"used": name})
-                return pages, warnings
+                return decode(value or b"")
         return None
 
     def _save(self) -> None:

@@ -1,18 +1,19 @@
 """One file as a document: what it really is, and its text."""
 
+import functools
 import re
 import zipfile
 from pathlib import Path
 
 from wf_resources.sources.base import Parse, Warn
 from wf_resources.sources.documents.looks import joined
-from wf_resources.sources.documents.parsing import FLOWING, parse, parse_html
-from wf_resources.sources.documents.pdf import is_pdf, listed
+from wf_resources.sources.documents.parsing import FLOWING, Parsed, parse
+from wf_resources.sources.documents.pdf.pages import is_pdf, listed
 from wf_resources.sources.documents.pictures import is_image
-from wf_resources.sources.files.encoding import Binary, TextFile
 from wf_resources.sources.files.office import Package
 from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.files.parsers import isolated
+from wf_resources.sources.files.text import Binary, TextFile
 from wf_resources.sources.limits import Unreadable, check_size, translating
 from wf_resources.sources.tables.excel import OLD_OFFICE
 from wf_resources.values import Json
@@ -39,18 +40,17 @@ class Document:
         self._name = name
         self._options = options
         self._warn: Warn = lambda message: warn(f"{name}: {message}")
-        self._cached = cached
-        self._has_pictures = False
+        self._parse = cached or functools.partial(isolated, parse)
         suffix = Path(name).suffix.lower()[1:]
         # For many files, `format: text` asks for markup as it is. It does not make a damaged PDF a text.
         keeps_suffix = options.format == "text" and suffix in _DOCUMENTS and options.path != name
         self._claimed = suffix if keeps_suffix else options.format or suffix
 
     def text(self) -> str:
-        kind, pages = self._read(paged=False)
+        kind, (pages, _, has_pictures) = self._read(paged=False)
         if kind is None:
             return pages[0]
-        if not any(pages) and (kind in ("pdf", "image") or self._has_pictures):
+        if not any(pages) and (kind in ("pdf", "image") or has_pictures):
             raise Unreadable(f"it has no text. {_FOR_A_SCAN}")
         if kind == "pdf" and (blank := [number for number, text in enumerate(pages, 1) if not text]):
             self._warn(f"it has no text on page {listed(blank)}. {_FOR_A_SCAN}")
@@ -59,10 +59,10 @@ class Document:
         return "\n".join(pages) if kind == "xlsx" else joined(*pages)
 
     def pages(self) -> list[str]:
-        kind, pages = self._read(paged=True)
+        kind, (pages, _, has_pictures) = self._read(paged=True)
         if kind not in ("pdf", "image") and not any(map(str.strip, pages)):
             # A page with no text is one to attach, which this is not.
-            if self._has_pictures:
+            if has_pictures:
                 raise Unreadable("it has only pictures. To show them to a model, save it as PDF.")
             self._warn("it is empty, so it has no pages.")
             return []
@@ -76,7 +76,7 @@ class Document:
 
     def signature(self) -> str | None:
         """The format that the content has, whatever the name says."""
-        start = self._start()
+        start = self.start
         if is_pdf(start, named_so=self._claimed == "pdf"):
             return "pdf"
         if start.startswith(b"PAR1\x15"):
@@ -99,7 +99,9 @@ class Document:
             raise Unreadable(f"wf does not read {self._claimed} files. Save it as {_NOT_READ[self._claimed]} or PDF.")
         raise self._mistaken() if self._claimed in _DOCUMENTS else Binary
 
-    def _start(self) -> bytes:
+    @functools.cached_property
+    def start(self) -> bytes:
+        """The first bytes, by which formats are told."""
         with self._path.open("rb") as file:
             return file.read(1024)
 
@@ -112,7 +114,7 @@ class Document:
             raise Binary  # Office and macOS leave these beside a document.
         if kind := self.signature() or _MARKUP.get(self._claimed):
             return kind
-        start = self._start()
+        start = self.start
         if self._claimed in ("doc", "xls") and _HTML.match(start):
             return "html"
         if self._claimed == "doc" and start.startswith(b"MIME-Version"):
@@ -121,26 +123,24 @@ class Document:
             raise self._mistaken()
         return None
 
-    def _read(self, *, paged: bool) -> tuple[str | None, list[str]]:
+    def _read(self, *, paged: bool) -> tuple[str | None, Parsed]:
         path = self._path
         with translating():
             check_size(path.stat().st_size)
             if (kind := self._kind()) is None:
-                return None, [TextFile(path, self._options.encoding, self._warn).read()]
+                return None, Parsed([TextFile(path, self._options.encoding, self._warn).read()])
             # A TIFF file is a scan or a fax. Other images in a folder are mostly its logos and photos.
             if kind == "image" and not paged and self._claimed not in ("tif", "tiff", *_DOCUMENTS):
                 raise Picture
-            if kind == "html":
-                pages, warnings = isolated(parse_html, path, self._options.encoding)
+            if kind == "html":  # It is quick to parse, and its encoding may be stated.
+                parsed = isolated(parse, path, kind, self._options.encoding)
             else:
-                paged = paged or kind not in FLOWING
-                pages, warnings = (
-                    self._cached(path, kind, paged) if self._cached else isolated(parse, path, kind, paged)
-                )
-        for warning in warnings:
+                parsed = self._parse(path, kind, paged) if kind in FLOWING else self._parse(path, kind)
+        for warning in parsed.warnings:
             self._warn(warning)
-        self._has_pictures = any("pictures are not read" in warning for warning in warnings)
-        return kind, pages
+        if parsed.has_pictures:
+            self._warn("its pictures are not read. If they hold text, save it as PDF.")
+        return kind, parsed
 
 
 def _zipped_kind(path: Path) -> str | None:

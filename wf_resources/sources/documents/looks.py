@@ -36,10 +36,12 @@ class Look(NamedTuple):
     rise: int = 0
     """Above 0 for raised text, and below 0 for lowered."""
     font: str = ""
+    is_white: bool = False
+    """On a white page. Unlike `hidden`, a part of the text may undo it with a colour of its own."""
 
 
 def marked(text: str, look: Look) -> str:
-    if look.hidden:
+    if look.hidden or look.is_white:
         return ""
     text = in_font(text, look.font)
     if look.rise and text:

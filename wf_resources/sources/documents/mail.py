@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import cast
 
 from wf_resources.sources.documents.looks import joined
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.documents.web import html_text
+from wf_resources.sources.files.encoding import encoding_of
 from wf_resources.sources.limits import Unreadable
 from wf_resources.values import well_formed
 
@@ -16,8 +18,7 @@ _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _TEXTS = ("plain", "html")
 
 
-def mail_text(path: Path) -> tuple[str, list[str]]:
-    """The text, and warnings."""
+def mail_text(path: Path) -> Parsed:
     message = email.message_from_bytes(
         path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default
     )
@@ -27,7 +28,7 @@ def mail_text(path: Path) -> tuple[str, list[str]]:
         raise Unreadable("it is a mail that was cut short. Get or save it again.")
     names: list[str] = []
     text = well_formed(_message(message, names))
-    return text, [f"its attachments are named, and not read: {', '.join(names)}."] if names else []
+    return Parsed([text], [f"its attachments are named, and not read: {', '.join(names)}."] if names else [])
 
 
 def _message(message: EmailMessage, all_names: list[str]) -> str:
@@ -64,7 +65,4 @@ def _decoded(part: EmailMessage) -> str:
     try:
         return data.decode("cp1252" if stated == "iso-8859-1" else stated)
     except (LookupError, UnicodeError):
-        import chardet
-
-        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
-        return data.decode(found["encoding"] or "utf-8", "replace")
+        return data.decode(encoding_of(data) or "utf-8", "replace")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wf_resources.sources.documents.pdf import is_pdf, opened_pdf
+from wf_resources.sources.documents.parsing import Parsed
+from wf_resources.sources.documents.pdf.pages import is_pdf, opened_pdf
 from wf_resources.sources.limits import Unreadable
 
 # Vendors take no longer side in a request with many images, and at most 5 MB of base64.
@@ -26,9 +27,9 @@ def is_image(start: bytes) -> bool:
     return bool(_SIGNATURE.match(start) or _HEIC.match(start))
 
 
-def count_pages(path: Path) -> int:
+def image_pages(path: Path) -> Parsed:
     with _opened(path) as image:
-        return _pages_of(image)
+        return Parsed([""] * _pages_of(image))
 
 
 def pdf_length(path: Path) -> int:
@@ -40,7 +41,7 @@ def page_pictures(path: Path, page: int | None) -> list[tuple[str, bytes]]:
     with path.open("rb") as file:
         start = file.read(1024)
     if is_image(start):
-        numbers = range(1, count_pages(path) + 1) if page is None else [page]
+        numbers = range(1, len(image_pages(path).pages) + 1) if page is None else [page]
         if len(numbers) > _MOST_PAGES:
             raise Unreadable(f"it has more than {_MOST_PAGES} pages. Attach single ones: read it with `pages: true`.")
         return [_encoded(_frame(path, number)) for number in numbers]

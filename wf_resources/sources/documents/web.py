@@ -1,5 +1,6 @@
 """HTML, and the EPUB books that are made of it: the text that a browser shows."""
 
+import codecs
 import contextlib
 import posixpath
 import re
@@ -12,8 +13,10 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from wf_resources.sources.documents.looks import Look, joined, linked, marked, spelt
-from wf_resources.sources.documents.word_lists import spelt_number
+from wf_resources.sources.documents.office.word_lists import spelt_number
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.files.office import Package
+from wf_resources.sources.files.text import TextFile
 from wf_resources.sources.limits import Unreadable, check_archive
 
 _UNSEEN = {"head", "script", "style", "template", "noscript", "datalist", "iframe", "title", "desc", "rp", "annotation"}
@@ -35,8 +38,26 @@ def html_text(markup: str, sheet_at: Callable[[str], str] = lambda address: "") 
     return spelt(_tidy(_Page(page, sheet_at).inside(page.body, Look(), 0))).replace(_SPACE, " ") if page.body else ""
 
 
-def epub_pages(path: Path) -> list[str]:
-    """Its chapters."""
+def web_page(path: Path, encoding: str | None) -> Parsed:
+    warnings: list[str] = []
+    return Parsed([html_text(TextFile(path, encoding or _declared(path), warnings.append).read())], warnings)
+
+
+def _declared(path: Path) -> str | None:
+    """The encoding that a page states. It is often left standing when the page is saved as UTF-8."""
+    data = path.read_bytes()
+    with contextlib.suppress(UnicodeError):
+        data.decode()
+        return None
+    with contextlib.suppress(LookupError):
+        if found := re.search(rb"""<meta[^<>]+charset=["']?([\w-]+)""", data[:4096], re.IGNORECASE):
+            name = codecs.lookup(found[1].decode()).name
+            return "cp1252" if name in ("iso8859-1", "ascii") else name
+    return None
+
+
+def epub_pages(path: Path) -> Parsed:
+    """A page for each chapter."""
     check_archive(path)
     with zipfile.ZipFile(path) as archive:
         package = Package(archive)
@@ -58,7 +79,7 @@ def epub_pages(path: Path) -> list[str]:
         index = next(package.xml("meta-inf/container.xml").iter("rootfile")).get("full-path", "")
         book = package.xml(index.lower())
         parts = {item.get("id"): beside(index, item.get("href", "")) for item in book.iter("item")}
-        return list(filter(None, (chapter(parts[each.get("idref")]) for each in book.iter("itemref"))))
+        return Parsed(list(filter(None, (chapter(parts[each.get("idref")]) for each in book.iter("itemref")))))
 
 
 class _Page:

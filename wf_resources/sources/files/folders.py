@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 from wf_resources.sources.base import Reading
 from wf_resources.sources.documents.document import Document, Picture
 from wf_resources.sources.files.credentials import holds_private_key, is_credential, is_key_pattern
-from wf_resources.sources.files.encoding import Binary
 from wf_resources.sources.files.options import FileChoice, PathOptions
 from wf_resources.sources.files.parsers import CORES
+from wf_resources.sources.files.text import Binary
 from wf_resources.sources.limits import Unreadable, check_size
 from wf_resources.storage.state import FOLDER
 from wf_resources.values import Json, well_formed

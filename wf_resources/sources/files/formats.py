@@ -7,10 +7,10 @@ from pathlib import Path
 
 from wf_resources.sources.base import Parse, Warn
 from wf_resources.sources.documents.document import Document
-from wf_resources.sources.files.encoding import TextFile
 from wf_resources.sources.files.json_files import read_json, read_json_lines
 from wf_resources.sources.files.options import Format, PathOptions
 from wf_resources.sources.files.parsers import isolated
+from wf_resources.sources.files.text import TextFile
 from wf_resources.sources.limits import Unreadable, check_size, translating
 from wf_resources.sources.tables.delimited import delimited_table
 from wf_resources.sources.tables.excel import read_sheet
@@ -42,7 +42,7 @@ _JSON_ROWS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _SMALL = 2**20
 
 
-class File:
+class DataFile:
     """Its methods raise Unreadable, whichever library failed. `name` is the path as the user knows it."""
 
     def __init__(self, path: Path, name: str, options: PathOptions, warn: Warn, cached: Parse | None = None) -> None:
@@ -104,7 +104,7 @@ class File:
     def _format(self) -> str:
         if signature := self._document.signature():
             return signature
-        claimed, start = self._claimed, self._start()
+        claimed, start = self._claimed, self._document.start
         if claimed in ("pdf", "docx", "parquet") or (claimed == "xlsx" and not start):
             raise Unreadable(f"it is no {claimed} file. Get it again, or set `format` to what it is.")
         if claimed != "text" and start.lstrip(codecs.BOM_UTF8).startswith(b"```"):
@@ -116,10 +116,6 @@ class File:
         if _JSON_ROWS.match(start):
             return "jsonl"
         return "csv" if claimed == "xlsx" else claimed
-
-    def _start(self) -> bytes:
-        with self._path.open("rb") as file:
-            return file.read(1024)
 
     def _text_file(self) -> TextFile:
         return TextFile(self._path, self._options.encoding, self._warn)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import jiter
 
 from wf_resources.sources.base import Warn
-from wf_resources.sources.files.encoding import TextFile
+from wf_resources.sources.files.text import TextFile
 from wf_resources.sources.limits import MAX_DEPTH, Unreadable, check_depth, too_deep
 from wf_resources.sources.plain import plain
 from wf_resources.values import Json

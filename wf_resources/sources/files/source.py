@@ -13,7 +13,7 @@ from wf_resources.errors import ItemError
 from wf_resources.sources.base import Reading, Source, Warn, Written, holds_template
 from wf_resources.sources.documents.document import Document
 from wf_resources.sources.files.folders import COLUMNS, Folder, split_glob
-from wf_resources.sources.files.formats import File
+from wf_resources.sources.files.formats import DataFile
 from wf_resources.sources.files.options import PathOptions
 from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.tables.parquet import parquet_problems
@@ -56,7 +56,7 @@ class PathSource(Source[PathOptions]):
         if history and not history.is_new(path):
             return []
         file = (path, self.options.path, self.options, self.reading.warn, self.reading.cached)
-        value = Document(*file).rows() if self.options.pages else File(*file).value(self.reading.declare)
+        value = Document(*file).rows() if self.options.pages else DataFile(*file).value(self.reading.declare)
         if history:
             history.add(path)
         return value
@@ -141,5 +141,5 @@ class PathSource(Source[PathOptions]):
                 case Folder():
                     return [*COLUMNS]
                 case Path() as path:
-                    return File(path, source.options.path, source.options, _ignore).columns()
+                    return DataFile(path, source.options.path, source.options, _ignore).columns()
         return None

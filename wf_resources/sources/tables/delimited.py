@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wf_resources.sources.base import Warn
-from wf_resources.sources.files.encoding import TextFile
 from wf_resources.sources.files.options import PathOptions
+from wf_resources.sources.files.text import TextFile
 from wf_resources.sources.limits import Unreadable
 from wf_resources.sources.tables.formulas import unguarded
 from wf_resources.sources.tables.header import SAMPLE, HeadedRows, count_titles
@@ -32,7 +32,7 @@ class _BrokenQuote(Unreadable):
     pass
 
 
-class Dialect(NamedTuple):
+class CsvStyle(NamedTuple):
     delimiter: str
     padded: bool = False
     """A space follows each delimiter."""
@@ -57,7 +57,7 @@ def delimited_table(file: TextFile, options: PathOptions, warn: Warn) -> HeadedR
     return HeadedRows(lambda: records(_cells(file, dialect, first_line, warn)), options, warn, empty="")
 
 
-def _cells(file: TextFile, dialect: Dialect, first_line: int, warn: Warn) -> Iterator[tuple[int, list[str]]]:
+def _cells(file: TextFile, dialect: CsvStyle, first_line: int, warn: Warn) -> Iterator[tuple[int, list[str]]]:
     try:
         yield from _parse(itertools.islice(file.lines(), first_line - 1, None), dialect, first_line)
     except _BrokenQuote as error:
@@ -67,7 +67,7 @@ def _cells(file: TextFile, dialect: Dialect, first_line: int, warn: Warn) -> Ite
         yield from _cells(file, dialect._replace(quoted=False), error.line, warn)
 
 
-def _parse(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[tuple[int, list[str]]]:
+def _parse(lines: Iterable[str], dialect: CsvStyle, first_line: int) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         lines,
         delimiter=dialect.delimiter,
@@ -94,7 +94,7 @@ def _parse(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[
         ) from error
 
 
-def _broken_quote(file: TextFile, dialect: Dialect) -> int | None:
+def _broken_quote(file: TextFile, dialect: CsvStyle) -> int | None:
     """The line of one in the first part of the file."""
     size = 0
     try:
@@ -107,7 +107,7 @@ def _broken_quote(file: TextFile, dialect: Dialect) -> int | None:
     return None
 
 
-def _holds_rows(cells: list[str], dialect: Dialect) -> bool:
+def _holds_rows(cells: list[str], dialect: CsvStyle) -> bool:
     """Two stray quotes make one cell of all the lines between them."""
     delimiter, last = dialect.delimiter, len(cells) - 1
     for place, cell in enumerate(cells):
@@ -123,7 +123,7 @@ def _holds_rows(cells: list[str], dialect: Dialect) -> bool:
     return False
 
 
-def _sample(start: list[str], dialect: Dialect, first_line: int) -> list[Record]:
+def _sample(start: list[str], dialect: CsvStyle, first_line: int) -> list[Record]:
     sample = []
     with contextlib.suppress(Unreadable):
         for record in itertools.islice(records(_parse(start, dialect, first_line)), SAMPLE):
@@ -131,13 +131,13 @@ def _sample(start: list[str], dialect: Dialect, first_line: int) -> list[Record]
     return sample
 
 
-def _detect(start: list[str], stated: str | None, options: PathOptions, first_line: int, warn: Warn) -> Dialect:
+def _detect(start: list[str], stated: str | None, options: PathOptions, first_line: int, warn: Warn) -> CsvStyle:
     """The delimiter under which most rows are as wide as their header."""
     ranked = []
     for rank, delimiter in enumerate(stated or _DELIMITERS):
         if not any(delimiter in line for line in start):
             continue
-        sample = _sample(start, Dialect(delimiter), first_line)
+        sample = _sample(start, CsvStyle(delimiter), first_line)
         titles = _count_above_header(sample, options)
         if titles == len(sample) or len(sample[titles].cells) < 2:
             continue
@@ -145,24 +145,24 @@ def _detect(start: list[str], stated: str | None, options: PathOptions, first_li
         padded = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:] if cell)
         padded = padded and any(header.cells[1:])
         if padded:
-            sample = _sample(start, Dialect(delimiter, padded), first_line)
+            sample = _sample(start, CsvStyle(delimiter, padded), first_line)
         widths = range(len(header.filled), len(header.cells) + 2)
         fitting = sum(len(record.cells) in widths for record in sample[titles:])
         if stated or options.header or not titles or _is_table_below(sample, titles, padded):
             is_flawed = bool(titles) or fitting < len(sample) or len(sample) < 2
             ranked.append(
-                ((is_flawed, -fitting, header.line, padded, -len(header.cells), rank), Dialect(delimiter, padded))
+                ((is_flawed, -fitting, header.line, padded, -len(header.cells), rank), CsvStyle(delimiter, padded))
             )
     if ranked or stated:
-        return min(ranked)[1] if ranked else Dialect(str(stated))
-    for record in _sample(start, Dialect(","), first_line):
+        return min(ranked)[1] if ranked else CsvStyle(str(stated))
+    for record in _sample(start, CsvStyle(","), first_line):
         if len(record.cells) > 1:
             warn(
                 f"it is read as one column, so the comma on line {record.line} is text. "
                 "If it has more columns, set `delimiter` and `header`."
             )
             break
-    return Dialect(_ONE_COLUMN)
+    return CsvStyle(_ONE_COLUMN)
 
 
 def _count_above_header(sample: list[Record], options: PathOptions) -> int:

@@ -22,13 +22,13 @@ _HEAD_ROWS = 1000
 Lines = list[tuple[int, list[Json]]]
 
 
-class Sheet(NamedTuple):
+class SheetCells(NamedTuple):
     lines: Lines
     merges: list[Merge]
     warnings: list[str]
 
 
-def read_sheet(path: Path, wanted: str | int | None, first_line: int = 1, head: bool = False) -> Sheet:
+def read_sheet(path: Path, wanted: str | int | None, first_line: int = 1, head: bool = False) -> SheetCells:
     """The numbered rows of one sheet, or with `head` its first ones."""
     warnings: list[str] = []
     with _opened(path, head=head) as book:
@@ -37,12 +37,7 @@ def read_sheet(path: Path, wanted: str | int | None, first_line: int = 1, head: 
         lines = list(itertools.islice(_lines(sheet, marks, first_line), _HEAD_ROWS if head else None))
         ranges = sheet.merged_cell_ranges or ()
     merges = [Merge(top + 1, left, bottom + 1, right) for (top, left), (bottom, right) in ranges]
-    return Sheet(lines, merges or marks.merges, warnings)
-
-
-def sheet_lines(path: Path, wanted: str | int | None, head: bool) -> tuple[Lines, list[str]]:
-    sheet = read_sheet(path, wanted, head=head)
-    return sheet.lines, sheet.warnings
+    return SheetCells(lines, merges or marks.merges, warnings)
 
 
 def shown_sheets(path: Path) -> list[str]:

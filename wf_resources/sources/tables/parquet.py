@@ -7,8 +7,9 @@ from typing import Any
 
 from wf_resources.frames import arrow_rows
 from wf_resources.sources.base import missing_driver
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.limits import Unreadable, check_size
-from wf_resources.values import Json
+from wf_resources.values import Json, encode
 
 _BATCH_ROWS = 256
 _BUFFER = 2**16
@@ -39,6 +40,16 @@ def parquet_rows(path: Path, declare: Callable[[Json], None] = lambda columns: N
         for batch in file.iter_batches(batch_size=_BATCH_ROWS, use_threads=False):
             check_size(batch.nbytes)
             yield from arrow_rows(batch)
+
+
+def parquet_text(path: Path) -> Parsed:
+    """A line of JSON for each row."""
+    lines, size = [], 0
+    for row in parquet_rows(path):
+        lines.append(encode(row).decode())
+        size += len(lines[-1]) + 64
+        check_size(size)
+    return Parsed(["\n".join(lines)])
 
 
 def _declared(arrow_type: str) -> Json:

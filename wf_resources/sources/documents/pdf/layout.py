@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from wf_resources.sources.documents.looks import Look, marked
-from wf_resources.sources.documents.pieces import BASE, LEFT, ORDER, RIGHT, TEXT, Piece
-from wf_resources.sources.documents.wrapped_cells import unwrapped
+from wf_resources.sources.documents.pdf.pieces import BASE, LEFT, ORDER, RIGHT, TEXT, Piece
+from wf_resources.sources.documents.pdf.wrapped_cells import unwrapped
 
 # Distances are in heights of the text.
 CELL_GAP = 0.85

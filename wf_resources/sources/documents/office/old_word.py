@@ -13,8 +13,9 @@ from pathlib import Path
 
 import olefile
 
-from wf_resources.sources.documents.converted import Converted
 from wf_resources.sources.documents.looks import Look, is_of_symbols, joined, marked, spelt
+from wf_resources.sources.documents.office.converted import Converted
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.limits import Unreadable
 
 _STAND_IN = "¤"
@@ -28,14 +29,14 @@ _FIELD_START, _FIELD_RESULT, _FIELD_END = "\x13\x14\x15"
 _ADVICE = "Save it as docx."
 
 
-def doc_text(path: Path) -> tuple[str, list[str]]:
+def doc_text(path: Path) -> Parsed:
     copy = io.BytesIO(path.read_bytes())
     with olefile.OleFileIO(copy, write_mode=True) as file:
         stream = bytearray(file.openstream("WordDocument").read())
         version, flags = struct.unpack_from("<2xH6xH", stream)
         if version < _WORD_97 or flags & _ENCRYPTED:
             raise Unreadable(f"it is older than Word 97, or has a password. {_ADVICE}")
-        reader = _Reader(stream, file.openstream("1Table" if flags & _SECOND_TABLE else "0Table").read())
+        reader = _Letters(stream, file.openstream("1Table" if flags & _SECOND_TABLE else "0Table").read())
         # The texts follow each other: the main one, footnotes, margins, macros, comments, endnotes and boxes.
         ends = list(itertools.accumulate(struct.unpack_from("<7I", stream, _LENGTHS)))
         margins, comments, boxes = (reader.lines(ends[n - 1], ends[n]) for n in (2, 4, 6))
@@ -49,10 +50,11 @@ def doc_text(path: Path) -> tuple[str, list[str]]:
     if len(parts) != len(held) + 1:
         raise Unreadable(f"its raised, hidden or deleted text cannot be told from the rest. {_ADVICE}")
     body = "".join(part + text for part, text in zip(parts, [*held, ""], strict=True))
-    return spelt(joined(margins, body, boxes, comments and f"[Comments: {comments}]")).strip(), converted.warnings
+    text = spelt(joined(margins, body, boxes, comments and f"[Comments: {comments}]")).strip()
+    return Parsed([text], has_pictures=converted.has_pictures)
 
 
-class _Reader:
+class _Letters:
     def __init__(self, stream: bytearray, table: bytes) -> None:
         self._stream, self._table = stream, table
         self._fonts = list(self._font_names())

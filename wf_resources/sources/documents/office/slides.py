@@ -6,13 +6,14 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from wf_resources.sources.documents.looks import Look, in_font, joined, linked, marked, spelt
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.files.office import Package
 from wf_resources.sources.limits import check_archive
 
 _YES, _NO = ("1", "true"), ("0", "false")
 
 
-def slide_pages(path: Path) -> tuple[list[str], list[str]]:
+def slide_pages(path: Path) -> Parsed:
     """A hidden slide is not read, but keeps its place so that the others keep their numbers."""
     check_archive(path)
     with zipfile.ZipFile(path) as archive:
@@ -21,8 +22,7 @@ def slide_pages(path: Path) -> tuple[list[str], list[str]]:
         listed = package.xml(package.main).iterfind("sldIdLst/sldId")
         slides = [_Slide(package, parts[each.get("id", "")]) for each in listed]
         pages = [slide.text() for slide in slides]
-    has_pictures = any(slide.has_pictures for slide in slides)
-    return pages, ["its pictures are not read. If they hold text, save it as PDF."] * has_pictures
+    return Parsed(pages, has_pictures=any(slide.has_pictures for slide in slides))
 
 
 class _Slide:

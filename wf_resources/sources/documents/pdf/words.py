@@ -16,9 +16,9 @@ from typing import Any
 
 from pypdfium2 import raw  # type: ignore[import-untyped]
 
-from wf_resources.sources.documents.layout import CELL_GAP, laid_out
 from wf_resources.sources.documents.looks import Look, in_font, marked, spelt
-from wf_resources.sources.documents.pieces import Piece
+from wf_resources.sources.documents.pdf.layout import CELL_GAP, laid_out
+from wf_resources.sources.documents.pdf.pieces import Piece
 
 Box = tuple[float, float, float, float]
 """Left, bottom, right and top."""

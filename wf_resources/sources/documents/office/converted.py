@@ -7,7 +7,7 @@ from typing import Literal
 import anydoc
 
 from wf_resources.sources.documents.looks import Look, joined, linked, marked
-from wf_resources.sources.documents.word_lists import spelt_number
+from wf_resources.sources.documents.office.word_lists import spelt_number
 from wf_resources.sources.limits import Unreadable
 
 _NUMBERS = {"lower_alpha": "lowerLetter", "upper_alpha": "upperLetter", "lower_roman": "lowerRoman"}
@@ -26,7 +26,7 @@ class Converted:
         self.blocks = document.blocks
         self._notes = document.notes
         self._labels = {note.id: f"[^{number}]" for number, note in enumerate(self._notes, 1)}
-        self.warnings = ["its pictures are not read. If they hold text, save it as PDF."] * bool(document.assets)
+        self.has_pictures = bool(document.assets)
 
     def body(self) -> str:
         return self.text(self.blocks)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.limits import Unreadable, check_size
 
 if TYPE_CHECKING:
-    from wf_resources.sources.documents.pdf_words import Box
+    from wf_resources.sources.documents.pdf.words import Box
 
 _FEW_CHARACTERS = 200
 _LINK = "[Link: "
@@ -35,11 +36,10 @@ def opened_pdf(path: Path) -> Iterator[Any]:
         yield document
 
 
-def pdf_pages(path: Path) -> tuple[list[str], list[str]]:
-    """The text of each page, and warnings."""
+def pdf_pages(path: Path) -> Parsed:
     from pypdfium2 import raw
 
-    from wf_resources.sources.documents.pdf_words import page_text
+    from wf_resources.sources.documents.pdf.words import page_text
 
     pages, scans, warnings, size = [], [], [], 0
     with opened_pdf(path) as document:
@@ -62,7 +62,7 @@ def pdf_pages(path: Path) -> tuple[list[str], list[str]]:
             warnings.append("the files that are attached to it are not read.")
     if scans:
         warnings.append(f"page {listed(scans)} is mostly a picture, whose text is not read. Use `attach` to show it.")
-    return pages, warnings
+    return Parsed(pages, warnings)
 
 
 def listed(numbers: list[int]) -> str:

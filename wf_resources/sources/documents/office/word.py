@@ -8,8 +8,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from wf_resources.sources.documents.looks import Look, in_font, joined, linked, marked, spelt
-from wf_resources.sources.documents.word_lists import Lists
-from wf_resources.sources.documents.word_styles import Styles, is_on
+from wf_resources.sources.documents.office.word_lists import Lists
+from wf_resources.sources.documents.office.word_styles import Styles, has_ground, is_on
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.files.office import Package, setting
 from wf_resources.sources.limits import check_archive
 
@@ -27,19 +28,21 @@ _NOT_READ = {
     "altChunk": "embedded files",
     "subDoc": "linked documents",
 }
+_GROUNDS = {"p": "pPr", "tc": "tcPr", "tbl": "tblPr"}
 _NOTES = {"footnote": "", "endnote": "endnote ", "comment": "comment "}
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+(?:"([^"]*)"|([^\s\\]\S*))')
 _REFERENCE = re.compile(r"\[\^[a-z ]*\d+]")
 
 
-def word_pages(path: Path, paged: bool) -> tuple[list[str], list[str]]:
-    """The text, whole or in the pages that Word last laid out, and warnings."""
+def word_pages(path: Path, paged: bool) -> Parsed:
+    """The text, whole or in the pages that Word last laid out."""
     check_archive(path)
     with zipfile.ZipFile(path) as archive:
         document = _Document(Package(archive))
         pages = document.pages(paged)
-    lost = " and ".join(sorted(document.not_read))
-    return pages, [f"its {lost} are not read. If they hold text, save it as PDF."] if lost else []
+    lost = " and ".join(sorted(document.not_read - {"pictures"}))
+    warnings = [f"its {lost} are not read. If they hold text, save it as PDF."] if lost else []
+    return Parsed(pages, warnings, "pictures" in document.not_read)
 
 
 @dataclass
@@ -56,15 +59,18 @@ class _Document:
         self._lists, self._styles = Lists(numbering, styles), Styles(styles)
         self._addresses: dict[str, str] = {}
         self._look, self._paragraph_style, self._table_style = Look(), "", ""
+        self._on_white = True
         self._fields: list[_Field] = []
         self._labels: dict[str, dict[str, str]] = {kind: {} for kind in _NOTES}
         self.not_read: set[str] = set()
 
     def pages(self, paged: bool) -> list[str]:
+        main = self._package.xml(self._main)
+        self._on_white = not any(map(_has_backdrop, (main, *self._parts("header"), *self._parts("footer"))))
         header, footer = self._once("header"), self._once("footer")
         self.not_read.discard("pictures")  # A letterhead's logo is not worth a warning.
         self._addresses = self._package.addresses(self._main)
-        body = self._inside(self._package.xml(self._main))
+        body = self._inside(main)
         pages = body.split(_NEW_PAGE) if paged else [body.replace(_NEW_PAGE, "")]
         pages = [page.strip() for page in pages if page.strip()] or [""]
         notes = self._notes()
@@ -95,7 +101,11 @@ class _Document:
         return self._inside(element).replace(_NEW_PAGE, "").strip()
 
     def _inside(self, element: Element) -> str:
-        return "".join(map(self._text, element))
+        around = self._on_white
+        if around and element.tag in _GROUNDS:
+            self._on_white = not has_ground(element.find(_GROUNDS[element.tag]))
+        text, self._on_white = "".join(map(self._text, element)), around
+        return text
 
     def _text(self, element: Element) -> str:
         match tag := element.tag:
@@ -144,7 +154,7 @@ class _Document:
 
     def _run(self, run: Element) -> str:
         length = sum(len(each.text or "") for each in run.iterfind("t"))
-        look = self._styles.look(run.find("rPr"), self._paragraph_style, self._table_style, length)
+        look = self._styles.look(run.find("rPr"), self._paragraph_style, self._table_style, length, self._on_white)
         if look.hidden:  # A field may begin in hidden text and end outside it.
             for each in run.iterfind("fldChar"):
                 self._field(each)
@@ -197,6 +207,13 @@ class _Document:
         if len(cells) == 1:  # A frame around a passage.
             return cells[0]
         return _NEW_PAGE * starts_page + "\t".join(" ".join(cell.split()) for cell in cells) + "\n"
+
+
+def _has_backdrop(part: Element) -> bool:
+    """Whether a page's colour, a shape or a floating picture may lie behind text. Its place is not worked out."""
+    if any(each.get("color", "auto").lower() not in ("auto", "ffffff") for each in part.iterfind("background")):
+        return True
+    return any(next(part.iter(tag), None) is not None for tag in ("anchor", "pict", "txbxContent"))
 
 
 def _address(instruction: str) -> str:

@@ -3,9 +3,10 @@
 import zipfile
 from pathlib import Path
 
-from wf_resources.sources.documents.converted import Converted
 from wf_resources.sources.documents.looks import spelt
-from wf_resources.sources.documents.opendocument import shown_ods
+from wf_resources.sources.documents.office.converted import Converted
+from wf_resources.sources.documents.office.opendocument import shown_ods
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.limits import check_size
 from wf_resources.sources.tables.excel import read_sheet, shown_sheets
 from wf_resources.sources.tables.excel_cells import NO_RESULT, WHOLE_NUMBER, prepared
@@ -13,13 +14,13 @@ from wf_resources.sources.tables.excel_cells import NO_RESULT, WHOLE_NUMBER, pre
 _NO_RESULT = "[a formula with no result]"
 
 
-def sheet_pages(path: Path) -> tuple[list[str], list[str]]:
-    """Each sheet under its name, with tabs between the cells, and warnings."""
+def sheet_pages(path: Path) -> Parsed:
+    """Each sheet under its name, with tabs between the cells."""
     names = shown_sheets(path)
     members = _members(path)
     if "xl/workbook.bin" in members:  # anydoc passes over some of this format's cells.
         advice = "its numbers are read without their formats, and its hidden rows are read. Save it as xlsx."
-        return [_bare_sheet(path, name) for name in names], [advice]
+        return Parsed([_bare_sheet(path, name) for name in names], [advice])
     if "content.xml" in members:
         book = Converted(shown_ods(path), "ods")
     else:
@@ -35,7 +36,7 @@ def sheet_pages(path: Path) -> tuple[list[str], list[str]]:
             check_size(sum(map(len, texts.values())))
     pages = [spelt(f"# {name}\n{texts.get(name.strip(), '')}").rstrip() for name in names]
     advice = "some of its formulas were saved without a result. Open it in a spreadsheet program and save it."
-    return pages, [advice] * any(_NO_RESULT in page for page in pages)
+    return Parsed(pages, [advice] * any(_NO_RESULT in page for page in pages))
 
 
 def _bare_sheet(path: Path, name: str) -> str:

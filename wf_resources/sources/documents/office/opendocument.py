@@ -6,19 +6,20 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from wf_resources.sources.documents.converted import Converted
 from wf_resources.sources.documents.looks import Look, joined, marked, spelt
+from wf_resources.sources.documents.office.converted import Converted
+from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.limits import Unreadable, check_archive
 
-_OFFICE, _STYLE, _TEXT, _TABLE = (
-    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "text", "table")
+_OFFICE, _STYLE, _TEXT, _TABLE, _DRAWING = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "text", "table", "drawing")
 )
 _NEW_PAGE = "\ufde0"
 _MANIFEST = "META-INF/manifest.xml"
 
 
-def odt_pages(path: Path, paged: bool) -> tuple[list[str], list[str]]:
-    """The text, whole or in the pages that were last laid out, and warnings."""
+def odt_pages(path: Path, paged: bool) -> Parsed:
+    """The text, whole or in the pages that were last laid out."""
     content, styles = _parts(path)
     looks = _Looks(styles, content)
     for body in content.iter(f"{_OFFICE}text"):
@@ -29,7 +30,7 @@ def odt_pages(path: Path, paged: bool) -> tuple[list[str], list[str]]:
     header, footer = (_margin(styles, kind) for kind in ("header", "footer"))
     pages[0] = joined(header, pages[0])
     pages[-1] = joined(pages[-1], converted.notes().replace(_NEW_PAGE, ""), footer)
-    return list(map(spelt, pages)), converted.warnings
+    return Parsed(list(map(spelt, pages)), has_pictures=converted.has_pictures)
 
 
 def shown_ods(path: Path) -> bytes:
@@ -93,6 +94,7 @@ class _Looks:
     def __init__(self, *parts: Element) -> None:
         self._styles = {each.get(f"{_STYLE}name"): each for part in parts for each in part.iter(f"{_STYLE}style")}
         faces = (_plain(each) for part in parts for each in part.iter(f"{_STYLE}font-face"))
+        self._on_white = not any(_may_be_a_ground(each) for part in parts for each in part.iter())
         self._fonts = {face.get("name"): face.get("font-family", "").strip("'") for face in faces}
 
     def mark(self, element: Element, look: Look, in_paragraph: bool = False) -> None:
@@ -108,6 +110,8 @@ class _Looks:
             look = look._replace(font=font)
         if "display" in style:
             look = look._replace(hidden=style["display"] == "none")
+        if self._on_white and "color" in style:
+            look = look._replace(is_white=style["color"].lower() == "#ffffff")
         is_paragraph = _is_paragraph(element)
         if in_paragraph := in_paragraph or is_paragraph:
             element.text = marked(element.text or "", look)
@@ -131,6 +135,12 @@ class _Looks:
             found = {key: value for part in style for key, value in _plain(part).items()} | found
             name = style.get(f"{_STYLE}parent-style-name")
         return found
+
+
+def _may_be_a_ground(element: Element) -> bool:
+    """One on which white text could be read. Where it lies is not worked out."""
+    colour = _plain(element).get("background-color", "transparent").lower()
+    return colour not in ("transparent", "#ffffff") or element.tag.startswith(_DRAWING)
 
 
 def _is_paragraph(element: Element) -> bool:

@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from wf_resources.sources.documents.pieces import BASE, ORDER, Piece
+from wf_resources.sources.documents.pdf.pieces import BASE, ORDER, Piece
 
 _Stack = list[Piece]
 
