@@ -313,3 +313,20 @@ def test_a_long_list_goes_through_s3_as_a_stream(cluster):
     result = cluster.run()
     assert [row["reply"] for row in result["output"]] == echoes(100)
     assert len(s3fs.S3FileSystem().glob(f"artifacts/wf/{result['run_id']}/artifacts/*.rows")) == 3
+
+
+def test_a_file_that_one_worker_read_and_another_revised_is_not_revised_twice(cluster, tmp_path):
+    (tmp_path / "data.txt").write_text("old")
+    for folder in cluster.folders:
+        (folder.root / "mounted").symlink_to(tmp_path)
+    cluster.pipeline("""
+        steps:
+          - {id: load, run: 'cat "$WF_PROJECT/mounted/data.txt"'}
+          - {id: revise, run: 'echo "$(cat)!" > "$WF_PROJECT/mounted/data.txt"'}
+          - {id: gate, approve: "Sure?"}
+    """)
+    assert cluster.run()["status"] == "waiting"
+    assert cluster.resume()["steps"]["load"]["output"] == "old"
+    (tmp_path / "data.txt").write_text("new")
+    assert cluster.resume()["steps"]["load"]["output"] == "new"
+    assert (tmp_path / "data.txt").read_text() == "new!\n"

@@ -288,3 +288,11 @@ def test_what_follows_a_write_that_is_done_again_sees_it_and_is_not_undone(wf):
     write_rows(wf, [{"t": "a"}, {"t": "b"}])
     assert outputs(wf.resume(ends="waiting"))["count"] == [{"n": 2}]
     assert (wf.root / "out.txt").read_text().strip() == "final"
+
+
+def test_a_field_whose_name_ends_in_error_does_not_let_failed_rows_in(wf):
+    rows = [{"n": 1, "has_error": True}, {"n": 2, "has_error": True, "_error": "Refused."}]
+    run(
+        wf, {"id": "mend", "for_each": rows, "where": "item.has_error", "input": "{{ item.n }}", "python": "tools:note"}
+    )
+    assert wf.notes == [1]

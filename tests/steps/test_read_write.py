@@ -45,7 +45,7 @@ def runner(folder):
             trusted,
             earlier=earlier,
             journal=journal,
-            own_changes=OwnChanges(journal, run),
+            own_changes=OwnChanges(folder.root, journal, run),
         )
         if write:
             return WriteRunner(WriteStep(id="a", write=write), context)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wf_defs.spec.shapes import Shape
     from wf_defs.steps.data.own_changes import OwnChanges
     from wf_defs.steps.prompting.model import Model
+    from wf_defs.steps.touched import Touched
     from wf_resources.journal import Journal
     from wf_resources.providers.base import Observer, Provider, Reply
     from wf_resources.secrets import Secrets
@@ -146,14 +147,12 @@ class Attempt:
     reply: str | None = None
     invocation: Json = None
     calls: int = 0
-    """Replies that were paid for."""
+    """The replies that were paid for without the `caller`, which counts its own. The next five belong to them."""
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     cost_usd: float | None = None
     model: str | None = field(default=None, kw_only=True)
-    """The one that was paid."""
-    """These five are for what is paid for without the `caller`, which counts its own calls."""
     files: dict[str, str] = field(default_factory=dict)
     """Promised files by name: where each is kept."""
     steps: dict[str, str | None] = field(default_factory=dict)
@@ -170,6 +169,9 @@ class Attempt:
     folder: str | None = None
     """The name of its item's own workspace."""
     caller: Caller = field(init=False, repr=False, compare=False)
+    touched: Touched | None = None
+    """A runner that works with the project's files sets it, and adds those to it."""
+    file_marks: Json = None
 
 
 S = TypeVar("S", bound=Step)

@@ -38,6 +38,8 @@ from wf_resources.secrets import Secrets
 from wf_resources.values import Json, encode, is_within, shortened
 
 _RECORDED_OUTPUT_BYTES = 64 * 1024
+_KEPT = ("files", "file_marks", "steps", "failed_parts")
+"""What an answer keeps of its attempt, besides the output."""
 _log = logging.getLogger("wf")
 
 
@@ -136,6 +138,9 @@ async def _try(task: Task, attempt: Attempt) -> Json:
             return runner.simulate(work, attempt)
         with task.items.run.own_changes.acting(attempt.position.place) if runner.acts else contextlib.nullcontext():
             output = await (runner.run(work, attempt) if timeout is None else _within(timeout, runner, work, attempt))
+        if attempt.touched:
+            marks = task.items.setup.file_marks
+            attempt.file_marks = await asyncio.to_thread(marks.of, attempt.touched, task.calls.asker.place)
         if task.items.names.simulated or isinstance(output, Placeholder):
             return output
         return check_output(runner, _parsed(runner, output), attempt.scope)
@@ -199,7 +204,7 @@ async def _commit(
         answer = {"output_in_artifact": True}
     elif output != attempt.reply:
         answer["output"] = output
-    answer.update({name: part for name in ("files", "steps", "failed_parts") if (part := getattr(attempt, name))})
+    answer.update({name: part for name in _KEPT if (part := getattr(attempt, name))})
     for later, shared in items.setup.later_on_target if attempt.may_undo else ():
         items.run.storage.journal.outcomes.void(step.run_id, later.key, packed(place)[:shared])
     outcome = Outcome(

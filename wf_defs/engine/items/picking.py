@@ -1,6 +1,7 @@
 """Which of a list's items a step takes."""
 
 import contextlib
+import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Scope
 from wf_resources.errors import TemplateError
 from wf_resources.values import Json, LongList, elements_at
+
+_ERROR = re.compile(r"\b_error\b")
 
 
 class Picked(NamedTuple):
@@ -66,13 +69,14 @@ def pick_items(setup: StepSetup, names: Names) -> Picked | None:
 def is_taken(setup: StepSetup, names: Names, scope: Scope) -> bool:
     """A row that failed in an earlier step passes through, unless `where` asks about its error."""
     item, where = scope["item"], setup.step.where
-    if "_error" not in (where or "") and has_failed(item):
+    asks_about_errors = where is not None and _ERROR.search(where)
+    if not asks_about_errors and has_failed(item):
         return False
     try:
         # A preview cannot know, so it counts the item in.
         return where is None or holds(where, scope) or names.simulated
     except TemplateError:
-        if "_error" not in where or not isinstance(item, dict) or "_error" in item:
+        if not asks_about_errors or not isinstance(item, dict) or "_error" in item:
             raise
         return holds(where, Layer({"item": {**item, "_error": None}}, scope))
 

@@ -1,6 +1,7 @@
 """Settles the items that need no attempt: by their own outcomes, by people's corrections, or by any run's answers.
 
-There is one rule. Work stands while the item's task has the same digest, and its answer passes today's checks.
+There is one rule. Work stands while the item's task has the same digest, the files that it touched are as it
+found them, and its answer passes today's checks.
 """
 
 from collections import defaultdict
@@ -146,7 +147,7 @@ class Recall:
     def _stands(self, index: int, item: Json, found: Remembered) -> bool:
         items, outcome, made = self._items, found.outcome, decode(found.made or "{}")
         if made.get("output_in_artifact"):
-            return self._take(index, self._checked(index, item, self._artifact(outcome)), outcome[6:10])
+            return self._take(index, self._checked(index, item, self._artifact(outcome, made)), outcome[6:10])
         if outcome.digest != short(self._tasks.question(index)):
             return False
         shown = {**made, **decode(outcome.answer or "{}")}
@@ -167,13 +168,13 @@ class Recall:
             self._tasks.rejections[index] = Rejection(made["reply"], made["error"]), int(made["will_retry"])
         return False
 
-    def _artifact(self, outcome: Outcome) -> Json:
+    def _artifact(self, outcome: Outcome, made: Json) -> Json:
         """A large output is stored once, as its step's artifact."""
         record = self._items.flow.steps.record(self._setup.node)
         is_its_own = (record.fingerprint or "").startswith(self._tasks.digest)
         is_same = outcome.digest in (None, short(self._tasks.question(0)))
         if is_its_own and is_same and record.artifact and self._run.storage.artifacts.exists(record.artifact):
-            return {"output": self._run.steps.content(record.artifact), "files": record.files}
+            return {**made, "output": self._run.steps.content(record.artifact), "files": record.files}
         return None
 
     def _read(self, index: int, item: Json, text: str) -> Passed | None:
@@ -191,6 +192,8 @@ class Recall:
         if made is None:
             return None
         items, reply = self._items, made.get("reply")
+        if (marks := made.get("file_marks")) and not self._setup.file_marks.stand(marks, items.flow.position.place):
+            return None
         runner, stored = items.runner_at(scope := items.scope(index, item)), made.get("output", reply)
         try:
             output = runner.recall(reply, stored)

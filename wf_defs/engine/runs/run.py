@@ -39,7 +39,7 @@ class Run:
         self.progress: dict[str, Progress] = {}
         self.settled: list[Node] = []
         """The nodes whose outcome in the last leg stands, so that this one does not run them."""
-        self.own_changes = OwnChanges(storage.journal, record.id)
+        self.own_changes = OwnChanges(services.project, storage.journal, record.id)
         self.checkouts = Checkouts(services.project, record.id, services.secrets)
         self.is_shared = False
         """Whether other workers do its steps too."""

@@ -13,6 +13,7 @@ from wf_defs.engine.calls.caller import StepCalls, StepObserver
 from wf_defs.engine.calls.reuse import Reuse
 from wf_defs.engine.corrections.finding import Corrected, load_corrections
 from wf_defs.engine.corrections.given import Reads, bytes_of
+from wf_defs.engine.items.file_marks import FileMarks
 from wf_defs.engine.plans.dataflow import earlier, measured_by
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
@@ -80,6 +81,10 @@ class StepSetup:
     @cached_property
     def later_on_target(self) -> list[tuple[Node, int]]:
         return later_on_target(self._run, self.node) if self.has_past else []
+
+    @cached_property
+    def file_marks(self) -> FileMarks:
+        return FileMarks(self._run, self.node)
 
     @cached_property
     def runner(self) -> StepRunner[Any]:

@@ -4,6 +4,7 @@ import contextlib
 import time
 from functools import cached_property
 
+from wf_defs.engine.items.file_marks import watch_what_was_read
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.runs.run import Run
@@ -49,6 +50,7 @@ class Coordinator:
             with run.own_changes.acting(None) if _may_act(run, node) else contextlib.nullcontext():
                 report = self._follow(handover, node)
             run.steps.reload(node)
+            watch_what_was_read(run, node)
             if report and report.error:
                 raise StepError(report.error)
             if report:

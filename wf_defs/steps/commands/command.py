@@ -1,12 +1,14 @@
 """The `run` step."""
 
 import json
+import re
 
 from wf_defs.spec.steps import RunStep
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.commands.workplace import Workplace, as_text, text_of
 from wf_defs.steps.prompting.envelope import read_envelope
 from wf_defs.steps.prompting.replies import find_json
+from wf_defs.steps.touched import Touched
 from wf_resources.errors import BadReply, ItemError
 from wf_resources.values import Json, decode
 from wf_resources.workspace.guard import Access
@@ -14,6 +16,8 @@ from wf_resources.workspace.process import Command, Process
 from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
 
 LARGEST_OUTPUT = 64 << 20
+_PROJECT = re.compile(r'\$\{?WF_PROJECT\}?"?/?')
+_WORD = re.compile(r"""[^\s"';|&<>()=]+""")
 
 
 class CommandRunner(StepRunner[RunStep]):
@@ -32,6 +36,9 @@ class CommandRunner(StepRunner[RunStep]):
         return {"argv": argv, "input": self.input(scope), "parse": self._parse, **self._workplace.prepare(scope)}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
+        attempt.touched = Touched(self.services.project)
+        for name in (*_paths_in(task["argv"]), task["input"]):
+            attempt.touched.add(name)
         async with self._workplace.visit(task, attempt) as visit:
             return self._read(await self._execute(task, attempt, visit.access))
 
@@ -64,6 +71,12 @@ class CommandRunner(StepRunner[RunStep]):
                     "The command printed several JSON values. Print one, such as the list that `jq -s .` makes of them."
                 ) from None
             return find_json(stdout, self.context.shape, by_model=False)
+
+
+def _paths_in(argv: list[str]) -> list[str]:
+    """The words that may name files of the project. A command starts in its workspace, so most do not."""
+    script, mentions = _PROJECT.subn(" ", " ".join(argv))
+    return [word for word in (*argv, *_WORD.findall(script)) if mentions or word.startswith("/")]
 
 
 def _starts_with_two_values(text: str) -> bool:

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from stat import S_ISREG
 
@@ -38,8 +38,8 @@ class _Watched:
 
 
 class OwnChanges:
-    def __init__(self, journal: Journal, run_id: str) -> None:
-        self._journal, self._run_id = journal, run_id
+    def __init__(self, project: Path, journal: Journal, run_id: str) -> None:
+        self._project, self._journal, self._run_id = project, journal, run_id
         self._watched: dict[str, _Watched] = {}
         self._by_item: defaultdict[str, list[_Watched]] = defaultdict(list)
         self._contents: dict[Path, tuple[tuple[int, ...], str]] = {}
@@ -67,8 +67,27 @@ class OwnChanges:
 
         `look` is quick, and differs whenever their bytes do.
         """
-        files, place = digest(what), reading_for.get()
-        name = digest([step, place, files])
+        files = digest(what)
+        return self._reading(digest([step, reading_for.get(), files]), files, look, read)
+
+    def is_as_read(self, step: str, file: str, content: str | None, *, is_sure: bool = False) -> bool:
+        """Whether only the run has changed the file since the step found this content. It is watched from now on."""
+        look, read = partial(self.content, self._project / file), (lambda: content) if is_sure else None
+        return bool(self._reading(digest([step, file, content]), digest(["touched", file]), look, read) == content)
+
+    def note_replaced(self, times: dict[str, float]) -> None:
+        """Each is named by a file and by who replaced it."""
+        self._earlier.update(rows := {name: (moment, "") for name, moment in times.items()})
+        self._save(rows)
+
+    def replaced_at(self, name: str) -> float:
+        return float(self._earlier.get(name, (0, ""))[0])
+
+    def reload(self) -> None:
+        """Learns what other machines have noted."""
+        vars(self).pop("_earlier", None)
+
+    def _reading(self, name: str, files: str, look: Callable[[], Json], read: Callable[[], Json] | None) -> Json:
         if (watched := self._watched.get(files)) and name in watched.readings:
             return watched.readings[name]
         state = digest(seen := look())
@@ -79,7 +98,7 @@ class OwnChanges:
             watched = self._watched.setdefault(files, _Watched(look, state, self._acts))
             self._save(self._compare(watched, state))
             watched.readings[name] = value
-            if place:
+            if place := reading_for.get():
                 self._by_item[place.partition("/")[0]].append(watched)
         return value
 

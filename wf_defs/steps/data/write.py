@@ -15,6 +15,7 @@ from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.data.options import masked, revealed, validated
 from wf_defs.steps.data.paths import locate
+from wf_defs.steps.touched import Touched
 from wf_resources.errors import ItemError
 from wf_resources.sinks import problems, write_file
 from wf_resources.sinks.columns import Declared, elements_of, is_list
@@ -78,6 +79,8 @@ class WriteRunner(StepRunner[WriteStep]):
     async def run(self, task: Json, attempt: Attempt) -> Json:
         if isinstance(self.step.write, dict):
             return await self._write_table(self.step.write["sql"], task, attempt)
+        attempt.touched = Touched(self.services.project)
+        attempt.touched.add(task["path"], replaces=True)
         await asyncio.to_thread(self._write_file, task["path"], task["value"], "item" in attempt.scope)
         return task["path"]
 

@@ -10,6 +10,7 @@ from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_defs.steps.functions.code_version import code_version
 from wf_defs.steps.functions.user_code import call_function, load_function
 from wf_defs.steps.prompting.asking import asking
+from wf_defs.steps.touched import Touched
 from wf_resources.values import Json, map_text
 
 
@@ -49,5 +50,8 @@ class FunctionRunner(StepRunner[PythonStep]):
             return self._function(*args, **kwargs)
 
         attempt.invocation = {"function": self.step.python}
-        with asking(self.context, attempt, self.context.agent):
+        attempt.touched = touched = Touched(self.services.project)
+        for argument in (*task["args"], *task["kwargs"].values()):
+            touched.add(argument)  # Some libraries open a file without Python.
+        with asking(self.context, attempt, self.context.agent), touched.listening():
             return await call_function(self.services.project, self.step.python, call)

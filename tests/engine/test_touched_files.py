@@ -1,0 +1,99 @@
+"""A function or a command is done again when a file that it worked with has changed, and only then."""
+
+import json
+
+import pytest
+
+from tests.support.runs import outputs
+
+GATE = {"id": "gate", "approve": "Sure?"}
+FILES = """
+    import pathlib
+    from tools import note
+
+    HERE = pathlib.Path(__file__).parent
+
+    def load(_):
+        return note((HERE / "data.txt").read_text())
+
+    async def load_later(_):
+        return load(_)
+
+    def revise(_):
+        (HERE / "data.txt").write_text((HERE / "data.txt").read_text() + "!")
+
+    def head(_):
+        (HERE / "data.txt").write_text("head")
+
+    def tail(_):
+        with (HERE / "data.txt").open("a") as file:
+            file.write(note(" tail"))
+"""
+LOAD = {"id": "load", "python": "files:load"}
+READERS = {
+    "function": LOAD,
+    "coroutine": {"id": "load", "python": "files:load_later"},
+    "script": {"id": "load", "run": 'cat "$WF_PROJECT/data.txt"'},
+    "script that moves": {"id": "load", "run": 'cd "$WF_PROJECT" && cat data.txt'},
+    "program": {"id": "load", "run": ["cat", "{{ run.project }}/data.txt"]},
+}
+
+
+def wait(wf, *steps):
+    wf.write("files.py", FILES)
+    wf.write("data.txt", "old")
+    wf.write("pipelines/main.yaml", json.dumps({"steps": [*steps, GATE]}))
+    return wf.run(ends="waiting")
+
+
+def data(wf):
+    return (wf.root / "data.txt").read_text()
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_that_a_person_has_edited_is_read_again(wf, reader):
+    first = wait(wf, READERS[reader])
+    wf.write("data.txt", "old")
+    assert wf.resume(ends="waiting")["steps"]["load"]["attempt_count"] == first["steps"]["load"]["attempt_count"]
+    wf.write("data.txt", "new")
+    assert outputs(wf.resume(approve=True, ends="waiting"))["load"] == "new"
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_that_an_earlier_step_writes_again_is_read_again(wf, reader):
+    wait(wf, {"id": "save", "input": "one", "write": "data.txt"}, READERS[reader])
+    wf.edit('"one"', '"two"')
+    assert outputs(wf.resume(ends="waiting"))["load"].strip() == "two"
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+def test_a_file_that_a_later_step_has_revised_is_not_revised_twice(wf, in_block):
+    steps = [LOAD, {"id": "revise", "python": "files:revise"}]
+    wait(wf, *([{"id": "each", "for_each": [1], "steps": steps}] if in_block else steps))
+    wf.resume(ends="waiting")
+    wf.resume(approve=True)
+    assert data(wf) == "old!" and wf.notes == ["old"]
+
+
+@pytest.mark.parametrize("first", [{"python": "files:head"}, {"input": "head", "write": "data.txt"}])
+def test_what_a_step_added_to_a_file_is_added_again_once_an_earlier_one_replaces_it(wf, first):
+    wait(wf, {"id": "first", **first}, {"id": "tail", "python": "files:tail"})
+    wf.resume(ends="waiting")
+    assert wf.notes == [" tail"]
+    wf.edit('"head"', '"top"', "files.py" if "python" in first else "pipelines/main.yaml")
+    wf.resume(approve=True)
+    assert data(wf).split() == ["top", "tail"]
+
+
+def test_a_person_may_edit_what_a_function_wrote(wf):
+    wait(wf, {"id": "head", "python": "files:head"})
+    wf.write("data.txt", "mine")
+    wf.resume(approve=True)
+    assert data(wf) == "mine"
+
+
+def test_a_kept_result_holds_only_for_the_files_that_it_was_made_from(wf):
+    wait(wf, {**LOAD, "reuse": True})
+    wf.run(ends="waiting")
+    wf.write("data.txt", "new")
+    assert outputs(wf.run(ends="waiting"))["load"] == "new" and wf.notes == ["old", "new"]
