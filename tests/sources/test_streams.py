@@ -5,14 +5,14 @@ import pytest
 
 from wf_resources.errors import ItemError
 from wf_resources.sinks import write_file
-from wf_resources.sources.files import encoding
+from wf_resources.sources.files import text
 from wf_resources.sources.tables import delimited
 
 
 @pytest.fixture
 def small_start(monkeypatch):
     monkeypatch.setattr(delimited, "SNIFFED", 1000)
-    monkeypatch.setattr(encoding, "_SAMPLE", 1000)
+    monkeypatch.setattr(text, "_SAMPLE", 1000)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl", "a.parquet"])

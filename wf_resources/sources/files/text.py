@@ -58,11 +58,7 @@ class TextFile:
             raise self._invalid(self.encoding) from None
 
     def _detected(self) -> str:
-        with self.path.open("rb") as file:
-            pieces = itertools.islice(iter(lambda: file.read(_SAMPLE) + file.readline(_SAMPLE), b""), _MOST_SAMPLES)
-            # Plain ASCII says nothing of an encoding.
-            sample = next((piece for piece in pieces if b"\0" in piece or not piece.isascii()), b"")
-        if (name := encoding_of(sample)) is None:
+        if (name := encoding_of(sample := self._sample())) is None:
             raise Binary
         if not name.startswith("utf"):
             foreign = [letter for letter in sample.decode(errors="replace") if not letter.isascii()]
@@ -70,6 +66,14 @@ class TextFile:
                 raise self._invalid("utf-8")
             self._warn(f"it is not UTF-8, and is read as {name}. If letters look wrong, set `encoding`.")
         return name
+
+    def _sample(self) -> bytes:
+        """The first part that is more than ASCII, which says nothing of an encoding."""
+        with self.path.open("rb") as file:
+            pieces = iter(lambda: file.read(_SAMPLE) + file.readline(_SAMPLE), b"")
+            if b"\0" in (start := next(pieces, b"")) or not start.isascii():
+                return start
+            return next(itertools.filterfalse(bytes.isascii, itertools.islice(pieces, _MOST_SAMPLES)), b"")
 
     def _invalid(self, encoding: str) -> Unreadable:
         with self.path.open(encoding=encoding, errors="replace") as file:
