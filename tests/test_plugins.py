@@ -83,3 +83,9 @@ def test_an_unfinished_plugin_is_a_mistake(rough):
 def test_a_source_may_yield_typed_values(rough):
     rough.pipeline("steps: [{id: a, read: {typed: x}}]")
     assert rough.run()["output"] == [{"day": "2026-01-02", "raw": "/w=="}]
+
+
+def test_a_plugins_option_may_not_be_named_as_one_of_wfs_own_keys(extended):
+    module = extended.root / "../site-packages/wf_extras.py"
+    module.write_text(module.read_text().replace("width: int = 80", "width: int = 80\n        key: int = 1"))
+    assert "`key` is wf's own key" in extended.wf("check", exits=2).output

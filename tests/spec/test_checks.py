@@ -3,7 +3,7 @@ from pathlib import Path
 
 import jsonschema_rs
 import pytest
-from wf_defs.spec.editor.schema import either_schema, pipeline_schema, project_schema
+from wf_defs.spec.editor_schema import either_schema, pipeline_schema, project_schema
 
 from wf_defs.spec.inputs import parse_inputs
 from wf_defs.spec.links import links, paths_are_trusted
@@ -114,6 +114,8 @@ def test_no_false_alarm(check, step):
         ("store: {name: notes, op: delete, where: {text: a}, limit: 1}", "`op: delete`"),
         ("store: {name: notes, where: {txet: a}}", '"text"'),
         ("store: {name: theme, key: a}", "singleton"),
+        ("store: notes, where: {text: a}", "put it under `store`"),
+        ("for_each: input, prompt: hi, key: [id]", "`key` must be text"),
         ("store: '{{ inputs.file }}'", "no store"),
         ("template: '{{ stores.notes.data[0].txet }}'", '"text"'),
         ("template: \"{{ input | join_on(stores.notes.data, 'team') }}\"", 'store "notes"'),
@@ -146,7 +148,7 @@ def test_a_mistake_above_the_steps(check, key, says):
 def test_the_editors_schemas_accept_the_examples(kind):
     root = Path(__file__).parents[2]
     projects = [Project(root), Project(root / "wf_defs/cli/starter")]
-    paths = [each.path(name) for each in projects for name in each.names()]
+    paths = [each.documents(name)[0].path for each in projects for name in each.names()]
     for path in paths if kind == "pipeline" else [each.root / "wf.yaml" for each in projects]:
         for schema in ({"pipeline": pipeline_schema, "project": project_schema}[kind](), either_schema()):
             jsonschema_rs.validate(schema, read_yaml(path.read_text()))

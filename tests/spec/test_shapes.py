@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wf_defs.spec.shapes import FieldsError, Shape, schema_of_fields, schema_problem
+from wf_defs.spec.shapes import Shape, schema_problem
+from wf_defs.spec.shapes.fields import FieldsError, schema_of_fields
 from wf_resources.errors import BadReply
 
 NAMES = st.text("abc", min_size=1, max_size=2)

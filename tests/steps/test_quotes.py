@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from tests.support.documents import pdf
 from wf_defs.cli import wf as commands
-from wf_defs.spec.shapes import Shape, schema_of_fields
+from wf_defs.spec.shapes import Shape
+from wf_defs.spec.shapes.fields import schema_of_fields
 from wf_defs.spec.templates import evaluate
 from wf_defs.steps.quoting import Quoting
 from wf_resources.errors import BadReply, TemplateError

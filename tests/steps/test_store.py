@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.chat_server import Response
 from wf_defs.spec.config import Config
-from wf_defs.spec.shapes import schema_of_fields
+from wf_defs.spec.shapes.fields import schema_of_fields
 from wf_defs.spec.steps import StoreStep
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Services, StepContext

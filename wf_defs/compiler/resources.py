@@ -19,7 +19,6 @@ from wf_defs.execution.reaper import project_id
 from wf_defs.execution.session import SESSION, Launcher, Session
 from wf_defs.execution.tags import dagster_name
 from wf_defs.spec.config import Workspace
-from wf_defs.spec.graphs import reachable
 from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.loading.root import find_root
 from wf_defs.spec.loading.validation import unknown
@@ -184,11 +183,9 @@ def used_by(project: Project, steps: Iterable[Step]) -> set[str]:
     """The keys of the resources that these steps, and those inside them, are known to use."""
     config, keys = project.config, provider_keys(project)
     used: set[str] = set()
-    fallbacks = {name: [settings.fallback] for name, settings in config.providers.items() if settings.fallback}
     for step in all_steps(list(steps)):
         if isinstance(step, PromptStep):
-            first = config.agent(step.agent).provider
-            for name in {first, *reachable(first, fallbacks)}:
+            for name in config.providers_of(step.agent):
                 kind = provider_class(config, name)
                 used.update([keys[name]], ["guard"] if kind and kind.is_agent else [])
         elif isinstance(step, CallStep):

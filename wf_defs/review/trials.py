@@ -11,7 +11,7 @@ from wf_defs.execution.admission import admit, planned
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.scores import scores
 from wf_defs.review.sheet import Sheet, has_rows
-from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.config import provider_of
 from wf_defs.spec.overrides import parse_overrides
 from wf_defs.spec.project import Project
 from wf_defs.spec.steps import PromptStep, ScoreStep, Step
@@ -41,7 +41,7 @@ def variants(pairs: Iterable[str]) -> list[dict[str, Json]]:
 
 def _acts(project: Project, step: Step) -> bool:
     if isinstance(step, PromptStep):
-        provider = provider_class(project.config, project.config.agent(step.agent).provider)
+        provider = provider_of(project.config, step)
         return bool(step.tools or (provider and provider.is_agent))
     return step.kind in ("python", "run", "checkout", "push")
 

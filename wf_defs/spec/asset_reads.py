@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from wf_defs.spec.steps import ReadStep, Step, all_steps
-from wf_resources.sources import source_name
 
 
 def asset_reads(steps: Sequence[Step]) -> Iterator[tuple[Step, str]]:
     """Each such step among these and inside them, with its key."""
     for step in all_steps(steps):
-        options = step.options if isinstance(step, ReadStep) else {}
-        if isinstance(key := options.get("asset"), str) and source_name(options) == "asset":
+        if isinstance(step, ReadStep) and isinstance(key := step.options.get("asset"), str):
             yield step, key
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
+from wf_defs.spec.graphs import reachable
 from wf_defs.spec.pipeline import BudgetSettings
 from wf_defs.spec.steps import Texts
 from wf_defs.spec.steps.learning import Embedding
@@ -111,3 +112,12 @@ class Config(Settings):
     def agent(self, name: str) -> Agent:
         """A provider's name also serves as an agent."""
         return self.agents.get(name) or Agent(provider=name)
+
+    @property
+    def fallbacks(self) -> dict[str, list[str]]:
+        return {name: [settings.fallback] for name, settings in self.providers.items() if settings.fallback}
+
+    def providers_of(self, agent: str) -> list[str]:
+        """The agent's own provider, and then each one that it may fall back on."""
+        first = self.agent(agent).provider
+        return list(dict.fromkeys([first, *reachable(first, self.fallbacks)]))

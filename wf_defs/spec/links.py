@@ -49,6 +49,11 @@ def links(steps: Sequence[Step]) -> dict[str, Links]:
     return {each: Links(tuple(dict.fromkeys(waits_for[each])), previous[each]) for each in ids}
 
 
+def wait_graph(steps: Sequence[Step]) -> dict[str, tuple[str, ...]]:
+    """For each of these siblings, the ones that it waits for directly."""
+    return {step_id: link.waits_for for step_id, link in links(steps).items()}
+
+
 def own_references(step: Step) -> set[Reference]:
     return {reference for template in templates_of(step) for reference in references(template)}
 

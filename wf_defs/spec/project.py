@@ -51,9 +51,6 @@ class Project:
     def names(self) -> list[str]:
         return sorted(pipeline_name(first) for first, *_ in self._documents.values())
 
-    def path(self, name: str) -> Path:
-        return self.documents(name)[0].path
-
     def documents(self, name: str) -> list[YamlFile]:
         """The files that claim this name, or its job's name. More than one is a mistake."""
         found = self._documents.get(job_name(name))

@@ -19,11 +19,10 @@ def check_pipeline(
     """Those found by loading too. A mistake may be listed more than once."""
     document = draft.document
     found = [document.mistake(where, problem) for where, problem in pipeline_problems(draft, project)]
+    files = DataFiles(project, draft, inputs)
     for step in all_steps(draft.pipeline.steps):
         for where, problem in step_problems(step, draft, project):
             found.append(document.mistake((*draft.places[step.id], *where), f'step "{step.id}": {problem}'))
-    files = DataFiles(project, draft, inputs)
-    for step in all_steps(draft.pipeline.steps):
         if reads_files and isinstance(step, PromptStep):
             files.look_for_attached(step)
     flow = DataFlow(project, draft, files if reads_files else None)

@@ -8,15 +8,15 @@ from pathlib import PurePath
 from wf_defs.spec.checks.catalog import Catalog
 from wf_defs.spec.checks.outlines import ListOf, MappingOf, Outline, SomeText
 from wf_defs.spec.graphs import reachable
-from wf_defs.spec.links import links
+from wf_defs.spec.links import wait_graph
 from wf_defs.spec.loading.document import Mistake, Where
 from wf_defs.spec.loading.pipeline import Draft
-from wf_defs.spec.loading.validation import unknown
-from wf_defs.spec.steps import PromptStep, ReadStep, Step, WriteStep, all_steps
+from wf_defs.spec.steps import PromptStep, ReadStep, Step, WriteStep, all_steps, path_to
 from wf_defs.spec.templates import is_template, render
 from wf_defs.spec.templating.data import suggestion
 from wf_defs.spec.templating.references import references, templates_in
 from wf_resources.errors import TemplateError, WfError
+from wf_resources.sources import SOURCES, source_name
 from wf_resources.values import Json
 from wf_resources.workspace.paths import from_project
 
@@ -24,32 +24,18 @@ _MAKE_NO_FILES = {"template", "read", "match", "store", "repeat", "steps", "appr
 
 
 def secret_options(step: Step) -> list[Where]:
-    if getattr(step, "kind", None) == "checkout":
+    if step.kind == "checkout":
         return [("git",)]
     if isinstance(step, WriteStep) and isinstance(step.write, dict):
         return [("sql",)]
     if not isinstance(step, ReadStep):
         return []
-    from wf_resources.sources import SOURCES, source_name
-
     options = step.options
     try:
         name = source_name(options)
         return [(option,) for option in (SOURCES[name].secret_options if name else options)]
     except WfError:
         return []
-
-
-def table_key_problems(step: Step, written: Outline) -> list[str]:
-    """Of a `write` to a table, whose input has this outline."""
-    row = written.element if isinstance(written, ListOf) else written
-    if not (
-        isinstance(step, WriteStep) and isinstance(step.write, dict) and isinstance(row, MappingOf) and row.is_closed
-    ):
-        return []
-    names = key if isinstance(key := step.write.get("key", []), list) else [key]
-    wrong = (name for name in names if isinstance(name, str) and not is_template(name) and name not in row.fields)
-    return [f"for `key`, {unknown('field', name, row.fields)}" for name in wrong]
 
 
 class DataFiles:
@@ -63,8 +49,6 @@ class DataFiles:
         self._scope = {"inputs": {**defaults, **(inputs or {})}, "run": {"project": str(project.root)}}
 
     def outline(self, step: ReadStep) -> Outline:
-        from wf_resources.sources import SOURCES, source_name
-
         options = {name: self._known(value) for name, value in step.options.items()}
         name, path = source_name(options), options.get("path")
         if name is None or (name == "path" and (not isinstance(path, str) or self._may_be_made(step, path))):
@@ -105,8 +89,7 @@ class DataFiles:
         if is_template(path):
             return True
         steps = self._draft.pipeline.steps
-        graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
-        holder = next(step.id for step in steps if any(each is reader for each in all_steps([step])))
+        graph, holder = wait_graph(steps), path_to(reader, steps)[0].id
         earlier = all_steps([step for step in steps if holder not in reachable(step.id, graph)])
         return any(self._may_write(step, path) for step in earlier)
 
@@ -116,16 +99,15 @@ class DataFiles:
             target = target.removeprefix("sqlite:///")
             written, read = (PurePath(os.path.normpath(self._project.root / each)) for each in (target, path))
             return is_template(target) or written.is_relative_to(read) or "*" in path
-        if getattr(step, "kind", None) == "prompt":
+        if isinstance(step, PromptStep):
             config = self._project.config
-            settings = config.providers.get(config.agent(getattr(step, "agent", "")).provider)
+            settings = config.providers.get(config.agent(step.agent).provider)
             is_chat = settings is not None and settings.type in ("openai", "anthropic", "local")
-            return not is_chat or bool(getattr(step, "tools", None))
-        return getattr(step, "kind", None) not in _MAKE_NO_FILES
+            return not is_chat or bool(step.tools)
+        return step.kind not in _MAKE_NO_FILES
 
     def _report_missing(self, step: Step, path: str, written: Json, verb: str, where: Where) -> None:
-        pipeline = self._draft.pipeline
-        holders = [each for each in all_steps(pipeline.steps) if any(inner is step for inner in all_steps([each]))]
+        holders = path_to(step, self._draft.pipeline.steps)
         may_do_without = any(
             each.condition is not None or each.continue_on_error or each.tolerate or each.where for each in holders
         )

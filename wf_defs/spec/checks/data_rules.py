@@ -5,19 +5,14 @@ from wf_defs.spec.checks.outlines import MappingOf, outline_of_schema
 from wf_defs.spec.checks.write_rules import write_problems
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown, validate
-from wf_defs.spec.steps import (
-    MatchStep,
-    ReadStep,
-    Step,
-    StoreStep,
-    WriteStep,
-)
+from wf_defs.spec.steps import MatchStep, ReadStep, Step, StoreStep, WriteStep
 from wf_defs.spec.templates import is_template
 from wf_defs.spec.templating.data import suggestion
 from wf_defs.spec.templating.references import templates_in
 from wf_resources.errors import UsageError
 from wf_resources.settings import Settings
 from wf_resources.sinks.options import TableOptions
+from wf_resources.sources import SOURCES, source_name
 from wf_resources.sources.databases.connections import url_problems
 from wf_resources.values import Json
 
@@ -79,8 +74,6 @@ def _validate(model: type[Settings], options: dict[str, Json], step: Step, draft
 
 
 def _read_problems(step: ReadStep, draft: Draft, project: Catalog) -> Problems:
-    from wf_resources.sources import SOURCES, source_name
-
     options = step.options
     if (name := source_name(options)) is None:
         near = next(filter(None, (suggestion(key, SOURCES.names()) for key in options)), "")

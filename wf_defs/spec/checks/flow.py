@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import chain
 from typing import cast
 
+from wf_defs.spec.checks import row_rules
 from wf_defs.spec.checks.catalog import Catalog
-from wf_defs.spec.checks.data_files import DataFiles, secret_options, table_key_problems
-from wf_defs.spec.checks.learning_rules import group_outline, group_problems, nearest_field_problems
+from wf_defs.spec.checks.data_files import DataFiles, secret_options
 from wf_defs.spec.checks.outlines import (
     Absent,
     ListOf,
@@ -20,12 +20,10 @@ from wf_defs.spec.checks.outlines import (
     outline_of_schema,
     overlaid,
 )
-from wf_defs.spec.checks.reading import TemplateCheck, guarded_in
-from wf_defs.spec.checks.records import record_problems
-from wf_defs.spec.checks.score_rules import score_outline, score_problems
+from wf_defs.spec.checks.template_check import TemplateCheck, guarded_in
 from wf_defs.spec.graphs import reachable
 from wf_defs.spec.links import links
-from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.config import provider_of
 from wf_defs.spec.loading.document import Mistake, Where
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown
@@ -179,17 +177,17 @@ class DataFlow:
                 scope = {**names, "item": element_of(rows), step.alias or "item": element_of(rows)}
             if template.where in (("examples", "from"), ("choose", "from")):
                 rows = self._read(template, place, scope, subject, guarded)
-            elif key == "where" and step.where is not None:
+            elif key == "where":
                 self._read(template, place, {**outer, **per_item}, subject, _guards(step, "if"))
             elif key != "input":
                 self._read(template, place, scope, subject, guarded)
         if isinstance(step, PromptStep) and step.nearest:
-            for problem in nearest_field_problems(step, rows, names["item"]):
+            for problem in row_rules.nearest_field_problems(step, rows, names["item"]):
                 self._report(step, "choose" if step.choose else "examples", problem)
             output = element_of(rows) if step.choose else output
         if step.for_each is not None and step.merge:
             output = overlaid(item, self._merged(step, item, output))
-        if isinstance(item, MappingOf) and item.is_closed and isinstance(step.key, str) and not is_template(step.key):
+        if isinstance(item, MappingOf) and item.is_closed and step.key and not is_template(step.key):
             known = [name.casefold() for name in item.fields]
             if step.key.casefold() not in known:
                 self._report(step, "key", f"for `key`, {unknown('field', step.key, item.fields)}")
@@ -236,13 +234,13 @@ class DataFlow:
     def _check_records(self, step: Step, done: set[str], names: _Names, output: Outline) -> None:
         """Where nothing is paid for first, the store's own refusal comes soon enough, and names the record."""
         data = names["item" if step.for_each is not None and step.input == "previous_step" else "input"]
-        for problem in table_key_problems(step, data):
+        for problem in row_rules.table_key_problems(step, data):
             self._report(step, "write", problem)
         stores = self._project.config.stores
         if not any(isinstance(self._steps[each], PromptStep | CallStep) for each in (step.id, *done)):
             return
         if store := stores.get(step.save_to or ""):
-            for problem in record_problems(cast(str, step.save_to), store, output):
+            for problem in row_rules.record_problems(cast(str, step.save_to), store, output):
                 self._report(step, "save_to", problem)
         if isinstance(step, StoreStep) and step.store.op in _WRITES and (store := stores.get(step.store.name)):
             action = step.store
@@ -250,7 +248,9 @@ class DataFlow:
                 where = (*self._draft.places[step.id], "store", "data")
                 data = self._outline(action.data, where, names, f'step "{step.id}"', list(_guards(step)))
             has_key = action.key is not None or action.where is not None
-            for problem in record_problems(action.name, store, data, is_whole=action.op != "update", has_key=has_key):
+            for problem in row_rules.record_problems(
+                action.name, store, data, is_whole=action.op != "update", has_key=has_key
+            ):
                 self._report(step, "store", problem)
 
     def _report(self, step: Step, key: str, problem: str) -> None:
@@ -288,7 +288,7 @@ class DataFlow:
         unshaped = SomeText(f' Give "{step.id}" `fields`, or `parse: json`.') if step.parse in (None, "text") else None
         match step:
             case PromptStep():
-                provider = provider_class(self._project.config, self._project.config.agent(step.agent).provider)
+                provider = provider_of(self._project.config, step)
                 return unshaped if provider and not (provider.is_agent or step.choose) else None
             case TemplateStep() if step.parse is None:
                 found = self._outline(step.template, (*place, "template"), names, subject, list(_guards(step)))
@@ -299,20 +299,20 @@ class DataFlow:
             case StoreStep() if step.store.key is None and step.store.op in ("read", "search"):
                 return rows if isinstance(rows := self._store(step.store.name), ListOf) else None
             case ScoreStep():
-                for problem in score_problems(step, _worked_on(step, names)):
+                for problem in row_rules.score_problems(step, _worked_on(step, names)):
                     self._report(step, "score", problem)
-                return score_outline(step)
+                return row_rules.score_outline(step)
             case GroupStep():
-                for problem in group_problems(step, _worked_on(step, names), self._project):
+                for problem in row_rules.group_problems(step, _worked_on(step, names), self._project):
                     self._report(step, "group", problem)
-                return group_outline(step, _worked_on(step, names))
+                return row_rules.group_outline(step, _worked_on(step, names))
             case RepeatStep():
                 return self._rounds(step, names["input"], done, around)
             case CallStep() if called := self._project.draft(step.call):
                 if (name := called.pipeline.name) not in self._called:
                     self._called[name] = DataFlow(self._project, called, None, self._called).output
                 return self._called[name]
-        match getattr(step, "kind", None):
+        match step.kind:
             case "run":
                 return unshaped
             case "write" if not isinstance(getattr(step, "write", None), dict):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from wf_defs.spec.shapes.schemas import target_of, types_of
 from wf_resources.values import Json
 
 _DEEPEST = 8
@@ -71,13 +72,10 @@ def outline_of_schema(schema: Json, owner: str, *, lists_all: bool = False) -> O
         if not isinstance(part, dict) or depth > _DEEPEST or not _WIDENING.isdisjoint(part):
             return None
         if "$ref" in part:
-            section, _, name = part["$ref"].removeprefix("#/").partition("/")
-            definitions = schema.get(section) if "properties" not in part else None
-            return outline(definitions.get(name), depth + 3) if isinstance(definitions, dict) else None
+            return None if "properties" in part else outline(target_of(part, schema), depth + 3)
         if (values := part.get("enum")) and all(isinstance(value, str) for value in values):
             return SomeText(values=tuple(values))
-        named = part.get("type", "object")
-        types = {named} if isinstance(named, str) else set(named) - {"null"}
+        types = set(types_of(part) or ["object"]) - {"null"}
         if types == {"object"} and part.get("properties"):
             fields: dict[str, Outline] = dict.fromkeys([*part["properties"], *part.get("required", ())])
             fields.update({name: outline(each, depth + 1) for name, each in part["properties"].items()})

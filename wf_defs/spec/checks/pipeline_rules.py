@@ -11,7 +11,7 @@ from wf_defs.spec.checks.prompt_rules import unpriced
 from wf_defs.spec.checks.step_rules import agents_of, given_inputs
 from wf_defs.spec.graphs import cycle_through, reachable
 from wf_defs.spec.inputs import input_problem
-from wf_defs.spec.links import links
+from wf_defs.spec.links import wait_graph
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.loading.validation import unknown
 from wf_defs.spec.pipeline import AfterTrigger, CronTrigger, FilesTrigger, Pipeline, Trigger, job_name
@@ -67,7 +67,7 @@ def _name(draft: Draft, project: Catalog) -> Problems:
 
 
 def _order(steps: Sequence[Step], draft: Draft) -> Problems:
-    graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
+    graph = wait_graph(steps)
     in_cycles: set[str] = set()
     for step in steps:
         place, subject = draft.places[step.id], f'step "{step.id}"'
@@ -257,4 +257,4 @@ def _size_inside(step: Step, project: Catalog, counted: dict[str, int]) -> int:
 def _unpriced(pipelines: Iterable[str], project: Catalog) -> set[str]:
     steps = [step for name in pipelines if (draft := project.draft(name)) for step in all_steps(draft.pipeline.steps)]
     agents = {step.agent for step in steps if isinstance(step, PromptStep)}
-    return {name for agent in agents for name in unpriced(project.config.agent(agent), project)}
+    return {name for agent in agents for name in unpriced(agent, project)}

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from wf_defs.spec.checks.batch_rules import whole_list_problems
 from wf_defs.spec.checks.catalog import Catalog, Problems, unknown_name
 from wf_defs.spec.checks.data_rules import data_problems
 from wf_defs.spec.checks.outlines import ListOf, MappingOf, outline_of_schema
-from wf_defs.spec.checks.prompt_rules import prompt_problems
+from wf_defs.spec.checks.prompt_rules import prompt_problems, whole_list_problems
 from wf_defs.spec.checks.workspace_rules import has_workspace, workspace_problems
 from wf_defs.spec.functions import function_problem
 from wf_defs.spec.inputs import input_problem
@@ -28,6 +27,7 @@ from wf_defs.spec.steps import (
     StepsStep,
     StoreStep,
     all_steps,
+    path_to,
 )
 from wf_defs.spec.steps.base import fields_by_key
 from wf_defs.spec.templates import is_template
@@ -36,6 +36,7 @@ from wf_resources.errors import UsageError
 from wf_resources.values import Json
 
 _INPUT_SOURCES = ("previous_step", "pipeline_input", "store_data", "step_prompt")
+_OWN_NAMES = ("inputs", "steps", "vars", "stores", "run", "input", "env", "item", "index", "round", "last", "output")
 _BARE_REFERENCE = re.compile(r"steps\.\w+\.output(\.\w+)*|(inputs|vars)\.\w+|stores\.\w+\.data")
 # Scripts have braces of their own: `docker ps --format '{{.ID}}'`, `${#x}`.
 _TEMPLATE_IN_SCRIPT = re.compile(
@@ -69,7 +70,7 @@ def step_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
     yield from unknown_name(project, "store", step.save_to, stores, "save_to")
     if step.input == "store_data" and not pipeline.store and not isinstance(step, StoreStep) and draft.has_all_keys:
         yield ("input",), "`store_data` needs a store. Add `store: NAME` at the top of the pipeline."
-    elif step.input == "step_prompt" and not isinstance(step, PromptStep) and type(step) is not Step:
+    elif step.input == "step_prompt" and not isinstance(step, PromptStep) and step.kind:
         yield ("input",), "`step_prompt` is a step's own prompt, and this step has none."
     elif isinstance(step.input, str) and _BARE_REFERENCE.fullmatch(step.input):
         yield ("input",), f'`input` would be the very text {step.input}. For its value, write "{{{{ {step.input} }}}}".'
@@ -136,53 +137,31 @@ def _bare_references(value: Json, where: Where) -> Problems:
 
 def _has_items(step: Step, draft: Draft, project: Catalog) -> bool:
     """A pipeline that another calls may be called for each item."""
-    around = (each for each in all_steps(draft.pipeline.steps) if any(inner is step for inner in all_steps([each])))
     others = (
         each for name in project.names() if (other := project.draft(name)) for each in all_steps(other.pipeline.steps)
     )
     is_called = (isinstance(each, CallStep) and project.draft(each.call) is draft for each in others)
-    return any(each.for_each is not None for each in around) or any(is_called)
-
-
-_OWN_NAMES = [
-    "inputs",
-    "steps",
-    "vars",
-    "stores",
-    "run",
-    "input",
-    "env",
-    "item",
-    "index",
-    "round",
-    "last",
-    "output",
-    "secrets",
-    "true",
-    "false",
-    "none",
-]
+    return any(each.for_each is not None for each in path_to(step, draft.pipeline.steps)) or any(is_called)
 
 
 def _senseless_keys(step: Step, project: Catalog) -> Problems:
-    fields = fields_by_key(type(step))
-    shared = {key: name for key, name in fields.items() if name in Step.model_fields or isinstance(step, BlockStep)}
-    written = [key for key, name in shared.items() if name in step.model_fields_set and getattr(step, name)]
+    fields = fields_by_key(type(step)).items()
+    written = [key for key, name in fields if name in step.model_fields_set and getattr(step, name)]
     unfit: dict[str, str] = {}
-    if not isinstance(step.where, str | bool | None):
-        unfit["where"] = 'is an expression, such as item.language == "en"'
-    if not isinstance(step.key, str | None) or is_template(step.key or ""):
+    if is_template(step.key or ""):
         unfit["key"] = "is the name of one field, such as id"
-    if step.alias and (not step.alias.isidentifier() or step.alias in _OWN_NAMES):
+    if step.alias and (
+        not step.alias.isidentifier() or step.alias in (*_OWN_NAMES, "secrets", "true", "false", "none")
+    ):
         unfit["as"] = "is a name of letters, digits and _ that templates do not have yet, such as ticket"
     if step.merge is not True:
         unfit["overwrite"] = "needs `merge: true`"
     if step.for_each is None:
-        unfit |= dict.fromkeys(
-            ("concurrency", "merge", "tolerate", "where", "key", "as", "output"), "needs a `for_each`"
-        )
-        if step.kind == "read":  # The files of a folder are its items.
-            del unfit["tolerate"]
+        unfit |= dict.fromkeys(("concurrency", "merge", "where", "key", "as"), "needs a `for_each`")
+        if step.kind != "read":  # The files of a folder are its items.
+            unfit["tolerate"] = "needs a `for_each`"
+        if isinstance(step, BlockStep):
+            unfit["output"] = "needs a `for_each`"
         if isinstance(step, StepsStep):
             unfit["steps"] = "needs a `for_each`. Steps that run once stand in the pipeline's own list"
         if isinstance(step, StoreStep):

@@ -4,7 +4,7 @@ import re
 import shutil
 
 from wf_defs.spec.checks.catalog import Catalog, Problems
-from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.config import provider_of
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.steps import (
     BUILT_IN_KINDS,
@@ -16,6 +16,7 @@ from wf_defs.spec.steps import (
     Step,
     all_steps,
     inner_steps,
+    path_to,
 )
 from wf_defs.spec.templating.references import references, templates_of
 from wf_resources.git import NO_GIT, refusals
@@ -28,7 +29,7 @@ _FILE_OF_THE_PROJECT = re.compile(r"(?:\$\{?WF_PROJECT\}?|\{\{ *run\.project *\}
 def has_workspace(step: Step, project: Catalog) -> bool:
     """Whether it starts a command in one."""
     if isinstance(step, PromptStep):
-        provider = provider_class(project.config, project.config.agent(step.agent).provider)
+        provider = provider_of(project.config, step)
         return provider is None or provider.is_agent
     return isinstance(step, RunStep) or step.kind not in BUILT_IN_KINDS
 
@@ -64,11 +65,11 @@ def _closed_files(step: RunStep, draft: Draft, project: Catalog) -> Problems:
         return
     if not (named := _FILE_OF_THE_PROJECT.search(step.run if isinstance(step.run, str) else str(step.run))):
         return
-    lists = [draft.pipeline.steps, *(inner_steps(each) for each in all_steps(draft.pipeline.steps))]
-    beside = next(steps for steps in lists if any(each is step for each in steps))
+    blocks = path_to(step, draft.pipeline.steps)[:-1]
+    beside = inner_steps(blocks[-1]) if blocks else draft.pipeline.steps
     for other in beside[: beside.index(step)]:
-        is_agent = isinstance(other, PromptStep) and has_workspace(other, project) and other.id not in draft.damaged
-        if is_agent and getattr(other, "access", None) == "write" and other.workspace == "run":
+        writes_here = isinstance(other, PromptStep) and other.access == "write" and other.workspace == "run"
+        if writes_here and has_workspace(other, project) and other.id not in draft.damaged:
             problem = f'it follows the agent of "{other.id}", so it runs confined and cannot reach {named[1]}.'
             yield ("run",), f"{problem} Grant the folder through an `agent`'s `shared`, or say `sandbox: false`."
             return

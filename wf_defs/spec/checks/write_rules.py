@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from wf_defs.spec.checks.catalog import Problems
 from wf_defs.spec.graphs import reachable
-from wf_defs.spec.links import links
+from wf_defs.spec.links import wait_graph
 from wf_defs.spec.loading.pipeline import Draft
-from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps, inner_steps
+from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps, inner_steps, path_to
 from wf_defs.spec.templates import is_template
 
 ONLY_NEW_ADVICE = (
@@ -37,9 +37,7 @@ def write_problems(step: WriteStep, draft: Draft) -> Problems:
 
 def _before(step: Step, steps: Sequence[Step]) -> Iterator[Step]:
     """The steps that it waits for, however indirectly, also outside its block."""
-    graph = {step_id: link.waits_for for step_id, link in links(steps).items()}
-    for holder in steps:
-        if any(each is step for each in all_steps([holder])):
-            above = reachable(holder.id, graph)
-            yield from all_steps([each for each in steps if each.id in above and each is not holder])
-            yield from () if holder is step else _before(step, inner_steps(holder))
+    for holder in path_to(step, steps):
+        above = reachable(holder.id, wait_graph(steps))
+        yield from all_steps([each for each in steps if each.id in above and each is not holder])
+        steps = inner_steps(holder)

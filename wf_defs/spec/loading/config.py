@@ -10,6 +10,7 @@ from wf_defs.spec.loading.document import YamlFile
 from wf_defs.spec.loading.shape import load_shape
 from wf_defs.spec.loading.storage import storage_problems
 from wf_defs.spec.loading.validation import unknown, validate
+from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.steps.learning import Embedding
 from wf_resources.errors import UsageError
 from wf_resources.mcp_servers.settings import McpSettings
@@ -29,6 +30,11 @@ def provider_class(config: Config, name: str) -> type[Provider[Any]] | None:
     """None for a provider that is unknown or has a mistake."""
     settings = config.providers.get(name, BROKEN_PROVIDER)
     return None if settings is BROKEN_PROVIDER else PROVIDERS[settings.type]
+
+
+def provider_of(config: Config, step: PromptStep) -> type[Provider[Any]] | None:
+    """The class of the provider that the step asks first."""
+    return provider_class(config, config.agent(step.agent).provider)
 
 
 def load_config(document: YamlFile) -> Config:
@@ -113,14 +119,13 @@ def _store(name: str, entry: Json, providers: dict[str, ProviderSettings], docum
 
 
 def _check_fallbacks(config: Config, document: YamlFile) -> None:
-    fallbacks = {name: [settings.fallback] for name, settings in config.providers.items() if settings.fallback}
     in_cycles: set[str] = set()
-    for name, (fallback,) in fallbacks.items():
+    for name, (fallback,) in config.fallbacks.items():
         where, subject = ("providers", name, "fallback"), f'provider "{name}"'
         own, other = provider_class(config, name), provider_class(config, fallback)
         if fallback not in config.providers:
             document.report(where, f"{subject}, in its `fallback`: {unknown('provider', fallback, config.providers)}")
-        elif name not in in_cycles and (cycle := cycle_through(name, fallbacks)):
+        elif name not in in_cycles and (cycle := cycle_through(name, config.fallbacks)):
             in_cycles.update(cycle)
             document.report(where, f"fallbacks form a cycle: {' -> '.join(cycle)}. Remove one of them.")
         elif own and other and own.is_agent != other.is_agent:

@@ -1,11 +1,12 @@
 """Loads a pipeline file. A step with a mistake is kept as far as it can be, so that the others are still checked."""
 
+import inspect
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from wf_defs.spec.config import Config
-from wf_defs.spec.loading.config import provider_class
+from wf_defs.spec.loading.config import provider_of
 from wf_defs.spec.loading.document import Where, YamlFile, read_text
 from wf_defs.spec.loading.shape import load_schema, load_shape
 from wf_defs.spec.loading.validation import keys_of, nearest, validate
@@ -48,6 +49,8 @@ def step_model(kind: str) -> type[Step]:
     model = BUILT_IN_KINDS[kind] if kind in BUILT_IN_KINDS else getattr(_PLUGINS[kind], "Spec", None)
     if not (isinstance(model, type) and issubclass(model, Step)):
         raise UsageError(f'The plugin "{kind}" cannot be used: its runner has no `Spec`.')
+    for key in {"where", "key"} & inspect.get_annotations(model).keys():
+        raise UsageError(f'The plugin "{kind}" cannot be used: `{key}` is wf\'s own key on every step. Rename it.')
     return model
 
 
@@ -146,10 +149,7 @@ class _StepLoader:
         return name
 
     def _model(self, data: dict[str, Json], where: Where, subject: str) -> type[Step] | None:
-        kinds = [key for key in data if key in BUILT_IN_KINDS]
-        if len(kinds) != 1:
-            # A plugin's own options may have the names of built-in kinds.
-            kinds = [key for key in data if key in _PLUGINS.installed] or kinds
+        kinds = [key for key in data if key in BUILT_IN_KINDS] or [key for key in data if key in _PLUGINS]
         if len(kinds) == 1:
             try:
                 return step_model(kinds[0])
@@ -221,7 +221,7 @@ class _StepLoader:
     def _answers_in_text(self, step: Step) -> bool:
         if not isinstance(step, PromptStep):
             return isinstance(step, RunStep)
-        provider = provider_class(self._config, self._config.agent(step.agent).provider)
+        provider = provider_of(self._config, step)
         return provider is not None and not provider.is_agent
 
 

@@ -3,7 +3,8 @@
 import re
 
 from wf_defs.spec.loading.document import Where, YamlFile
-from wf_defs.spec.shapes import FieldsError, schema_of_fields, schema_problem
+from wf_defs.spec.shapes import schema_problem
+from wf_defs.spec.shapes.fields import FieldsError, schema_of_fields
 from wf_defs.spec.shapes.from_data import needs_data
 from wf_defs.spec.shapes.quotes import has_quotes
 from wf_resources.values import Json

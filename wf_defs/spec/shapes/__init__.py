@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wf_defs.spec.shapes.fields import FieldsError, schema_of_fields
 from wf_defs.spec.shapes.quotes import asked_schema, has_quotes
 from wf_defs.spec.shapes.schemas import example_of, repaired
 from wf_defs.spec.templating.data import choices
@@ -16,8 +15,6 @@ from wf_resources.values import Json, LongList, encode, held, pieces
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
-
-__all__ = ["FieldsError", "Shape", "schema_of_fields", "schema_problem"]
 
 _PROBLEMS_SHOWN = 5
 _CHARACTERS_SHOWN = 300

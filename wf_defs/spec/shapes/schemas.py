@@ -62,11 +62,12 @@ def _views(schema: Json, root: Json, seen: set[int]) -> Iterator[_Schema]:
     seen.add(id(schema))
     yield schema
     branches = [branch for keyword in ("allOf", "anyOf", "oneOf") for branch in schema.get(keyword, ())]
-    for other in (_target(schema, root), schema.get("then"), schema.get("else"), *branches):
+    for other in (target_of(schema, root), schema.get("then"), schema.get("else"), *branches):
         yield from _views(other, root, seen)
 
 
-def _target(schema: _Schema, root: Json) -> Json:
+def target_of(schema: _Schema, root: Json) -> Json:
+    """What its `$ref` names, if it has one."""
     reference = schema.get("$ref", "")
     if reference != "#" and not reference.startswith("#/"):
         return None
@@ -92,13 +93,13 @@ def _allowed(schema: _Schema) -> list[Json]:
     return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
 
 
-def _types(schema: _Schema) -> list[str]:
+def types_of(schema: _Schema) -> list[str]:
     types = schema.get("type", [])
     return [types] if isinstance(types, str) else list(types)
 
 
 def _names_null(schema: _Schema) -> bool:
-    return None in allowed if (allowed := _allowed(schema)) else "null" in _types(schema)
+    return None in allowed if (allowed := _allowed(schema)) else "null" in types_of(schema)
 
 
 def _allowed_spelling(text: str, views: list[_Schema]) -> str:
@@ -108,7 +109,7 @@ def _allowed_spelling(text: str, views: list[_Schema]) -> str:
 
 
 def _unquoted(text: str, views: list[_Schema]) -> Json:
-    types = {name for view in views for name in _types(view)}
+    types = {name for view in views for name in types_of(view)}
     allowed = {type(each) for view in views for each in _allowed(view)}
     is_number = (types & {"integer", "number"} or allowed & {int, float}) and _NUMERAL.fullmatch(text)
     is_boolean = "boolean" in types and text.lower() in ("true", "false")
@@ -123,7 +124,7 @@ def example_of(root: Json) -> Json:
         if len(inside) > _DEEPEST_EXAMPLE:
             return None
         # A schema that holds itself ends where it may: in null, an empty list or a field left out.
-        again = id(schema) in inside or id(_target(schema, root)) in inside
+        again = id(schema) in inside or id(target_of(schema, root)) in inside
         inside = (*inside, id(schema))
         schema = _merged(schema, root, again, set())
         if allowed := _allowed(schema):
@@ -157,7 +158,7 @@ def _merged(schema: Json, root: Json, prefer_null: bool, seen: set[int]) -> _Sch
     branches = [each for each in schema.get("anyOf") or schema.get("oneOf") or () if isinstance(each, dict)]
     chosen = sorted(branches, key=lambda branch: (branch.get("type") == "null") != prefer_null)[:1]
     merged = dict(schema)
-    for other in (_target(schema, root), *schema.get("allOf", ()), *chosen):
+    for other in (target_of(schema, root), *schema.get("allOf", ()), *chosen):
         part = _merged(other, root, prefer_null, seen)
         merged = {**part, **merged}
         for keyword, combine in (("properties", dict.__or__), ("required", list.__add__)):
@@ -167,7 +168,7 @@ def _merged(schema: Json, root: Json, prefer_null: bool, seen: set[int]) -> _Sch
 
 
 def _example_type(schema: _Schema, prefer_null: bool) -> str:
-    if types := _types(schema):
+    if types := types_of(schema):
         return min(types, key=lambda name: (name == "null") != prefer_null)
     if "properties" in schema or "required" in schema:
         return "object"

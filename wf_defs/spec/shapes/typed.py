@@ -1,6 +1,7 @@
 """Reads what a person typed, or a sheet's cell holds, as the value that a field's schema asks for."""
 
 from wf_defs.spec.shapes.quotes import QUOTE
+from wf_defs.spec.shapes.schemas import target_of, types_of
 from wf_resources.numerals import as_json_number, readings
 from wf_resources.scoring import normal, spelling
 from wf_resources.sources.files.yaml_reader import read_yaml
@@ -11,15 +12,13 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 
 def resolved(part: Json, schema: Json) -> Json:
     if isinstance(part, dict) and "$ref" in part:
-        section, _, name = part["$ref"].removeprefix("#/").partition("/")
-        part = schema.get(section, {}).get(name)
+        part = target_of(part, schema)
     return part if isinstance(part, dict) else {}
 
 
 def _types(schema: Json) -> set[str]:
-    named = schema.get("type", [])
     inner = (each for part in schema.get("anyOf", ()) if isinstance(part, dict) for each in _types(part))
-    return {*([named] if isinstance(named, str) else named), *inner} - {"null"}
+    return {*types_of(schema), *inner} - {"null"}
 
 
 def allowed(schema: Json) -> list[Json]:

@@ -35,6 +35,7 @@ __all__ = [
     "WriteStep",
     "all_steps",
     "inner_steps",
+    "path_to",
 ]
 
 _MODELS = (
@@ -68,3 +69,8 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from all_steps(inner_steps(step))
+
+
+def path_to(step: Step, steps: Sequence[Step]) -> list[Step]:
+    """The blocks that lead from these steps to that one, the outermost first, and then the step itself."""
+    return [each for each in all_steps(steps) if any(inner is step for inner in all_steps([each]))]

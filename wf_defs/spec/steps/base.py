@@ -24,6 +24,13 @@ def _count_or_share(value: Json) -> Json:
     raise ValueError("write a count of items, or a share such as 5%")
 
 
+def _expression(value: Json) -> Json:
+    if isinstance(value, dict):
+        raise ValueError('write an expression, such as item.language == "en". To pick records, put it under `store`')
+    return value
+
+
+_Where = Annotated[Expression | None, BeforeValidator(_expression)]
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 """A list, for which a single text may stand."""
 
@@ -31,7 +38,8 @@ Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=lis
 class Step(Settings):
     """What any step may say. A subclass adds the key that names its kind."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str] = ""
+    """It stays empty for a step that could not be loaded."""
 
     id: str = Field(description="Letters, digits and _. Unique in the file.")
     name: str | None = Field(None, description="A title to show in place of the id.")
@@ -45,8 +53,8 @@ class Step(Settings):
     )
     for_each: str | list[Json] | None = Field(None, description="Run for each item of this list or expression.")
     alias: str | None = Field(None, alias="as", description="With `for_each`: a second name for the item.")
-    where: Json = Field(None, description="With `for_each`: only items for which this holds are done.")
-    key: Json = Field(None, description="With `for_each`: the field that names a row, such as id.")
+    where: _Where = Field(None, description="With `for_each`: only items for which this holds are done.")
+    key: str | None = Field(None, description="With `for_each`: the field that names a row, such as id.")
     corrections: str | None = Field(None, description="A .jsonl file of the project that keeps the step's corrections.")
     concurrency: PositiveInt | None = Field(None, description="How many items run at once.")
     merge: bool | str = Field(False, description="true lays each output over its item; a name puts it in that field.")

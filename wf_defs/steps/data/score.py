@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from wf_defs.spec.checks.score_rules import MERGE_ADVICE
+from wf_defs.spec.checks.row_rules import MERGE_ADVICE
 from wf_defs.spec.shapes.typed import allows_null, resolved
 from wf_defs.spec.steps import PromptStep, ScoreStep, Step
 from wf_defs.spec.templating.data import choices, kind_of

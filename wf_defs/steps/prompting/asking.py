@@ -7,7 +7,8 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from wf_defs.spec.shapes import FieldsError, Shape, schema_of_fields, schema_problem
+from wf_defs.spec.shapes import Shape, schema_problem
+from wf_defs.spec.shapes.fields import FieldsError, schema_of_fields
 from wf_defs.spec.shapes.quotes import has_quotes
 from wf_defs.spec.templating.data import choices
 from wf_defs.steps.base import Attempt, Rejection, StepContext

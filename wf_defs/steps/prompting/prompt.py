@@ -4,7 +4,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.functions import function_source
-from wf_defs.spec.shapes import Shape, schema_of_fields
+from wf_defs.spec.shapes import Shape
+from wf_defs.spec.shapes.fields import schema_of_fields
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.templates import render, render_text
 from wf_defs.spec.templating.placeholder import Placeholder
