@@ -79,7 +79,8 @@ def test_a_question_does_not_cancel_the_work_of_other_ops(wf, jobs):
     wf.pipeline("steps: [{id: a, template: x}]", "other")
     result = jobs.materialize(dg.AssetSelection.all(), beside=dg.Definitions([last]), succeeds=False)
     run = jobs.instance.get_run_by_id(result.run_id)
-    assert "Its own failure" in failure(result) and (run.status.value, run.tags["wf/status"]) == ("FAILURE", "waiting")
+    assert (run.status.value, run.tags["wf/status"], made(result)) == ("FAILURE", "waiting", ["other/a"])
+    assert "last" in [event.step_key for event in result.get_step_failure_events()]
 
 
 @pytest.mark.parametrize("config", [{"inputs": {"file": "many.txt"}}, {"set": {"a.read": "many.txt"}}])
@@ -176,8 +177,10 @@ def test_a_wrong_key_is_a_mistake(folder, key, message):
 
 
 def test_a_table_becomes_rows_and_a_mere_object_is_refused():
+    import pandas
     import pyarrow
 
+    assert as_data(pandas.DataFrame({"k": ["a"], "n": [1]}).groupby("k").sum()) == [{"k": "a", "n": 1}]
     assert as_data({"rows": pyarrow.table({"n": [1, None]})}) == {"rows": [{"n": 1}, {"n": None}]}
     with pytest.raises(TypeError, match="holds a object"):
         as_data([object()])

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
-from tests.compiler.test_assets import taking
+from tests.compiler.test_assets import failure, made, taking
 from wf_defs import UsageError, load_definitions, run_pipeline
 from wf_defs.execution.partitions import partitions_definition, partitions_read
+from wf_defs.execution.tags import whole_run
 from wf_defs.spec.project import load_project
 
 
@@ -117,8 +118,16 @@ def test_dagsters_command_takes_a_range(wf, jobs):
     command = "dagster asset materialize -m wf_defs.definitions --select main/a --partition-range b...c"
     wf.folder.execute(*command.split())
     (run,) = jobs.instance.get_runs(dg.RunsFilter(tags={"dagster/asset_partition_range_start": "b"}))
-    made = [each.materialization for each in jobs.details(run, "ASSET_MATERIALIZATION")]
-    assert sorted((each.partition, each.metadata["preview"].value) for each in made) == [("b", "b"), ("c", "c")]
+    filled = [each.materialization for each in jobs.details(run, "ASSET_MATERIALIZATION")]
+    assert sorted((each.partition, each.metadata["preview"].value) for each in filled) == [("b", "b"), ("c", "c")]
+
+
+def test_a_range_with_a_failed_partition_does_not_pass_for_a_success_of_its_pipeline(wf, jobs):
+    wf.pipeline(by("values: [a, b]").replace("template:", "python: 'tools:check', input:"))
+    wf.spoil("a")
+    ends = {"dagster/asset_partition_range_start": "a", "dagster/asset_partition_range_end": "b"}
+    run = jobs.assets(ends, ends="FAILURE")
+    assert wf.notes == ["a", "b"] and whole_run("main", "failed", run.run_id) in run.tags.items()
 
 
 def test_a_partition_that_waits_beside_other_ops_is_not_counted_as_done(wf, jobs):
@@ -126,8 +135,10 @@ def test_a_partition_that_waits_beside_other_ops_is_not_counted_as_done(wf, jobs
     # Dagster runs the ops of one level in the order of their names.
     theirs = dg.Definitions([dg.asset(lambda: 1, name="zzz")])
     job = dg.Definitions.merge(jobs.definitions(), theirs).resolve_implicit_global_asset_job_def()
-    run = jobs.instance.get_run_by_id(job.execute_in_process(instance=jobs.instance, partition_key="a").run_id)
-    assert (run.is_success, run.tags["wf/status"], run.tags["dagster/partition_set"]) == (True, "waiting", "")
+    result = job.execute_in_process(instance=jobs.instance, partition_key="a", raise_on_error=False)
+    run = jobs.instance.get_run_by_id(result.run_id)
+    assert (run.is_success, run.tags["wf/status"], made(result)) == (False, "waiting", ["zzz"])
+    assert failure(result).startswith("Waiting for approval")
 
 
 def test_the_job_has_partitions_and_keeps_its_flat_config(wf):

@@ -13,6 +13,7 @@ import pytest
 from tests.support.project import wait_for
 from wf_defs.compiler.triggers import files, trigger_definitions
 from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution.tags import whole_run
 from wf_defs.spec.project import load_project
 from wf_resources.errors import StorageError
 
@@ -391,8 +392,12 @@ def test_a_triggers_inputs_get_the_date(inbox):
     assert inbox.tick()[0]["language"] in (f"on {before}", f"on {datetime.now(UTC).date()}")
 
 
-def test_materializing_a_whole_pipeline_sets_off_after(daemon):
+@pytest.mark.parametrize("event", ["RUN_SUCCESS", "RUN_FAILURE", "RUN_CANCELED"])
+def test_materializing_a_whole_pipeline_sets_off_after_once_however_the_other_assets_ended(daemon, event):
     daemon.load({"after": "up-stream"})
-    for tags in ({".dagster/wf_ran_up_stream": "succeeded"}, {}):
-        daemon.end(daemon.add_run(tags, Status.STARTED, "__ASSET_JOB"))
-    assert len(daemon.ask()) == 1
+    run_id = dg.DagsterRun("main").run_id
+    tags = dict([whole_run("up_stream", "succeeded", run_id)])
+    upstream(daemon, dg.DagsterEventType[event], tags, "__ASSET_JOB", run_id=run_id)
+    for of_a_later_run in (tags, {}):
+        upstream(daemon, tags=of_a_later_run, job="__ASSET_JOB")
+    assert [request.run_key for request in daemon.ask()] == [run_id]

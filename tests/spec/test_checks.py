@@ -3,8 +3,8 @@ from pathlib import Path
 
 import jsonschema_rs
 import pytest
-from wf_defs.spec.editor_schema import either_schema, pipeline_schema, project_schema
 
+from wf_defs.spec.editor_schema import either_schema, pipeline_schema, project_schema
 from wf_defs.spec.inputs import parse_inputs
 from wf_defs.spec.links import links, paths_are_trusted
 from wf_defs.spec.project import Project, load_project

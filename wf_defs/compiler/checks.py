@@ -30,16 +30,19 @@ def last_result(context: dg.AssetExecutionContext, check: dg.AssetCheckKey) -> I
     events = (record.event.dagster_event for record in history if record.event)
     results = (event.event_specific_data for event in events if event)
     if last := next((each for each in results if isinstance(each, dg.AssetCheckEvaluation)), None):
-        metadata: Json = {**last.metadata, "note": "As found when the step last ran. Materialize it to check anew."}
-        yield dg.AssetCheckResult(
-            passed=last.passed,
-            asset_key=check.asset_key,
-            check_name=check.name,
-            metadata=metadata,
-            severity=last.severity,
-        )
+        yield as_result(last, note="As found when the step last ran. Materialize it to check anew.")
     else:
         context.log.warning(f"{check.to_user_string()} is made while its step runs. Materialize the asset.")
+
+
+def as_result(check: dg.AssetCheckEvaluation, **metadata: Json) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        passed=check.passed,
+        asset_key=check.asset_key,
+        check_name=check.check_name,
+        metadata={**check.metadata, **metadata},
+        severity=check.severity,
+    )
 
 
 def check_evaluations(

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from wf_defs.compiler.resources import SESSION, ProjectResources, job_resources, used_by
+from wf_defs.compiler.resources import ProjectResources, job_resources, used_by
 from wf_defs.compiler.run_config import answer_schema, config_schema
 from wf_defs.compiler.steps import RESULT, do_in_op
 from wf_defs.engine.plans.plan import Block, Node, Plan
@@ -13,7 +13,7 @@ from wf_defs.execution import tags
 from wf_defs.execution.executor import wf_executor
 from wf_defs.execution.partitions import PartitionedJob
 from wf_defs.execution.reaper import project_id
-from wf_defs.execution.session import Launcher, Session
+from wf_defs.execution.session import SESSION, Launcher, Session
 from wf_defs.spec.project import Project
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
@@ -25,14 +25,14 @@ def build_job(
     project: Project,
     plan: Plan,
     secrets: Secrets,
-    host: Launcher | None = None,
+    launcher: Launcher | None = None,
     resources: ProjectResources | None = None,
 ) -> dg.JobDefinition:
     pipeline = plan.pipeline
 
     def onto_resources(config: Mapping[str, Json]) -> dict[str, Json]:
         mapped: dict[str, Json] = {"resources": {SESSION: {"config": config}}}
-        if host and not host.verbose:
+        if launcher and not launcher.verbose:
             mapped["loggers"] = {"console": {"config": {"log_level": "CRITICAL"}}}
         return mapped
 
@@ -40,7 +40,7 @@ def build_job(
     arguments: dict[str, Any] = {
         "name": job_name,
         "description": pipeline.description,
-        "resource_defs": resources.for_job(plan) if resources else job_resources(project, plan, host),
+        "resource_defs": resources.for_job(plan) if resources else job_resources(project, plan, launcher),
         # Processing would make a float of every `number`, and round a long one.
         "config": dg.ConfigMapping(
             onto_resources, config_schema(pipeline, secrets), receive_processed_config_values=False

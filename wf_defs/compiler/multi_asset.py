@@ -3,17 +3,17 @@
 The op leads its leg as the job's executor does, so it works under any executor, and among a team's own assets.
 """
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
+import click
 import dagster as dg
 
 from wf_defs.compiler.assets import asset_key, asset_specs
-from wf_defs.compiler.checks import check_specs, last_result
+from wf_defs.compiler.checks import as_result, check_specs, last_result
 from wf_defs.compiler.resources import ProjectResources
 from wf_defs.compiler.run_config import asset_config_schema, with_integers
 from wf_defs.compiler.steps import do_without_op
@@ -21,8 +21,7 @@ from wf_defs.compiler.versions import DATA_VERSION
 from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.resuming import kept_inputs
-from wf_defs.execution import tags
-from wf_defs.execution.executor import PlainFailure, Watching
+from wf_defs.execution.executor import Leader, PlainFailure
 from wf_defs.execution.leading import causes
 from wf_defs.execution.outputs import last_made, whole
 from wf_defs.execution.selection import named_nodes, overrides_of
@@ -47,10 +46,7 @@ def pipeline_assets(resources: ProjectResources, plan: Plan, job: str, secrets: 
         check_specs=list(check_specs(plan, secrets)),
         can_subset=True,
         pool=plan.pipeline.pool,
-        # Dagster's command takes a range only with this policy. In the UI it would make one run of a whole backfill.
-        backfill_policy=dg.BackfillPolicy.single_run()
-        if any("--partition-range" in word for word in sys.argv)
-        else None,
+        backfill_policy=_backfill_policy(),
         config_schema=asset_config_schema(plan.pipeline, secrets),
         # A function may ask any provider, so the run needs them all.
         required_resource_keys={resources.shared_key(key) for key in resources.definitions},
@@ -84,6 +80,12 @@ def pipeline_assets(resources: ProjectResources, plan: Plan, job: str, secrets: 
     return [materialize]
 
 
+def _backfill_policy() -> dg.BackfillPolicy | None:
+    """Dagster's commands take `--partition-range` only under a policy that would make one run of a backfill too."""
+    command = click.get_current_context(silent=True)
+    return dg.BackfillPolicy.single_run() if command and command.params.get("partition_range") else None
+
+
 def _inputs(context: dg.AssetExecutionContext, plan: Plan, given: dict[str, Any]) -> list[dict[str, Any]]:
     """For each partition that the Dagster run is for."""
     if not (partitions := plan.pipeline.partitions):
@@ -93,40 +95,34 @@ def _inputs(context: dg.AssetExecutionContext, plan: Plan, given: dict[str, Any]
     return [{**given, partitions.input: key} for key in context.partition_keys]
 
 
-class _Materializing(Watching):
+class _Materializing(Leader):
     """Dagster's side of a leg, for the driver. No step has an op of its own."""
 
     def __init__(self, context: dg.AssetExecutionContext, session: Session, selected: list[dg.AssetKey]) -> None:
         super().__init__(session, context.run)
-        self._context, self.session, self._selected = context, session, selected
-        self.events: dict[dg.AssetKey, tuple[Node, list[AssetEvent]]] = {}
+        self._context, self._selected = context, selected
+        self.told: dict[dg.AssetKey, tuple[Node, list[AssetEvent]]] = {}
 
     def lead(self) -> str:
         self._take_over_inputs()
-        list(self.led(self, self._find))
+        list(self.events())
         run = self.session.run
         self._context.log.info(f"`wf show {run.id[:8]}` has every step, prompt and reply of this run.")
         return run.record.status
 
-    def includes(self, node: Node) -> bool:
-        return False
-
     def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
         return partial(self._do, node)
-
-    def skipped(self, node: Node) -> dg.DagsterEvent:
-        raise NotImplementedError("Only a node that has an op is reported as skipped.")
 
     def _do(self, node: Node) -> tuple[()]:
         key = asset_key(self.session.plan, node.step_name)
         events: list[Any]
-        if self.coordinator and self.coordinator.takes(node):
+        if coordinator := self.session.coordinator_for(node):
             self._context.log.info(f'Step "{node.step_name}" goes to a worker.')
-            events = list(map(dg.deserialize_value, self.coordinator.execute(node, None, again=key in self._selected)))
+            events = list(map(dg.deserialize_value, coordinator.execute(node, None, again=key in self._selected)))
         else:
             events = do_without_op(self.session, node, self._context.log, again=key in self._selected)
         if events:
-            self.events[key] = node, events
+            self.told[key] = node, events
         return ()
 
     def _take_over_inputs(self) -> None:
@@ -147,7 +143,7 @@ class _Materializing(Watching):
             if taken := [*(name for name in inputs if name not in options.inputs), *overrides]:
                 self._context.log.info(f"Takes {', '.join(taken)} from run {run.id[:8]}, which made the assets before.")
 
-    def _find(self, key: dg.AssetKey) -> dg.AssetsDefinition | None:
+    def find_asset(self, key: dg.AssetKey) -> dg.AssetsDefinition | None:
         job = self._context.job_def
         if not job.asset_layer.has(key):
             return None
@@ -161,9 +157,9 @@ def _results(
     context: dg.AssetExecutionContext, legs: Sequence[_Materializing], selected: list[dg.AssetKey], *, is_complete: bool
 ) -> Iterator[Any]:
     """An output stands for all the run's partitions, so an asset that one of them lacks is reported by events."""
-    others = (key for leg in legs for key in leg.events if key not in selected)
+    others = (key for leg in legs for key in leg.told if key not in selected)
     for key in dict.fromkeys([*others, *selected]):
-        events = [event for leg in legs if key in leg.events for event in leg.events[key][1]]
+        events = [event for leg in legs if key in leg.told for event in leg.told[key][1]]
         made = [event for event in events if isinstance(event, dg.AssetMaterialization)]
         if is_output := key in selected and is_complete and len(made) == len(legs):
             yield _output(context, legs, made)
@@ -173,13 +169,7 @@ def _results(
         )
         for check in {each.check_name: each for each in checks}.values():
             if check.asset_check_key in context.selected_asset_check_keys and key in selected:
-                yield dg.AssetCheckResult(
-                    passed=check.passed,
-                    asset_key=key,
-                    check_name=check.check_name,
-                    metadata=check.metadata,
-                    severity=check.severity,
-                )
+                yield as_result(check)
             else:
                 yield check
         for event in events:
@@ -195,7 +185,7 @@ def _output(
         for each in made:
             context.add_asset_metadata(each.metadata, key, each.partition)
         return dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(digest(versions)), value=None)
-    value = session.run.steps.output(legs[0].events[key][0])
+    value = session.run.steps.output(legs[0].told[key][0])
     return dg.MaterializeResult(
         asset_key=key,
         metadata=made[0].metadata,
@@ -205,24 +195,17 @@ def _output(
 
 
 def _end(context: dg.AssetExecutionContext, legs: Sequence[_Materializing]) -> None:
-    runs = {leg: leg.session.run for leg in legs}
+    """The op succeeds only if all its runs have. Otherwise Dagster would show as done what still waits."""
     if legs[-1].session.run.record.status == "canceled":
         legs[-1].stop()
-    if failed := [run for run in runs.values() if run.record.status not in ("succeeded", "waiting")]:
-        raise PlainFailure(
-            "\n".join(
-                f"{causes(run)}\nRe-execute from failure, or `wf resume {run.id[:8]}`, goes on." for run in failed
-            )
-        )
-    for leg in (leg for leg, run in runs.items() if run.record.status == "waiting"):
+    runs = [leg.session.run for leg in legs]
+    if failed := [run for run in runs if run.record.status not in ("succeeded", "waiting")]:
+        advice = "Re-execute from failure, or `wf resume {}`, goes on."
+        raise PlainFailure("\n".join(f"{causes(run)}\n{advice.format(run.id[:8])}" for run in failed))
+    if waiting := [leg for leg in legs if leg.session.run.record.status == "waiting"]:
         if _decides_the_run(context):
-            leg.stop()
-        context.log.warning(leg.ending())
-        # The run may yet succeed, and the job's Partitions tab must not show this partition as done.
-        if context.instance.get_runs_count(
-            dg.RunsFilter([context.run.run_id], tags={tags.PARTITION_SET: tags.partition_set(leg.session.job)})
-        ):
-            context.instance.add_run_tags(context.run.run_id, {tags.PARTITION_SET: ""})
+            waiting[0].stop()
+        raise PlainFailure("\n".join(leg.ending() for leg in waiting))
 
 
 def _decides_the_run(context: dg.AssetExecutionContext) -> bool:

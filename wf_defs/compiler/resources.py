@@ -17,7 +17,6 @@ from wf_defs.engine.runs.storage import Storage, open_artifacts, open_journal
 from wf_defs.execution.executor import PlainFailure
 from wf_defs.execution.reaper import project_id
 from wf_defs.execution.session import SESSION, Launcher, Session
-from wf_defs.execution.tags import dagster_name
 from wf_defs.spec.config import Workspace
 from wf_defs.spec.loading.config import provider_class
 from wf_defs.spec.loading.root import find_root
@@ -32,8 +31,6 @@ from wf_resources.journal import Journal
 from wf_resources.secrets import Secrets
 from wf_resources.workspace.guard import Guard
 
-__all__ = ["SESSION", "ProjectResources", "job_resources", "used_by"]
-
 ARTIFACTS = "io_manager"
 OWN_IO_MANAGER = "own_io_manager"
 """The team's, if it has given one. wf's stays, for the artifacts of each run."""
@@ -47,9 +44,9 @@ class ProjectResources:
         project: Project,
         secrets: Secrets,
         replacements: Mapping[str, object] | None = None,
-        host: Launcher | None = None,
+        launcher: Launcher | None = None,
     ) -> None:
-        self.project, self._host = project, host
+        self.project, self._launcher = project, launcher
         self._providers, self._replacements = provider_keys(project), dict(replacements or {})
         known = [ARTIFACTS, "guard", *self._providers.values()]
         for key in self._replacements.keys() - known:
@@ -123,9 +120,8 @@ class ProjectResources:
             Storage(given("journal"), given(ARTIFACTS).artifacts),
             options,
             resume,
-            self._host,
+            self._launcher,
             instance,
-            dagster_name(plan.pipeline.job_name),
             do_without_op,
             io_manager=given(OWN_IO_MANAGER) if OWN_IO_MANAGER in self.definitions else None,
             has_replacements=bool(self._replacements) or is_changed,
@@ -133,7 +129,7 @@ class ProjectResources:
         )
 
     def _built_in(self, secrets: Secrets) -> dict[str, Any]:
-        project, host = self.project, self._host
+        project, launcher = self.project, self._launcher
         root, config = project.root, project.config
 
         @dg.resource(description="wf's record of every run, step and attempt.")
@@ -141,8 +137,8 @@ class ProjectResources:
             try:
                 opened = open_journal(root)
             except WfError as error:
-                if host:
-                    host.error = error
+                if launcher:
+                    launcher.error = error
                 raise dg.Failure(str(error)) from None
             with contextlib.closing(opened):
                 yield opened
@@ -150,7 +146,7 @@ class ProjectResources:
         workspaces = {name: workspace.model_dump() for name, workspace in config.workspaces.items()}
         return {
             "secrets": dg.ResourceDefinition(
-                lambda _: host.secrets if host else project.secrets(), description="Resolves and masks secrets."
+                lambda _: launcher.secrets if launcher else project.secrets(), description="Resolves and masks secrets."
             ),
             "journal": journal,
             ARTIFACTS: dg.IOManagerDefinition(
@@ -165,10 +161,12 @@ class ProjectResources:
         }
 
 
-def job_resources(project: Project, plan: Plan, host: Launcher | None) -> dict[str, Any]:
+def job_resources(project: Project, plan: Plan, launcher: Launcher | None) -> dict[str, Any]:
     """For a job that wf's own commands and workers run."""
-    if not (host and (attached := host.session)):
-        return ProjectResources(project, host.secrets if host else project.secrets(), host=host).for_job(plan)
+    if not (launcher and (attached := launcher.session)):
+        return ProjectResources(
+            project, launcher.secrets if launcher else project.secrets(), launcher=launcher
+        ).for_job(plan)
     services = attached.services
     providers = {key: services.providers[name] for name, key in provider_keys(project).items()}
     started = {"guard": services.guard, "stores": services.stores, **providers}

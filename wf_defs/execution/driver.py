@@ -3,9 +3,9 @@
 import queue
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
 
 import dagster as dg
 
@@ -14,27 +14,26 @@ from wf_defs.engine.runs.leg import Leg
 from wf_defs.engine.steps.gates import Action
 from wf_resources.errors import cause_of
 
-if TYPE_CHECKING:
-    from wf_defs.execution.cluster.coordinator import Coordinator
-
 _POLL_S = 0.05
 _STOPPING_S = 1.3
 
 
-class Ops(Protocol):
+class Ops(ABC):
     """Dagster's side of a run."""
-
-    coordinator: "Coordinator | None"
-    """It is set before the first node, if there are workers."""
 
     def includes(self, node: Node) -> bool:
         """Whether the node's op is among those that this Dagster run is to execute."""
+        return False
 
+    @abstractmethod
     def prepare(self, node: Node) -> Callable[[], Iterable[dg.DagsterEvent]]:
         """Called on the main thread. What it returns does the node on any thread, in its op if that is included."""
 
-    def skipped(self, node: Node) -> dg.DagsterEvent: ...
+    def skipped(self, node: Node) -> dg.DagsterEvent:
+        """Asked only about a node that is included."""
+        raise NotImplementedError
 
+    @abstractmethod
     def interrupted(self) -> bool: ...
 
 

@@ -11,9 +11,10 @@ import sqlite3
 import threading
 import time
 import uuid
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import dagster as dg
 from dagster._core.errors import DagsterUserCodeProcessError
@@ -35,12 +36,8 @@ from wf_defs.execution import tags
 from wf_defs.execution.approval import questions
 from wf_defs.execution.driver import Ops
 from wf_defs.execution.leading import causes, lead
-from wf_defs.execution.outputs import FindAsset
 from wf_defs.execution.session import SESSION, Session
 from wf_resources.errors import UsageError, WfError
-
-if TYPE_CHECKING:
-    from wf_defs.execution.cluster.coordinator import Coordinator
 
 _STATUS_POLL_S = 1.0
 _SHOW_EVENTS_S = 0.5
@@ -69,13 +66,11 @@ class _PlainStop(_Stackless, dg.DagsterExecutionInterruptedError):
     """Ends a run as canceled."""
 
 
-class Watching:
-    """What the ops of a job and the op of its assets have in common: they notice that the run is to stop."""
-
-    coordinator: "Coordinator | None" = None
+class Leader(Ops):
+    """Leads a leg inside a Dagster run, for the ops of a job or for the one op of its assets."""
 
     def __init__(self, session: Session, dagster_run: dg.DagsterRun) -> None:
-        self._session, self._dagster_run, self._polled = session, dagster_run, time.monotonic()
+        self.session, self._dagster_run, self._polled = session, dagster_run, time.monotonic()
 
     def interrupted(self) -> bool:
         if pop_captured_interrupt():
@@ -86,14 +81,17 @@ class Watching:
         self._polled = time.monotonic()
         return self._is_stopped()
 
-    def led(self, ops: Ops, find: FindAsset, *, whole: bool = True) -> Generator[dg.DagsterEvent, None, None]:
+    @abstractmethod
+    def find_asset(self, key: dg.AssetKey) -> dg.AssetsDefinition | None: ...
+
+    def events(self, *, whole: bool = True) -> Generator[dg.DagsterEvent, None, None]:
         """Leads the leg, and logs the questions that it ends with."""
-        session = self._session
+        session = self.session
         try:
             with capture_interrupts():
-                status = yield from lead(session, self._dagster_run, ops, find, whole=whole)
+                status = yield from lead(session, self._dagster_run, self, self.find_asset, whole=whole)
         except WfError as error:
-            is_left_over = session.resume and not session.host and self._dagster_run.job_name == session.job
+            is_left_over = session.resume and not session.launcher and self._dagster_run.job_name == session.job
             hint = _OLD_RESUME if is_left_over and isinstance(error, UsageError) else ""
             raise PlainFailure(session.services.secrets.mask_text(f"{error}{hint}")) from None
         for question, links in questions(session.run, session.job) if status == "waiting" else ():
@@ -101,23 +99,23 @@ class Watching:
 
     def ending(self) -> str:
         """Of a leg that waits or was canceled."""
-        run = self._session.run
+        run = self.session.run
         awaits_batch = run.record.status == "waiting" and any(each.batches for each in run.steps.records.values())
         return _ENDINGS["batch" if awaits_batch else run.record.status].format(run=run.id[:8])
 
     def stop(self) -> NoReturn:
         """Ends Dagster's run as canceled, which is how it shows one that waits too."""
         if not self._is_stopped():
-            self._session.instance.report_run_canceling(self._dagster_run, message=self.ending())
+            self.session.instance.report_run_canceling(self._dagster_run, message=self.ending())
         # From an op, Dagster would pass an interruption on with a stack.
-        raise (PlainFailure if self._session.in_one_op else _PlainStop)(self.ending())
+        raise (PlainFailure if self.session.in_one_op else _PlainStop)(self.ending())
 
     def _is_stopped(self) -> bool:
-        run = self._session.instance.get_run_by_id(self._dagster_run.run_id)
+        run = self.session.instance.get_run_by_id(self._dagster_run.run_id)
         return bool(run and run.status in _STOPPED)
 
 
-class _Ops(Watching):
+class _Ops(Leader):
     def __init__(self, context: Any, plan: Any, session: Session) -> None:
         super().__init__(session, context.dagster_run)
         self._context, self._plan = context, plan
@@ -131,8 +129,8 @@ class _Ops(Watching):
             return partial(self._do_without_op, node)
         context = self._step_context(node)
         work: Callable[[], Iterable[dg.DagsterEvent]] = partial(dagster_event_sequence_for_step, context)
-        if self.coordinator and self.coordinator.takes(node):
-            work = partial(_events_from_worker, self.coordinator, node, context)
+        if coordinator := self.session.coordinator_for(node):
+            work = partial(_events_from_worker, partial(coordinator.execute, node, context.step.key), context)
         return partial(self._in_pool, context, work) if context.step.pool else work
 
     def skipped(self, node: Node) -> dg.DagsterEvent:
@@ -140,7 +138,7 @@ class _Ops(Watching):
 
     def _in_pool(self, context: Any, work: Callable[[], Iterable[dg.DagsterEvent]]) -> Iterator[dg.DagsterEvent]:
         """It is each executor's own duty to hold an op back until its pool has a free slot."""
-        run, step = self._session.run, context.step
+        run, step = self.session.run, context.step
         with InstanceConcurrencyContext(context.instance, self._dagster_run) as slots:
             if not slots.claim(step.pool, step.key):
                 context.log.info(f'Waiting for a free slot in the pool "{step.pool}".')
@@ -153,8 +151,8 @@ class _Ops(Watching):
 
     def _do_without_op(self, node: Node) -> tuple[()]:
         """As for a step that a selection needs, or one whose file has changed since the run that is re-executed."""
-        for event in self._session.do_without_op(self._session, node, logging.getLogger("wf")):
-            self._session.instance.report_runless_asset_event(event)
+        for event in self.session.do_without_op(self.session, node, logging.getLogger("wf")):
+            self.session.instance.report_runless_asset_event(event)
         return ()
 
     def find_asset(self, key: dg.AssetKey) -> dg.AssetsDefinition | None:
@@ -170,12 +168,10 @@ class _Ops(Watching):
         return self._context.for_step(self._steps[node.key], self._plan.known_state)
 
 
-def _events_from_worker(coordinator: "Coordinator", node: Node, step_context: Any) -> list[dg.DagsterEvent]:
+def _events_from_worker(execute: Callable[[], list[str]], step_context: Any) -> list[dg.DagsterEvent]:
     """The worker logs all its events. Only those of a failure come back, since they decide how the run ends."""
     try:
-        return [
-            dg.deserialize_value(event, dg.DagsterEvent) for event in coordinator.execute(node, step_context.step.key)
-        ]
+        return [dg.deserialize_value(event, dg.DagsterEvent) for event in execute()]
     except WfError as error:
         failure = StepFailureData(SerializableErrorInfo(str(error), [], "Failure"), user_failure_data=None)
         return [dg.DagsterEvent.step_failure_event(step_context, failure)]
@@ -244,11 +240,10 @@ def _event_files_held_open(instance: dg.DagsterInstance, run_id: str) -> Iterato
 def _leg_events(job_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
     session: Session = getattr(job_context.scoped_resources_builder.build({SESSION}), SESSION)
     ops = _Ops(job_context, execution_plan, session)
-    whole = all(map(ops.includes, session.plan.nodes.values())) or _asks_for_all(
-        session.instance, job_context.dagster_run
-    )
+    has_every_op = all(map(ops.includes, session.plan.nodes.values()))
+    whole = has_every_op or _asks_for_all(session.instance, job_context.dagster_run)
     failed_steps = False
-    with contextlib.closing(ops.led(ops, ops.find_asset, whole=whole)) as events:
+    with contextlib.closing(ops.events(whole=whole)) as events:
         for event in events:
             failed_steps |= event.is_step_failure
             yield event

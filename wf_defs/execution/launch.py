@@ -79,11 +79,11 @@ def _execute(
     from wf_defs.execution.session import Launcher
 
     earlier, request = resumed or (None, None)
-    host, dagster_run_id = Launcher(secrets, listener, verbose, detach), str(uuid.uuid4())
+    launcher, dagster_run_id = Launcher(secrets, listener, verbose, detach), str(uuid.uuid4())
     run_id = earlier.id if earlier else dagster_run_id
     with open_instance(project.root) as instance:
         execute_here(
-            build_job(project, plan, secrets, host),
+            build_job(project, plan, secrets, launcher),
             instance,
             run_id=dagster_run_id,
             config=secrets.mask(write_request(options, request)),
@@ -94,9 +94,9 @@ def _execute(
             },
             parent=instance.get_run_by_id(earlier.dagster_run_id) if earlier else None,
         )
-        if host.error:
-            raise host.error
-        if not host.began:
+        if launcher.error:
+            raise launcher.error
+        if not launcher.began:
             events = [entry.dagster_event for entry in instance.all_logs(dagster_run_id) if entry.dagster_event]
             errors = [error for event in events if (error := getattr(event.event_specific_data, "error", None))]
             causes = " ".join((error.cause or error).message.strip() for error in errors[:1])

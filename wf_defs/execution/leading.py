@@ -17,7 +17,7 @@ from wf_resources.errors import UsageError, WfError, cause_of
 from wf_resources.journal.records import RunStatus, Usage
 from wf_resources.secrets.masked_output import masked_output
 
-_WORST_FIRST = ("failed", "timed_out", "interrupted", "canceled", "waiting", "succeeded")
+_WORST_FIRST = ("failed", "timed_out", "interrupted", "canceled", "waiting", "succeeded", "running")
 _ASSET_JOB = "__ASSET_JOB"
 
 
@@ -36,7 +36,8 @@ def lead(
                     selected = named_nodes(session.plan, only) if only else list(filter(ops.includes, nodes))
                     selection = select(leg.run, selected, dagster_run.parent_run_id)
                 # Workers make their resources from wf.yaml.
-                with contextlib.nullcontext() if session.has_replacements else coordinating(leg.run) as ops.coordinator:
+                workers = contextlib.nullcontext() if session.has_replacements else coordinating(leg.run)
+                with workers as session.coordinator:
                     yield from Driver(leg, ops, selection).events()
             except Exception as error:
                 # Steps that still run must not spend on behalf of a run that is over.
@@ -45,15 +46,11 @@ def lead(
             finally:
                 status = leg.finish()
     except WfError as error:
-        if session.host:
-            session.host.error = error
+        if session.launcher:
+            session.launcher.error = error
         _tag(session, dagster_run, {tags.STATUS: "refused" if isinstance(error, UsageError) else "failed"})
         raise
-    ended = {run.status for run in session.storage.journal.runs_in(dagster_run.run_id)}
-    ending = {tags.STATUS: next(each for each in _WORST_FIRST if each in {status, *ended})}
-    if session.in_one_op and not session.run.options.only:
-        ending[tags.whole_run(session.job)] = "failed" if status == "timed_out" else status
-    _tag(session, dagster_run, ending | _usage(session, dagster_run))
+    _tag(session, dagster_run, _how_it_ended(session, dagster_run, status) | _usage(session, dagster_run))
     return status
 
 
@@ -72,8 +69,8 @@ def _not_inherited(session: Session, dagster_run: dg.DagsterRun) -> dict[str, st
     """A re-execution begins with its parent's tags, and Dagster can change a tag but not remove it."""
     if not dagster_run.parent_run_id:
         return {}
-    stale = dagster_run.tags.keys() & {tags.STATUS, tags.whole_run(session.job)}
-    return dict.fromkeys(stale, "running") | _usage(session, dagster_run)
+    stale = {tags.STATUS: "running"} if tags.STATUS in dagster_run.tags else {}
+    return stale | _usage(session, dagster_run)
 
 
 def _what_it_is(session: Session, dagster_run: dg.DagsterRun) -> dict[str, str]:
@@ -90,6 +87,17 @@ def _what_it_is(session: Session, dagster_run: dg.DagsterRun) -> dict[str, str]:
             if not dagster_run.remote_job_origin:
                 wanted[tags.REPOSITORY] = f"{tags.REPOSITORY_NAME}@{tags.LOCATION}"
     return {name: value for name, value in wanted.items() if given.get(name) != value}
+
+
+def _how_it_ended(session: Session, dagster_run: dg.DagsterRun, status: RunStatus) -> dict[str, str]:
+    """A Dagster run of assets may hold several pipelines, and several partitions of each. The worst one counts."""
+    runs = session.storage.journal.runs_in(dagster_run.run_id)
+    found: dict[str, str] = {tags.STATUS: min([status, *(run.status for run in runs)], key=_WORST_FIRST.index)}
+    if session.in_one_op and not session.run.options.only:
+        own = (run.status for run in runs if run.pipeline == session.run.record.pipeline)
+        worst = min([status, *own], key=_WORST_FIRST.index)
+        found.update([tags.whole_run(session.job, "failed" if worst == "timed_out" else worst, dagster_run.run_id)])
+    return found
 
 
 def _usage(session: Session, dagster_run: dg.DagsterRun) -> dict[str, str]:

@@ -18,6 +18,7 @@ from wf_defs.spec.asset_reads import asset_reads, step_of
 from wf_defs.spec.pipeline import Pipeline, partition_of
 from wf_defs.spec.project import Project
 from wf_resources.errors import StepError, UsageError, cause_of
+from wf_resources.frames import frame_rows, is_frame
 from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.sources.plain import plain
 from wf_resources.values import Json, LongList
@@ -25,8 +26,6 @@ from wf_resources.values import Json, LongList
 FindAsset = Callable[[dg.AssetKey], dg.AssetsDefinition | None]
 
 _RUNS_COMPARED = 20
-_TO_ROWS = {"to_dicts": (), "to_pylist": (), "to_dict": ("records",)}
-"""Of Polars, Arrow and pandas."""
 
 
 def last_made(
@@ -95,9 +94,10 @@ def as_data(value: Any) -> Json:
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return as_data(dataclasses.asdict(value))
-    for method, arguments in {"tolist": (), **_TO_ROWS}.items():
-        if hasattr(type(value), method):
-            return as_data(getattr(value, method)(*arguments))
+    if is_frame(value):
+        return frame_rows(value)
+    if hasattr(type(value), "tolist"):
+        return as_data(value.tolist())
     if not any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
         raise TypeError(f"it holds a {type(value).__name__}, and wf takes JSON data or a data frame")
     return plain(value)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
@@ -30,6 +31,9 @@ from wf_resources.errors import WfError
 from wf_resources.journal.records import Collector, RunRecord
 from wf_resources.secrets import Secrets
 from wf_resources.values import Json, digest
+
+if TYPE_CHECKING:
+    from wf_defs.execution.cluster.coordinator import Coordinator
 
 SESSION = "wf_run"
 """The key of this resource."""
@@ -62,13 +66,13 @@ class Session:
     storage: Storage
     options: Options
     resume: Resume | None
-    host: Launcher | None
+    launcher: Launcher | None
     instance: dg.DagsterInstance
-    job: str
-    """The name of the pipeline's job."""
     do_without_op: Callable[["Session", Node, logging.Logger], list[AssetEvent]]
     io_manager: dg.IOManager | None = None
     """The team's own."""
+    coordinator: "Coordinator | None" = None
+    """While the leg is led, if there are workers."""
     crew: Crew | None = None
     """On a worker: the others."""
     has_replacements: bool = False
@@ -87,6 +91,14 @@ class Session:
             raise dg.Failure("This job needs wf's executor, which `execute_in_process` ignores. Use `run_pipeline`.")
         return self._run
 
+    @property
+    def job(self) -> str:
+        return tags.dagster_name(self.plan.pipeline.job_name)
+
+    def coordinator_for(self, node: Node) -> "Coordinator | None":
+        """None if the node is done in this process."""
+        return self.coordinator if self.coordinator and self.coordinator.takes(node) else None
+
     @contextlib.contextmanager
     def lead(self, dagster_run: dg.DagsterRun, find: FindAsset, *, whole: bool) -> Iterator[Leg]:
         """Opens the leg, and holds the run's lock until it is over. `whole`: no op was left out on purpose."""
@@ -96,8 +108,8 @@ class Session:
         # Ops are also left out after a failure, and then the run goes on as what it was.
         self.is_selection = not whole and (not resume or bool(parent and parent.tags.get(tags.PARTIAL) == "true"))
         # A team's assets that come after an op need its batches to have ended.
-        if not self.in_one_op and (self.host is None or self.host.detach):
-            self._collector = "person" if self.host else "sensor"
+        if not self.in_one_op and (self.launcher is None or self.launcher.detach):
+            self._collector = "person" if self.launcher else "sensor"
         assets = AssetReader(self.project, self.storage, self.instance, find)
         leg_id = self._place_in(dagster_run) + (uuid.uuid4().hex[:8] if self.in_one_op else "")
         with (
@@ -117,10 +129,10 @@ class Session:
     @contextlib.contextmanager
     def _leg(self) -> Iterator[Leg]:
         run = self.run
-        if self.host:
-            self.host.began = True
+        if self.launcher:
+            self.launcher.began = True
         with tracing(run) as tracer:
-            listeners = [each for each in (self.host.listener if self.host else None, tracer) if each]
+            listeners = [each for each in (self.launcher.listener if self.launcher else None, tracer) if each]
 
             def tell(run: Run, event: Json) -> None:
                 for listener in listeners:
@@ -134,7 +146,7 @@ class Session:
         self.options = replace(self.options, overrides=secrets.mask(self.options.overrides))
         with self._telling_of_refusal(self.options):
             self._override(self.options)
-            if not self.host:
+            if not self.launcher:
                 admit(self.project, self.plan, self.options, secrets, whole=whole, replaced=self.replaced_providers)
             self._read_from(assets, self.options)
         run_id = str(uuid.uuid4()) if self.in_one_op else leg_id
@@ -154,7 +166,7 @@ class Session:
             self._override(options)
         check_resume(journal, self.plan, before, resume)
         with self._telling_of_refusal(options, before.id):
-            if not self.host:
+            if not self.launcher:
                 check_environment(
                     self.project, needed_part(self.project, self.plan, options, self.replaced_providers), secrets
                 )
@@ -207,8 +219,8 @@ class Session:
         return parent
 
     def _override(self, options: Options) -> None:
-        """A job that Dagster loaded was made from the files alone. A host has built its job with the overrides."""
-        if not self.host and options.overrides != self._overrides:
+        """A job that Dagster loaded was made from the files alone. A launcher has built its job with the overrides."""
+        if not self.launcher and options.overrides != self._overrides:
             self.project, self.plan = planned(self.project, self.plan.pipeline.name, options)
             self._overrides = options.overrides
 

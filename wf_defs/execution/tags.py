@@ -57,6 +57,6 @@ def dagster_run_of(leg_id: str) -> str:
     return leg_id.partition("/")[0]
 
 
-def whole_run(job: str) -> str:
-    """On a run that materialized all of this job's assets: how that ended."""
-    return f".dagster/wf_ran_{job}"
+def whole_run(job: str, status: str, dagster_run_id: str) -> tuple[str, str]:
+    """The tag of a run that did all of this job's assets. It names the run too, since a re-execution inherits it."""
+    return f".dagster/wf_ran_{job}", f"{status} in {dagster_run_id}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dagster import JobDefinition, ScheduleDefinition, SensorDefinition
+import dagster as dg
 
 from wf_defs.compiler.triggers.after import after_sensor
 from wf_defs.compiler.triggers.batches import batch_sensor
@@ -15,8 +15,8 @@ from wf_defs.spec.steps import PromptStep
 
 
 def trigger_definitions(
-    project: Project, jobs: Mapping[str, JobDefinition]
-) -> tuple[list[ScheduleDefinition], list[SensorDefinition]]:
+    project: Project, jobs: Mapping[str, dg.JobDefinition]
+) -> tuple[list[dg.ScheduleDefinition], list[dg.SensorDefinition]]:
     """`jobs` maps the name of each sound pipeline to its job."""
     schedules, sensors = [], []
     for name, job in jobs.items():

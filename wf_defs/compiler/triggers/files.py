@@ -12,18 +12,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from dagster import (
-    DagsterInstance,
-    DagsterRun,
-    DagsterRunStatus,
-    JobDefinition,
-    RunRecord,
-    RunRequest,
-    RunsFilter,
-    SensorDefinition,
-    SensorEvaluationContext,
-    SensorResult,
-)
+import dagster as dg
 
 from wf_defs.compiler.triggers.common import (
     TRIGGER_TAG,
@@ -54,13 +43,13 @@ _Wanted = dict[str, tuple[Arrival, dict[str, Json]]]
 """By run key, oldest first: a file and the inputs of its run."""
 
 
-def files_sensor(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Path) -> SensorDefinition:
+def files_sensor(triggers: Sequence[FilesTrigger], job: dg.JobDefinition, root: Path) -> dg.SensorDefinition:
     """One for all of a pipeline's `files` triggers, so that they can be reordered and edited without a new start."""
     name = f"{job.name}__files"
     patterns = ", ".join(dict.fromkeys(trigger.files for trigger in triggers))
     tags = {TRIGGER_TAG: name}
 
-    def tick(context: SensorEvaluationContext) -> SensorResult:
+    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         seen: dict[str, float] = read_cursor(context).get("seen", {})
         wanted = _wanted(triggers, job, root, context.log.warning)
         waiting = _not_started(wanted, seen, context.instance, root)
@@ -72,7 +61,7 @@ def files_sensor(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Pat
         quiet = [key for key, since in seen.items() if now - since >= QUIET_S and _is_due(waiting[key], now)]
         room = max(0, MOST_RUNS - runs_going_on(context.instance, job, tags))
         requests = [
-            RunRequest(
+            dg.RunRequest(
                 run_key=f"{key}-{len(waiting[key])}" if waiting[key] else key,
                 run_config={"inputs": wanted[key][1]},
                 tags={**tags, "wf/file": wanted[key][0].name, **({_RETRY_TAG: key} if waiting[key] else {})},
@@ -80,12 +69,12 @@ def files_sensor(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Pat
             for key in quiet[:room]
         ]
         idle = None if requests else _why_idle(sum(not tries for tries in waiting.values()), room, patterns)
-        return SensorResult(requests, skip_reason=idle, cursor=cursor_of(seen=seen))
+        return dg.SensorResult(requests, skip_reason=idle, cursor=cursor_of(seen=seen))
 
     return polling_sensor(name, f"Starts {job.name} for each new or changed file in {patterns}.", job, tick)
 
 
-def _wanted(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Path, warn: Warn) -> _Wanted:
+def _wanted(triggers: Sequence[FilesTrigger], job: dg.JobDefinition, root: Path, warn: Warn) -> _Wanted:
     found: defaultdict[Arrival, dict[str, FilesTrigger]] = defaultdict(dict)
     inputs = {}
     for trigger in triggers:
@@ -104,8 +93,8 @@ def _wanted(triggers: Sequence[FilesTrigger], job: JobDefinition, root: Path, wa
 
 
 def _not_started(
-    wanted: _Wanted, seen: dict[str, float], instance: DagsterInstance, root: Path
-) -> dict[str, list[RunRecord]]:
+    wanted: _Wanted, seen: dict[str, float], instance: dg.DagsterInstance, root: Path
+) -> dict[str, list[dg.RunRecord]]:
     """With the runs so far of each. Also records the runs that wf has begun or refused since the last tick."""
     with closing(StartedFiles(root)) as record:
         started = record.among([*wanted, *seen])
@@ -115,27 +104,27 @@ def _not_started(
     return {key: tries.get(key, []) for key in wanted if key not in started and key not in begun}
 
 
-def _tries(instance: DagsterInstance, keys: list[str]) -> dict[str, list[RunRecord]]:
+def _tries(instance: dg.DagsterInstance, keys: list[str]) -> dict[str, list[dg.RunRecord]]:
     """Newest first. The first try has the file's key as its run key, and later ones as a tag."""
-    tries: defaultdict[str, list[RunRecord]] = defaultdict(list)
+    tries: defaultdict[str, list[dg.RunRecord]] = defaultdict(list)
     for tag in (_RETRY_TAG, "dagster/run_key") if keys else ():
-        for record in instance.get_run_records(RunsFilter(tags={tag: keys})):
-            if record.dagster_run.status != DagsterRunStatus.NOT_STARTED:
+        for record in instance.get_run_records(dg.RunsFilter(tags={tag: keys})):
+            if record.dagster_run.status != dg.DagsterRunStatus.NOT_STARTED:
                 tries[record.dagster_run.tags[tag]].append(record)
     return tries
 
 
-def _is_final(run: DagsterRun) -> bool:
+def _is_final(run: dg.DagsterRun) -> bool:
     """Whether wf has seen the run, or a person has canceled it. Otherwise it is on its way, or failed to start."""
-    is_over = run.status in (DagsterRunStatus.SUCCESS, DagsterRunStatus.CANCELED)
+    is_over = run.status in (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED)
     return is_over or RUN in run.tags or run.tags.get(STATUS) == "refused"
 
 
-def _is_due(tries: list[RunRecord], now: float) -> bool:
+def _is_due(tries: list[dg.RunRecord], now: float) -> bool:
     if not tries:
         return True
     pause = min(RETRY_S * 2 ** (len(tries) - 1), _LONGEST_PAUSE_S)
-    have_failed = all(each.dagster_run.status == DagsterRunStatus.FAILURE for each in tries)
+    have_failed = all(each.dagster_run.status == dg.DagsterRunStatus.FAILURE for each in tries)
     return have_failed and now - (tries[0].end_time or 0) >= pause
 
 

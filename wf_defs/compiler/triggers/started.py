@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from wf_defs.engine.runs.storage import storage_setting
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
+from wf_resources.values import pieces
 
 _KEYS_A_QUERY = 500
 _started = sa.Table("wf_started_files", sa.MetaData(), sa.Column("key", sa.Text, primary_key=True))
@@ -21,9 +22,8 @@ class StartedFiles:
     def among(self, keys: list[str]) -> set[str]:
         found: set[str] = set()
         with self._database.reading() as connection:
-            for start in range(0, len(keys), _KEYS_A_QUERY):
-                wanted = _started.c.key.in_(keys[start : start + _KEYS_A_QUERY])
-                found.update(connection.scalars(sa.select(_started.c.key).where(wanted)))
+            for some in pieces(keys, _KEYS_A_QUERY):
+                found.update(connection.scalars(sa.select(_started.c.key).where(_started.c.key.in_(some))))
         return found
 
     def add(self, keys: Collection[str]) -> None:

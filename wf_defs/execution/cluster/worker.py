@@ -18,7 +18,7 @@ from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from dagster_celery.tasks import create_task
 
 from wf_defs.compiler.job import build_job
-from wf_defs.compiler.resources import SESSION, job_resources
+from wf_defs.compiler.resources import job_resources
 from wf_defs.compiler.steps import do_without_op
 from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.steps.work import StepWork
@@ -27,7 +27,7 @@ from wf_defs.execution.cluster.heartbeat import Heartbeat
 from wf_defs.execution.cluster.member import share_limits, version
 from wf_defs.execution.cluster.shards import Workers
 from wf_defs.execution.executor import execute_in_worker
-from wf_defs.execution.session import Launcher, Session
+from wf_defs.execution.session import SESSION, Launcher, Session
 from wf_defs.spec.project import load_project
 from wf_resources.errors import StepError, StorageError, UsageError, cause_of
 from wf_resources.secrets.masked_output import masked_output
