@@ -69,7 +69,7 @@ def pick_items(setup: StepSetup, names: Names) -> Picked | None:
 def is_taken(setup: StepSetup, names: Names, scope: Scope) -> bool:
     """A row that failed in an earlier step passes through, unless `where` asks about its error."""
     item, where = scope["item"], setup.step.where
-    asks_about_errors = where is not None and _ERROR.search(where)
+    asks_about_errors = isinstance(where, str) and _ERROR.search(where)
     if not asks_about_errors and has_failed(item):
         return False
     try:
