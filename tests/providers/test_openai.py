@@ -3,14 +3,14 @@ import ssl
 import subprocess
 
 import pytest
-from yarl import URL
 
 from tests.support.asking import Asker, Watcher
 from tests.support.chat_server import ChatServer, Response, vector
 from tests.support.needs import program
+from wf_resources import outbound
 from wf_resources.errors import AttemptTimeout, BadReply, ItemError, ProviderUnusable
 from wf_resources.providers.base import Request
-from wf_resources.providers.hosted import OpenAIProvider, endpoint
+from wf_resources.providers.hosted import OpenAIProvider
 from wf_resources.providers.hosted.settings import OpenAISettings
 from wf_resources.secrets import Secrets
 
@@ -108,7 +108,7 @@ async def test_a_certificate_of_ones_own_is_trusted_only_once_it_is_named(tmp_pa
 
 
 async def test_a_proxy_carries_the_call(server, ask, monkeypatch):
-    monkeypatch.setattr(endpoint, "_THIS_MACHINE", ())
+    monkeypatch.setattr(outbound, "THIS_MACHINE", ())
     with ChatServer() as proxy:
         monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.port}")
         monkeypatch.setenv("no_proxy", "")
@@ -116,9 +116,9 @@ async def test_a_proxy_carries_the_call(server, ask, monkeypatch):
     assert (len(proxy.calls), len(server.calls)) == (1, 0)
 
 
-@pytest.mark.parametrize(("host", "proxy"), [("a.test", "p"), ("in.corp.test", None), ("localhost", None)])
+@pytest.mark.parametrize(("host", "proxy"), [("a.test", "http://p"), ("in.corp.test", None), ("localhost", None)])
 def test_some_hosts_bypass_the_proxy(host, proxy):
-    assert endpoint.find_proxy(URL(f"https://{host}"), {"HTTPS_PROXY": "p", "NO_PROXY": ".corp.test"}) == proxy
+    assert outbound.find_proxy(f"https://{host}", {"HTTPS_PROXY": "p", "NO_PROXY": ".corp.test"}) == proxy
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ async def test_a_server_that_does_not_start_stops_the_step(connect, command, sai
         await connect(command=command, timeout=1 if "sleep" in command else 60).tools()
 
 
-async def test_a_server_is_reached_over_http_with_its_headers(connect):
+async def test_a_server_is_reached_over_http_with_its_headers(connect, monkeypatch):
     import uvicorn
     from mcp.server import MCPServer
     from starlette.responses import Response
@@ -166,6 +166,7 @@ async def test_a_server_is_reached_over_http_with_its_headers(connect):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        monkeypatch.setenv("http_proxy", f"unusable://127.0.0.1:{listener.getsockname()[1]}")  # Not for this machine.
         host = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
         serving = asyncio.create_task(host.serve([listener]))
         server = connect(url=url, headers={"Authorization": "Bearer ${DOCS_TOKEN}"})

@@ -59,8 +59,7 @@ async def _courier(project: Project, journal: Journal, batch: Batch) -> AsyncIte
             f'Batch {batch.vendor_id} was sent to {batch.address} by provider "{batch.provider}", and wf.yaml no '
             "longer has that. Put it back, or give the batch up with `wf batches --forget`."
         )
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(provider.close)
-        courier = Courier(provider, journal.batches, journal.locks.is_held)
-        stack.push_async_callback(courier.close)
-        yield courier
+    try:
+        yield Courier(provider, journal.batches, journal.locks.is_held)
+    finally:
+        await provider.close()

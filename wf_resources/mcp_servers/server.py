@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from wf_resources.mcp_servers.settings import McpSettings
 from wf_resources.mcp_servers.transports import CallFault, SessionLost, Trouble, over_http, over_stdio
 from wf_resources.providers.messages import Tool
 from wf_resources.secrets import Secrets
-from wf_resources.secrets.commands import KeyCommand, PrintedHeaders, PrintedKey
+from wf_resources.secrets.commands import Headers, KeyCommand
 from wf_resources.values import Json, decode, encode
 
 _START_S = 30.0
@@ -81,10 +82,6 @@ class McpServer:
         self._starts = 0
         self._verdict: str | None = None
         self._retired: list[_Connection] = []
-        commands = {header: given for header, given in settings.headers.items() if isinstance(given, KeyCommand)}
-        self._printed = PrintedHeaders(
-            {header: ("", PrintedKey(given, secrets, f'MCP server "{name}"')) for header, given in commands.items()}
-        )
 
     async def tools(self) -> list[Tool]:
         return (await self._connected()).tools
@@ -152,21 +149,22 @@ class McpServer:
             await new.close()
             raise StepError(self._verdict)
 
+    @cached_property
+    def _headers(self) -> Headers:
+        headers = Headers(self._secrets, f'MCP server "{self._name}"')
+        for name, given in {"Accept-Encoding": "identity", **self._settings.headers}.items():
+            headers.set(name, given if isinstance(given, KeyCommand) else self._secrets.expand(str(given)).strip())
+        return headers
+
     def _has_exited(self, connection: _Connection) -> bool:
         return bool(self._settings.command and connection.trouble.cause)
 
     def _transport(self, trouble: Trouble) -> Any:
         settings, secrets = self._settings, self._secrets
         for text in settings.secret_texts():
-            secrets.add(secret := secrets.expand(text))
-            secrets.add(secret.rpartition(" ")[2])  # The token of `Bearer TOKEN`.
+            secrets.add_credential(secrets.expand(text))
         if settings.url:
-            headers = {
-                name: secrets.expand(str(value)).strip()
-                for name, value in settings.headers.items()
-                if name not in self._printed
-            }
-            return over_http(secrets.expand(settings.url), headers, self._printed, trouble)
+            return over_http(secrets.expand(settings.url), self._headers, secrets, trouble)
         given = {name: secrets.value(name) for name in settings.env}
         argv = [secrets.expand(word) for word in settings.command]
         return over_stdio(argv, self._project, get_default_environment() | given, trouble)

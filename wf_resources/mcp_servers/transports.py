@@ -19,8 +19,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from wf_resources.outbound import find_proxy, trusted
 from wf_resources.providers.hosted.faults import asked_wait
-from wf_resources.secrets.commands import PrintedHeaders
+from wf_resources.secrets import Secrets
+from wf_resources.secrets.commands import Headers
 from wf_resources.values import decode
 
 _MOST_WAITS = 8
@@ -144,17 +146,16 @@ class SessionLost(CallFault):
 class _Patient(httpx2.Auth):
     """Sends a request again that did nothing: one that the server put off, or whose printed key it refused."""
 
-    def __init__(self, printed: PrintedHeaders) -> None:
-        self._printed = printed
+    def __init__(self, headers: Headers) -> None:
+        self._headers = headers
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         is_renewed = False
         for waits in range(_MOST_WAITS + 1):
-            request.headers.update(sent := await self._printed.current())
+            request.headers.update(sent := await self._headers.current())
             response = yield request
             status, asked = response.status_code, asked_wait(response.headers, {})
-            if status == 401 and sent and not is_renewed:
-                self._printed.refused(sent)
+            if status == 401 and not is_renewed and self._headers.renew(sent):
                 is_renewed = True
             elif request.method == "POST" and waits < _MOST_WAITS and (status == 429 or (status == 503 and asked)):
                 await asyncio.sleep((asked or min(2**waits / 2, _LONGEST_PAUSE_S)) * random.uniform(1, 1.2))
@@ -185,9 +186,7 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 @contextlib.asynccontextmanager
-async def over_http(
-    url: str, headers: Mapping[str, str], printed: PrintedHeaders, trouble: Trouble
-) -> AsyncIterator[Any]:
+async def over_http(url: str, headers: Headers, secrets: Secrets, trouble: Trouble) -> AsyncIterator[Any]:
     async def inspect(response: httpx2.Response) -> None:
         if response.request.method == "POST":
             response.stream = _Bounded(response.stream)
@@ -195,10 +194,11 @@ async def over_http(
             is_broken = response.status_code > 400 and response.status_code != 404
             trouble.cause = f"it answered HTTP {response.status_code}" if is_broken else None
 
-    plain = {"Accept-Encoding": "identity", **headers}
+    # The same way out as for a model, which `.env` may name too.
+    transport = httpx2.AsyncHTTPTransport(proxy=find_proxy(url, secrets.environment), verify=trusted(secrets))
     async with (
         httpx2.AsyncClient(
-            headers=plain, auth=_Patient(printed), timeout=None, event_hooks={"response": [inspect]}
+            transport=transport, auth=_Patient(headers), timeout=None, event_hooks={"response": [inspect]}
         ) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=2 * _LARGEST_MB << 20, keep_open_on_network_error=True

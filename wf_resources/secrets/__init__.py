@@ -114,6 +114,11 @@ class Secrets:
             self._add_forms(_forms(secret), secret, name)
             self._added.add(secret)
 
+    def add_credential(self, value: str) -> None:
+        """Masks a header's value, and the token of `Bearer TOKEN` by itself."""
+        self.add(value)
+        self.add(value.strip().rpartition(" ")[2])
+
     def add_keys(self, variables: Mapping[str, str]) -> None:
         """Masks those that are keys by both name and looks. It is for variables that a command could print."""
         for name, value in variables.items():

@@ -1,7 +1,8 @@
-"""Keys that a command prints, such as a cloud's short-lived tokens."""
+"""Keys that a command prints, such as a cloud's short-lived tokens, and the headers that carry them."""
 
 import asyncio
 import math
+import re
 import subprocess
 import time
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from wf_resources.settings import Arguments, Duration, Settings
 
 _TIMEOUT_S = 60
 _SHOWN_STDERR = 300
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class KeyCommand(Settings):
@@ -21,7 +23,7 @@ class KeyCommand(Settings):
     every: Duration | None = Field(None, description="How long a key is used. Default: until it is refused.")
 
 
-class PrintedKey:
+class _PrintedKey:
     """`owner` starts the sentence of an error. Its coroutines all run on one loop, and raise ProviderUnusable."""
 
     def __init__(self, settings: KeyCommand, secrets: Secrets, owner: str) -> None:
@@ -68,8 +70,7 @@ class PrintedKey:
             raise self._failure(f"exited with status {process.returncode}: {last}".rstrip(":. "))
         if not (key and key.isascii() and key.isprintable()):
             raise self._failure("must print one line of plain text, with the key alone")
-        secrets.add(key)
-        secrets.add(key.rpartition(" ")[2])  # The token of `Bearer TOKEN`.
+        secrets.add_credential(key)
         self._key, self._until = key, began + (self._settings.every or math.inf)
 
     def _failure(self, what: str) -> ProviderUnusable:
@@ -77,13 +78,30 @@ class PrintedKey:
         return ProviderUnusable(f'{self._owner} has no key: its command "{program}" {what}. Check it in wf.yaml.')
 
 
-class PrintedHeaders(dict[str, tuple[str, PrintedKey]]):
-    """By header: what stands before the key, and the key."""
+class Headers:
+    """The headers of each request to one server. `owner` starts the sentence of an error."""
+
+    def __init__(self, secrets: Secrets, owner: str) -> None:
+        self._secrets, self._owner = secrets, owner
+        self._values: dict[str, tuple[str, str | _PrintedKey]] = {}
+
+    def set(self, name: str, value: str | KeyCommand, start: str = "") -> None:
+        """Replaces the header of this name in any letter case. `start` stands before the value."""
+        if not _HEADER_NAME.fullmatch(name) or (isinstance(value, str) and not value.isprintable()):
+            problem = f"Its header {name!r} holds a line break or another character that HTTP forbids."
+            raise ProviderUnusable(f"{self._owner} cannot be used. {problem}")
+        self._values = {known: old for known, old in self._values.items() if known.lower() != name.lower()}
+        self._values[name] = start, value if isinstance(value, str) else _PrintedKey(value, self._secrets, self._owner)
 
     async def current(self) -> dict[str, str]:
-        return {name: start + await key.get() for name, (start, key) in self.items()}
+        return {
+            name: start + (value if isinstance(value, str) else await value.get())
+            for name, (start, value) in self._values.items()
+        }
 
-    def refused(self, sent: Mapping[str, str]) -> None:
-        """After a 401 to a request with these headers. A key that has been renewed since then stays."""
-        for name, (_, key) in self.items():
+    def renew(self, sent: Mapping[str, str]) -> bool:
+        """After a 401 to these headers, says whether new ones are worth a try. A key renewed since then stays."""
+        printed = {name: value for name, (_, value) in self._values.items() if isinstance(value, _PrintedKey)}
+        for name, key in printed.items():
             key.refused(sent[name])
+        return bool(printed)

@@ -37,14 +37,13 @@ class Webhook:
 
     def _post(self, url: str, message: Json) -> None:
         import httpx2
-        from yarl import URL
 
-        from wf_resources.providers.hosted.endpoint import find_proxy, trusted
+        from wf_resources.outbound import find_proxy, trusted
 
         for pause in _PAUSES_S:
             time.sleep(pause)
             try:
-                proxy = find_proxy(URL(url), self._secrets.environment)
+                proxy = find_proxy(url, self._secrets.environment)
                 # Not through a client, which logs the URL.
                 with httpx2.HTTPTransport(proxy=proxy, verify=trusted(self._secrets)) as transport:
                     timeouts = {"timeout": httpx2.Timeout(_TIMEOUT_S).as_dict()}

@@ -15,7 +15,9 @@ from typing import IO
 from wf_resources.errors import BadReply, ItemError, ProviderUnusable
 from wf_resources.journal.batches import Batch, BatchLog
 from wf_resources.providers.base import Reply, Request
-from wf_resources.providers.batches.api import BatchApi, Status
+from wf_resources.providers.batches.anthropic import AnthropicBatches
+from wf_resources.providers.batches.api import Status
+from wf_resources.providers.batches.openai import OpenAIBatches
 from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.providers.hosted.quirks import REFUSALS, Quirk
@@ -44,7 +46,8 @@ class Courier:
         """`is_alive` says whether a run has a process, other than this one, that may be sending a batch."""
         self._provider, self._log, self._is_alive = provider, log, is_alive
         self._endpoint = provider.client.endpoint
-        self.api = _open_api(provider)
+        wire = provider.settings.wire
+        self.api = (AnthropicBatches if wire == "messages" else OpenAIBatches)(self._endpoint, WIRES[wire].route)
         self._missing_since: dict[str, float] = {}
         self._sending: set[str] = set()
         self._failing_since: float | None = None
@@ -91,11 +94,9 @@ class Courier:
             return False
         self._sending.add(batch.id)
         try:
-            lines.seek(0)
             await self.api.upload(batch, lines)
             batch.state, batch.time = "sending", time.time()
             self._log.save(batch)
-            lines.seek(0)
             self._note(batch, await self.api.create(batch, lines))
         except Fault as fault:
             if batch.state == "intended" or fault.kind not in _UNCERTAIN:
@@ -128,9 +129,6 @@ class Courier:
         except Fault as fault:
             if (now := await self.follow(batch.id)) and now.state != "ended":
                 raise ProviderUnusable(self._describe(fault, f"to cancel batch {batch.vendor_id}")) from None
-
-    async def close(self) -> None:
-        await self.api.close()
 
     async def _follow(self, batch: Batch) -> None:
         status = await (self.api.status(batch.vendor_id) if batch.vendor_id else self._look_for(batch))
@@ -224,14 +222,3 @@ class Courier:
 
 def quirks_of(batch: Batch) -> list[Quirk]:
     return [quirk for name in batch.quirks for quirk in REFUSALS if quirk.name == name]
-
-
-def _open_api(provider: HostedProvider) -> BatchApi:
-    route = provider.client.endpoint.route()
-    if provider.settings.wire == "messages":
-        from wf_resources.providers.batches.anthropic import AnthropicBatches
-
-        return AnthropicBatches(route)
-    from wf_resources.providers.batches.openai import OpenAIBatches
-
-    return OpenAIBatches(route)

@@ -1,51 +1,35 @@
-"""HTTP to one server. Nothing outside this module knows aiohttp."""
+"""HTTP to one server, for calls and for batches. aiohttp's exceptions end here."""
 
 import json
 import os
-import re
 import socket
 import ssl
-import urllib.request
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import NamedTuple, NoReturn, cast
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import IO, NoReturn, cast
 
 import aiohttp
-import certifi
 from yarl import URL
 
 from wf_resources.errors import ProviderUnusable, StepError
+from wf_resources.outbound import find_proxy, trusted
 from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.settings import HostedSettings, public_url
 from wf_resources.providers.hosted.wires import WIRES
 from wf_resources.secrets import Secrets
-from wf_resources.secrets.commands import KeyCommand, PrintedHeaders, PrintedKey
+from wf_resources.secrets.commands import Headers, KeyCommand
 from wf_resources.values import Json, decode, encode, map_text, well_formed
 
 _CONNECT_SECONDS = 15
 _IDLE_SECONDS = 60
+_BATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=600)
 _MOST_REDIRECTS = 3
 _LARGEST_RESPONSE_MB = 64
 _LONGEST_PAGE = 100_000
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
-
-class Route(NamedTuple):
-    """All that another HTTP client needs to reach the same server in the same way."""
-
-    address: str
-    """For messages."""
-    base: str
-    name: str
-    """Of the wire's route below `base`."""
-    query: Mapping[str, str]
-    headers: Mapping[str, str]
-    printed: PrintedHeaders
-    proxy: str | None
-    trust: ssl.SSLContext | None
+_MakeBody = Callable[[], bytes | aiohttp.FormData | None]
 
 
 class Endpoint:
@@ -55,20 +39,16 @@ class Endpoint:
         self._name = name
         self._secrets = secrets
         for text in settings.secret_texts():
-            secret = self.expand(text)
-            secrets.add(secret)
-            secrets.add(secret.rpartition(" ")[2])  # The token of `Bearer TOKEN`.
+            secrets.add_credential(self.expand(text))
         base = self._base_url(settings)
         self.address = secrets.mask_text(public_url(str(base)))
         own = WIRES[settings.wire].route
         # People paste the whole address, and add a /v1 that the route has already.
         path = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix(f"/{own}")
         path = path.removesuffix("/v1") if own.startswith("v1/") else path
-        self._urls = {
-            route: base.with_user(None).with_path(f"{path}/{route}", keep_query=True) for route in (own, "embeddings")
-        }
+        self.base = base.with_user(None).with_path(path, keep_query=True)
+        self._urls = {route: self.url(route) for route in (own, "embeddings")}
         # Given with each request: the session's own headers would also go to a proxy, outside the tunnel.
-        self._printed = PrintedHeaders()
         self._headers = self._make_headers(settings, base)
         self._proxy = self._proxy_url(base)
         self._session = aiohttp.ClientSession(
@@ -79,31 +59,68 @@ class Endpoint:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    def route(self) -> Route:
-        name, url = next(iter(self._urls.items()))
-        base, trust = (
-            str(url.with_query(None)).removesuffix(f"/{name}"),
-            self._trust() if url.scheme == "https" else None,
-        )
-        return Route(
-            self.address,
-            base,
-            name,
-            dict(url.query),
-            self._headers,
-            self._printed,
-            str(self._proxy or "") or None,
-            trust,
-        )
+    def url(self, route: str) -> URL:
+        return self.base.with_path(f"{self.base.path.rstrip('/')}/{route}", keep_query=True)
 
     async def post(self, route: str, body: Json) -> dict[str, Json]:
-        """Raises Fault."""
+        """Makes a call, whose time the caller limits. Like each method that sends, it raises Fault."""
+        data = encode(body)
+        async with self._response("POST", self._urls[route], lambda: data, self._session.timeout) as response:
+            answer = _parse(await _read(response))
+        # Some servers send the status before the call fails.
+        self._check(response, answer)
+        return cast(dict[str, Json], answer)
+
+    async def request(self, method: str, url: URL, data: bytes | None = None) -> Json:
+        async with self._response(method, url, lambda: data) as response:
+            return _parse(await _read(response))
+
+    async def upload(self, url: URL, fields: Mapping[str, str], name: str, file: IO[bytes]) -> Json:
+        def form() -> aiohttp.FormData:
+            # aiohttp closes the file that it has sent.
+            copy = copies.enter_context(os.fdopen(os.dup(file.fileno()), "rb"))
+            copy.seek(0)
+            made = aiohttp.FormData(dict(fields))
+            made.add_field("file", copy, filename=name, content_type="application/octet-stream")
+            return made
+
+        file.flush()
+        with ExitStack() as copies:
+            async with self._response("POST", url, form) as response:
+                return _parse(await _read(response))
+
+    async def json_lines(self, url: URL) -> AsyncIterator[Json]:
+        async with self._response("GET", url, lambda: None) as response:
+            while line := await response.content.readline(max_line_length=_LARGEST_RESPONSE_MB << 20):
+                if line.strip():
+                    yield _parse(line)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def _response(
+        self, method: str, url: URL, make_body: _MakeBody, timeout: aiohttp.ClientTimeout = _BATCH_TIMEOUT
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Gives a success. The request goes again to where it has moved on this server, and once with a new key."""
+        redirects, may_renew = 0, True
         try:
-            url, data, printed = self._urls[route], encode(body), await self._printed.current()
-            response, content = await self._exchange(url, data, printed)
-            if response.status == 401 and printed:
-                self._printed.refused(printed)
-                response, content = await self._exchange(url, data, await self._printed.current())
+            while True:
+                headers, body = await self._headers.current(), make_body()
+                if isinstance(body, bytes) and "content-type" not in map(str.lower, headers):
+                    headers["Content-Type"] = "application/json"
+                async with self._session.request(
+                    method, url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False, timeout=timeout
+                ) as response:
+                    if response.status == 401 and may_renew and self._headers.renew(headers):
+                        may_renew = False
+                    elif redirects < _MOST_REDIRECTS and (moved := _moved_within_server(url, response)):
+                        url, redirects = moved, redirects + 1
+                    else:
+                        if not 200 <= response.status < 300:
+                            self._check(response, _parse(await _read(response)))
+                        yield response
+                        return
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "")
             raise Fault(Kind.UNTRUSTED, f"an untrusted certificate at {self.address}", cause) from None
@@ -113,26 +130,12 @@ class Endpoint:
             # The library's own message may hold the request's headers.
             kind = Kind.GARBLED if isinstance(error, aiohttp.ClientResponseError) else Kind.UNAVAILABLE
             raise Fault(kind, "a dropped connection", type(error).__name__) from None
-        answer = parse_body(content)
+
+    def _check(self, response: aiohttp.ClientResponse, answer: Json) -> None:
         if fault := find_fault(response.status, response.headers, answer):
             # Servers quote a wrong key. It is masked before the message is shortened, which could cut it in two.
             fault.message = self._secrets.mask_text(fault.message)
             raise fault
-        return cast(dict[str, Json], answer)
-
-    async def close(self) -> None:
-        await self._session.close()
-
-    async def _exchange(self, url: URL, data: bytes, printed: dict[str, str]) -> tuple[aiohttp.ClientResponse, bytes]:
-        for _ in range(_MOST_REDIRECTS + 1):
-            async with self._session.post(
-                url, data=data, headers=self._headers | printed, proxy=self._proxy, allow_redirects=False
-            ) as response:
-                content = await _read(response)
-            if not (moved := _moved_within_server(url, response)):
-                break
-            url = moved
-        return response, content
 
     def expand(self, text: str) -> str:
         try:
@@ -150,40 +153,33 @@ class Endpoint:
             self._refuse(f'Its base_url, "{shown}", is no URL. Write one like http://localhost:11434/v1.')
         return url
 
-    def _make_headers(self, settings: HostedSettings, base: URL) -> dict[str, str]:
-        """Those that a command prints go into `_printed`."""
-        owner = f'Provider "{self._name}"'
-        own = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "dagster-wf"}
-        headers: dict[str, tuple[str, str | PrintedKey]] = {
-            name: ("", value) for name, value in {**own, **WIRES[settings.wire].headers}.items()
-        }
+    def _make_headers(self, settings: HostedSettings, base: URL) -> Headers:
+        headers = Headers(self._secrets, f'Provider "{self._name}"')
+        own = {"Accept": "application/json", "User-Agent": "dagster-wf", **WIRES[settings.wire].headers}
+        for name, value in own.items():
+            headers.set(name, value)
 
-        def resolved(given: str | int | KeyCommand) -> str | PrintedKey:
-            return PrintedKey(given, self._secrets, owner) if isinstance(given, KeyCommand) else self.expand(str(given))
+        def resolved(given: str | int | KeyCommand) -> str | KeyCommand:
+            return given if isinstance(given, KeyCommand) else self.expand(str(given))
 
         if key := resolved(settings.key):
             if isinstance(key, str) and not (key.isascii() and key.isprintable()):
                 self._refuse("Its api_key holds a line break or a character that no key has. Copy it again.")
-            headers["Authorization"] = "Bearer ", key
+            headers.set("Authorization", key, "Bearer ")
             # Azure would take a command's token for a wrong key there.
             if isinstance(key, str) and ("api-version" in base.query or str(base.host).endswith(_AZURE_HOSTS)):
-                headers["Api-Key"] = "", key
+                headers.set("Api-Key", key)
         if base.user or base.password:
-            headers["Authorization"] = "", aiohttp.encode_basic_auth(base.user or "", base.password or "")
+            headers.set("Authorization", aiohttp.encode_basic_auth(base.user or "", base.password or ""))
         for name, given in settings.headers.items():
-            value = resolved(given)
-            if not _HEADER_NAME.fullmatch(name) or (isinstance(value, str) and not value.isprintable()):
-                self._refuse(f"Its header {name!r} holds a line break or another character that HTTP forbids.")
-            headers = {known: old for known, old in headers.items() if known.lower() != name.lower()}
-            headers[name] = "", value
-        self._printed.update({name: (start, v) for name, (start, v) in headers.items() if isinstance(v, PrintedKey)})
-        return {name: start + value for name, (start, value) in headers.items() if isinstance(value, str)}
+            headers.set(name, resolved(given))
+        return headers
 
     def _proxy_url(self, base: URL) -> URL | None:
-        if not (text := find_proxy(base, self._secrets.environment)):
+        if not (text := find_proxy(str(base), self._secrets.environment)):
             return None
         self._secrets.add_url(text)
-        if not (url := _http_url(text if "://" in text else f"http://{text}")):
+        if not (url := _http_url(text)):
             self._refuse(f"Only HTTP proxies are supported. Set {base.scheme.upper()}_PROXY to one, or NO_PROXY.")
         return url
 
@@ -203,27 +199,6 @@ def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
         if hasattr(socket, option):
             made.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _IDLE_SECONDS)
     return made
-
-
-def trusted(secrets: Secrets) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # Some installations of Python see none of the system's certificates.
-    bundle = secrets.project / (secrets.environment.get("SSL_CERT_FILE") or certifi.where())
-    try:
-        context.load_verify_locations(bundle)
-    except OSError as error:
-        raise StepError(f"The certificates in {bundle} cannot be read: {error}. Correct SSL_CERT_FILE.") from None
-    return context
-
-
-def find_proxy(url: URL, environment: Mapping[str, str]) -> str | None:
-    """Looked up once: aiohttp's `trust_env` would do it for each request, on a thread."""
-    variables = {name.lower(): value for name, value in sorted(environment.items())}
-    exceptions = {"no": variables.get("no_proxy", "")}
-    is_excepted = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    if url.host in _THIS_MACHINE or is_excepted(f"{url.host}:{url.port}", exceptions):
-        return None
-    return variables.get(f"{url.scheme}_proxy") or variables.get("all_proxy")
 
 
 def _http_url(text: str) -> URL | None:
@@ -251,7 +226,7 @@ def _moved_within_server(url: URL, response: aiohttp.ClientResponse) -> URL | No
     return None
 
 
-def parse_body(content: bytes) -> Json:
+def _parse(content: bytes) -> Json:
     """The JSON, even with a BOM, bytes that are no UTF-8 or half an emoji; else the text."""
     with suppress(ValueError):
         return decode(content)

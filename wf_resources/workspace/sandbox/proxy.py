@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from http import HTTPStatus
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from wf_resources.outbound import find_proxy
 from wf_resources.workspace.sandbox import namespaces
 from wf_resources.workspace.sandbox.hosts import Host, server_of
 
@@ -119,7 +120,8 @@ class Proxy:
         method, authority, path, version = request.groups()
         is_tunnel, named = method == "CONNECT", Host.parse(authority)
         target = Host(named.name, named.port or (443 if is_tunnel else 80))
-        outer = None if target.is_loopback else self._outer_proxy(target, "https" if is_tunnel else "http")
+        way_out = find_proxy(f"{'https' if is_tunnel else 'http'}://{target}", self._outer)
+        outer = urlsplit(way_out) if way_out and not target.is_loopback else None
         try:
             async with asyncio.timeout(_CONNECTING_S):
                 server = await self._reach(target, outer)
@@ -181,17 +183,6 @@ class Proxy:
             with contextlib.suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, target.port), _CONNECTING_S / 6)
         return await asyncio.open_connection(addresses[-1], target.port)
-
-    def _outer_proxy(self, target: Host, scheme: str) -> SplitResult | None:
-        def variable(name: str) -> str:
-            return self._outer.get(name) or self._outer.get(name.upper(), "")
-
-        if not (url := variable(f"{scheme}_proxy") or variable("all_proxy")):
-            return None
-        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-        is_passed_by = proxy_bypass_environment(str(target), {"no": variable("no_proxy")})
-        return None if is_passed_by else urlsplit(url if "://" in url else f"http://{url}")
 
 
 def _is_this_machine(text: str) -> bool:
