@@ -1,17 +1,25 @@
 """What a command does while it runs: its requests to a model, and the tools that it uses."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from wf_resources.errors import BudgetSpent
 from wf_resources.providers.base import Reply
 from wf_resources.values import Json
 
+if TYPE_CHECKING:
+    from wf_resources.workspace.process import Process
+
 _LONGEST_LINE = 16 << 20
+_FOLLOW_S = 0.02
 
 
 @dataclass
@@ -26,12 +34,25 @@ class Call:
     began: float = field(default_factory=time.time)
 
 
+@dataclass
+class Execution(Reply):
+    """What one start of the command said. Its tokens and cost take in those of the calls that were noted."""
+
+    error: str | None = None
+    """A failure that the command reported, whatever its exit status."""
+    http_status: int | None = None
+    is_cut: bool = False
+
+
 class Books(Protocol):
     async def note(self, call: Call) -> None:
         """Puts a call on record."""
 
     def check(self) -> None:
         """Raises BudgetSpent."""
+
+    def settle(self, execution: Execution, process: Process) -> None:
+        """Puts an execution on record, also one that has failed or was stopped."""
 
 
 class Lines:
@@ -55,33 +76,66 @@ class Lines:
         return True
 
 
-class Activity:
-    """Follows one execution. This one sees nothing; a subclass knows its command's events."""
+class Activity(ABC):
+    """Follows one execution. A subclass knows its command's events."""
 
     def __init__(self) -> None:
-        self.ended: deque[Call] = deque()
+        self._ended: deque[Call] = deque()
         """The calls that are not on record yet."""
-        self.will_ask_again = False
+        self._will_ask_again = False
         """Whether the model's last word was to use a tool. If not, to stop the command would only lose its answer."""
         self._tools: dict[str, Call] = {}
 
-    def sift(self, data: bytes) -> bytes:
-        """Is shown stdout as it comes, and gives what is to be kept of it."""
-        return data
+    async def follow(self, process: Process, books: Books) -> None:
+        """Runs the command, puts its calls on record as they end, and stops it once the budget is spent."""
+        import asyncio
 
-    def look(self) -> None:
+        async def watch() -> None:
+            try:
+                while not is_over:
+                    self._look()
+                    await self._write(books)
+                    if self._will_ask_again:
+                        books.check()
+                    await asyncio.sleep(_FOLLOW_S)
+            finally:
+                process.stop()
+
+        process.sift, is_over = Lines(self._take).sift, False
+        watching = asyncio.create_task(watch())
+        try:
+            await process.run()
+        finally:
+            is_over = True
+            await asyncio.wait([watching])
+            fault = watching.exception()
+            self._close()
+            await self._write(books)
+        # A command that came to its end all the same has an answer that is paid for.
+        if fault and not (isinstance(fault, BudgetSpent) and process.status == 0):
+            raise fault
+
+    @abstractmethod
+    def _take(self, event: dict[str, Json]) -> bool:
+        """Learns from an event on stdout, and says whether to keep it there."""
+
+    def _look(self) -> None:  # noqa: B027
         """Learns what the command tells only in files."""
 
-    def close(self) -> None:
-        self.look()
+    def _close(self) -> None:
+        self._look()
         for call_id in list(self._tools):
             self._end_tool(call_id, "The command ended before this call did.", has_failed=True)
 
+    async def _write(self, books: Books) -> None:
+        while self._ended:
+            await books.note(self._ended.popleft())
+
     def _begin_tool(self, call_id: str, name: str, arguments: Json) -> None:
         self._tools.setdefault(call_id, Call(name)).arguments = arguments
-        self.will_ask_again = True
+        self._will_ask_again = True
 
     def _end_tool(self, call_id: str, text: str, *, has_failed: bool) -> None:
         if call := self._tools.pop(call_id, None):
             call.text, call.has_failed = text, has_failed
-            self.ended.append(call)
+            self._ended.append(call)

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from pydantic import Field
 
-from wf_resources.agents.activity import Activity, Books
+from wf_resources.agents.activity import Books, Execution
 from wf_resources.errors import CommandFailed, ItemError, ProviderUnusable, StepError
 from wf_resources.providers.base import Observer, Provider, ProviderSettings, Reply, Request
 from wf_resources.secrets import VARIABLE
 from wf_resources.settings import Arguments
-from wf_resources.values import Json, estimate_tokens
+from wf_resources.values import estimate_tokens
 
 if TYPE_CHECKING:
     from wf_resources.providers.limits import Clock, Limits
     from wf_resources.workspace.guard import Access
-    from wf_resources.workspace.process import Command, Process
+    from wf_resources.workspace.process import Process
     from wf_resources.workspace.sandbox.hosts import Host
     from wf_resources.workspace.sandbox.rules import Needs, Sandbox
 
@@ -46,9 +46,6 @@ class AgentSettings(ProviderSettings):
     reads: list[str] = Field(default_factory=list, description="Further paths that the sandbox lets the command read.")
     """Files and folders that the program needs in the sandbox, and that wf cannot tell from its command."""
 
-    def further_arguments(self) -> list[str]:
-        return []
-
 
 @dataclass(frozen=True)
 class Assignment:
@@ -59,28 +56,6 @@ class Assignment:
     environment: Mapping[str, str]
     timeout: float | None
     effort: str | None = None
-
-
-@dataclass
-class Outcome:
-    """What one execution of the command said."""
-
-    text: str = ""
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float | None = None
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    requests: int = 0
-    """Those to a model that were put on record while it ran. The figures above take them in."""
-    error: str | None = None
-    """A failure that the command reported, whatever its exit status."""
-    http_status: int | None = None
-    is_login_outdated: bool = False
-    """Another command renewed the login while this one ran."""
-    is_cut: bool = False
-    has_started: bool = True
-    invocation: Json = None
 
 
 @dataclass
@@ -110,7 +85,7 @@ class AgentProvider(Provider[S]):
         """`command` is that of the settings, resolved."""
 
     @abstractmethod
-    def read(self, process: Process) -> Outcome:
+    def read(self, process: Process) -> Execution:
         """Also called for a process that failed or was stopped."""
 
     @contextlib.asynccontextmanager
@@ -122,8 +97,9 @@ class AgentProvider(Provider[S]):
         """Those that the command needs for its model and its login."""
         return []
 
-    def activity(self, command: Command) -> Activity:
-        return Activity()
+    async def follow(self, process: Process, books: Books) -> None:
+        """Runs the process, and notes the calls that it tells of."""
+        await process.run()
 
     def login_version(self) -> object:
         """Changes when the command's login is renewed."""
@@ -131,15 +107,13 @@ class AgentProvider(Provider[S]):
 
     def further_arguments(self) -> list[str]:
         """Those of the settings, resolved."""
-        return [self._located(self._setting(word)) for word in self.settings.further_arguments()]
+        return []
 
     async def ask(self, request: Request, observer: Observer) -> Reply:
         raise ProviderUnusable(f'Provider "{self.name}" is an agent, so it cannot stand in for a chat model.')
 
-    async def work(
-        self, assignment: Assignment, observer: Observer, outcomes: list[Outcome], books: Books, get_ready: GetReady
-    ) -> Outcome:
-        """Runs the command, again if its server was busy. Each execution adds to `outcomes`, also one that fails."""
+    async def work(self, assignment: Assignment, observer: Observer, books: Books, get_ready: GetReady) -> Execution:
+        """Runs the command, and again if its server was busy."""
         pauses = list(_PAUSES_S)
         while True:
             tokens = estimate_tokens(assignment.prompt)
@@ -147,19 +121,19 @@ class AgentProvider(Provider[S]):
             try:
                 if len(pauses) == len(_PAUSES_S):
                     observer.admit()
-                process = await self._execute(assignment, outcomes, books, get_ready)
+                process, execution, has_new_login = await self._execute(assignment, books, get_ready)
             finally:
                 self._limits.leave()
-            outcome = outcomes[-1]
-            self._limits.answered(outcome.input_tokens + outcome.output_tokens - tokens)
-            if outcome.error is None:
+            self._limits.answered(execution.input_tokens + execution.output_tokens - tokens)
+            if execution.error is None:
                 process.check_status()
-                return outcome
-            if not (pauses and (_passes(outcome.http_status) or outcome.is_login_outdated)):
-                raise self._failure(process, outcome)
+                return execution
+            status = execution.http_status
+            if not (pauses and (_passes(status) or (status == 401 and has_new_login))):
+                raise self._failure(process, execution)
             pause = pauses.pop(0) * random.uniform(0.75, 1.25)
-            observer.resent(f"HTTP {outcome.http_status}")
-            observer.waiting(f'provider "{self.name}", whose server answered {outcome.http_status}', pause)
+            observer.resent(f"HTTP {status}")
+            observer.waiting(f'provider "{self.name}", whose server answered {status}', pause)
             await self.clock.sleep(pause)
 
     def missing_program(self) -> str | None:
@@ -185,9 +159,9 @@ class AgentProvider(Provider[S]):
             limits.close()
 
     async def _execute(
-        self, assignment: Assignment, outcomes: list[Outcome], books: Books, get_ready: GetReady
-    ) -> Process:
-        from wf_resources.agents.following import Follower
+        self, assignment: Assignment, books: Books, get_ready: GetReady
+    ) -> tuple[Process, Execution, bool]:
+        """Also says whether another command has renewed the login meanwhile."""
         from wf_resources.workspace.process import Command, Process
         from wf_resources.workspace.sandbox.environment import inherited
         from wf_resources.workspace.sandbox.rules import sandbox_for
@@ -206,15 +180,11 @@ class AgentProvider(Provider[S]):
             command = Command(launch.argv, folder, environment | moved, launch.stdin, timeout, sandbox)
             process = Process(command, self.secrets, LARGEST_OUTPUT)
             await get_ready([*command.argv, *command.environment.values()])
-            follower = Follower(process, self.activity(command), books)
             try:
-                await follower.run()
+                await self.follow(process, books)
             finally:
-                outcomes.append(outcome := self.read(process))
-                outcome.invocation, outcome.has_started = process.record(), not process.failed_to_start
-                outcome.requests = follower.requests
-            outcome.is_login_outdated = outcome.http_status == 401 and login != self.login_version()
-        return process
+                books.settle(execution := self.read(process), process)
+            return process, execution, login != self.login_version()
 
     def _program(self) -> tuple[list[str], Needs]:
         """The command starts in a workspace, but the files that wf.yaml names start at the project."""
@@ -248,8 +218,9 @@ class AgentProvider(Provider[S]):
         text = self.secrets.expand(text)
         return str(Path(text).expanduser()) if text.startswith("~/") else text
 
-    def _failure(self, process: Process, outcome: Outcome) -> Exception:
-        status, said = outcome.http_status, self.secrets.mask_text(outcome.error or "")[:_LONGEST_ERROR].rstrip(". ")
+    def _failure(self, process: Process, execution: Execution) -> Exception:
+        status = execution.http_status
+        said = self.secrets.mask_text(execution.error or "")[:_LONGEST_ERROR].rstrip(". ")
         if status in _ADVICE or _passes(status):
             advice = _ADVICE.get(status or 0, "Its server stayed busy or broken: try again later")
             return ProviderUnusable(f'Provider "{self.name}" cannot be used (status {status}): {said}. {advice}.')

@@ -5,21 +5,28 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import AsyncIterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from wf_resources.agents.activity import Activity, Call, Lines
-from wf_resources.agents.base import Assignment, Launch, Outcome
-from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, read_object, register_secrets
+from wf_resources.agents.activity import Activity, Books, Call, Execution
+from wf_resources.agents.base import Assignment, Launch
+from wf_resources.agents.vendor import (
+    VendorProvider,
+    VendorSettings,
+    count,
+    events,
+    home_of,
+    read_object,
+    register_secrets,
+)
 from wf_resources.providers.base import Reply
 from wf_resources.settings import Arguments
 from wf_resources.values import Json, encode
 from wf_resources.workspace.sandbox.hosts import Host, servers_of
 
 if TYPE_CHECKING:
-    from wf_resources.workspace.process import Command, Process
+    from wf_resources.workspace.process import Process
     from wf_resources.workspace.sandbox.rules import Sandbox
 
 # Skipping permissions altogether is refused to root.
@@ -32,9 +39,6 @@ _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "2",
     "DISABLE_AUTOUPDATER": "1",
 }
-_SETTINGS = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "rules", "skills")
-_LOGIN = ".credentials.json"
-_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 class ClaudeSettings(VendorSettings):
@@ -48,15 +52,11 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
     Settings = ClaudeSettings
     reports_cost = True
     own_variables = (
-        "ANTHROPIC_",
-        "CLAUDE_",
-        "DISABLE_",
-        "BASH_DEFAULT_",
-        "BASH_MAX_",
-        "MAX_THINKING_",
-        "MCP_",
-        "API_TIMEOUT_",
+        *("ANTHROPIC_", "CLAUDE_", "DISABLE_", "MCP_"),
+        *("BASH_DEFAULT_", "BASH_MAX_", "MAX_THINKING_", "API_TIMEOUT_"),
     )
+    folder_name, folder_variable, login_name = ".claude", "CLAUDE_CONFIG_DIR", ".credentials.json"
+    settings_names = ("settings.json", "CLAUDE.md", "agents", "commands", "hooks", "rules", "skills")
 
     def launch(self, command: list[str], assignment: Assignment) -> Launch:
         argv = [*command, *_FLAGS, *_STREAM, "--allowedTools", "Bash"]
@@ -76,14 +76,12 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
 
     @contextlib.asynccontextmanager
     async def at_home(self, sandbox: Sandbox | None, environment: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
-        chosen = environment.get("CLAUDE_CONFIG_DIR")
-        user = Path(environment.get("HOME") or Path.home())
-        folder = _folder(environment)
-        state = read_object((folder if chosen else user) / ".claude.json")
+        chosen, folder = environment.get(self.folder_variable), self.folder(environment)
+        state = read_object((folder if chosen else home_of(environment)) / ".claude.json")
         state.pop("projects", None)
         for settings in (state, read_object(folder / "settings.json")):
             register_secrets(settings, self.secrets)
-        async with self.lent(folder / _LOGIN, _SETTINGS, sandbox, ".claude", environment):
+        async with self.lent(sandbox, environment):
             if sandbox is None:
                 yield {}
                 return
@@ -93,32 +91,29 @@ class ClaudeProvider(VendorProvider[ClaudeSettings]):
             yield {"CLAUDE_CODE_TMPDIR": str(home.parent)} | ({"CLAUDE_CONFIG_DIR": str(copy)} if chosen else {})
 
     def servers(self, environment: Mapping[str, str]) -> list[Host]:
-        configured = read_object(_folder(environment) / "settings.json").get("env")
+        configured = read_object(self.folder(environment) / "settings.json").get("env")
         places = (environment, configured if isinstance(configured, dict) else {})
         urls = [each["ANTHROPIC_BASE_URL"] for each in places if each.get("ANTHROPIC_BASE_URL")] or [_API]
         return servers_of(urls if self.has_key(environment) else [*urls, _RENEWAL])
 
-    def activity(self, command: Command) -> Activity:
-        return ClaudeActivity()
+    async def follow(self, process: Process, books: Books) -> None:
+        await ClaudeActivity().follow(process, books)
 
-    def read(self, process: Process) -> Outcome:
+    def read(self, process: Process) -> Execution:
         results = [event for event in events(process.stdout.text()) if "result" in event or "is_error" in event]
         if not results:
-            return Outcome(error="it printed no result" if process.status == 0 else None)
+            return Execution("", error="it printed no result" if process.status == 0 else None)
         result = results[-1]
         text, cost = str(result.get("result") or ""), result.get("total_cost_usd")
-        outcome = Outcome(text, count(result.get("usage"), *_INPUT_TOKENS), count(result.get("usage"), "output_tokens"))
-        outcome.cached_tokens = count(result.get("usage"), "cache_read_input_tokens")
-        outcome.cache_write_tokens = count(result.get("usage"), "cache_creation_input_tokens")
-        outcome.cost_usd = cost if isinstance(cost, int | float) else None
+        execution = Execution(text, cost_usd=cost if isinstance(cost, int | float) else None)
+        execution.add_tokens(_used(result.get("usage")))
         # After an API error `subtype` stays "success", and the exit status may be 0.
         if result.get("is_error") or str(result.get("subtype")).startswith("error"):
-            outcome.error = text or str(result.get("errors") or result.get("subtype"))
+            execution.error = text or str(result.get("errors") or result.get("subtype"))
             # With no login it sends nothing, so there is no status.
-            has_no_login = result.get("api_error") == "no_credential"
-            status = 401 if has_no_login else result.get("api_error_status")
-            outcome.http_status = status if isinstance(status, int) else None
-        return outcome
+            status = 401 if result.get("api_error") == "no_credential" else result.get("api_error_status")
+            execution.http_status = status if isinstance(status, int) else None
+        return execution
 
 
 class ClaudeActivity(Activity):
@@ -126,30 +121,26 @@ class ClaudeActivity(Activity):
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines = Lines(self._take)
         self._streaming: dict[str, Json] | None = None
         self._began = 0.0
         self._counted: set[str] = set()
 
-    def sift(self, data: bytes) -> bytes:
-        return self._lines.sift(data)
-
-    def close(self) -> None:
+    def _close(self) -> None:
         self._end_stream()
-        super().close()
+        super()._close()
 
     def _take(self, event: dict[str, Json]) -> bool:
         match event:
             case {"type": "stream_event", "event": {"type": "message_start", "message": dict(message)}}:
                 self._end_stream()
                 self._streaming, self._began = message, time.time()
-                self.will_ask_again = False
+                self._will_ask_again = False
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": dict(usage)}} if self._streaming:
                 final = {name: figure for name, figure in usage.items() if figure}
                 self._streaming["usage"] = {**(self._streaming.get("usage") or {}), **final}
                 self._end_stream()
             case {"type": "assistant", "message": {"content": list(parts)} as message}:
-                self.will_ask_again = bool(event.get("parent_tool_use_id"))
+                self._will_ask_again = bool(event.get("parent_tool_use_id"))
                 if not self._streaming or self._streaming.get("id") != message.get("id"):
                     self._count(message, time.time())
                 for part in parts:
@@ -168,14 +159,11 @@ class ClaudeActivity(Activity):
         self._streaming = None
 
     def _count(self, message: Mapping[str, Json], began: float) -> None:
-        usage, name = message.get("usage"), str(message.get("id"))
-        used = Reply("", count(usage, *_INPUT_TOKENS), count(usage, "output_tokens"))
-        used.cached_tokens = count(usage, "cache_read_input_tokens")
-        used.cache_write_tokens = count(usage, "cache_creation_input_tokens")
+        used, name = _used(message.get("usage")), str(message.get("id"))
         # Some servers give all their messages one id, but each stream is a request.
         if (used.input_tokens or used.output_tokens) and (message is self._streaming or name not in self._counted):
             self._counted.add(name)
-            self.ended.append(Call(str(message.get("model") or ""), used=used, began=began))
+            self._ended.append(Call(str(message.get("model") or ""), used=used, began=began))
 
 
 def _text(content: Json) -> str:
@@ -184,5 +172,7 @@ def _text(content: Json) -> str:
     return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in content if isinstance(part, dict))
 
 
-def _folder(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(environment.get("HOME") or Path.home(), ".claude"))
+def _used(usage: Json) -> Reply:
+    cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    read = count(usage, "input_tokens") + cached + written
+    return Reply("", read, count(usage, "output_tokens"), cached_tokens=cached, cache_write_tokens=written)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from wf_resources.agents.activity import Activity, Call, Lines
-from wf_resources.agents.base import Assignment, Launch, Outcome
+from wf_resources.agents.activity import Activity, Books, Call, Execution, Lines
+from wf_resources.agents.base import Assignment, Launch
 from wf_resources.agents.vendor import VendorProvider, VendorSettings, count, events, register_secrets
 from wf_resources.providers.base import Reply
 from wf_resources.settings import Arguments
@@ -22,7 +22,7 @@ from wf_resources.workspace.paths import open_plain, real
 from wf_resources.workspace.sandbox.hosts import Host, servers_of
 
 if TYPE_CHECKING:
-    from wf_resources.workspace.process import Command, Process
+    from wf_resources.workspace.process import Process
     from wf_resources.workspace.sandbox.rules import Sandbox
 
 _FLAGS = ("exec", "--json", "--skip-git-repo-check")
@@ -32,8 +32,6 @@ _QUIET = ("check_for_update_on_startup", "analytics.enabled", "feedback.enabled"
 _URL_IN_ARGUMENT = re.compile(r"""base_url\s*=\s*["']?([^\s"',}]+)""")
 _NO_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 _BLOCK = 1 << 20
-_SETTINGS = ("config.toml", "AGENTS.md", "prompts", "rules", "skills")
-_LOGIN = "auth.json"
 # A failure has no field for the status, only a message, and for some statuses codex has words of its own.
 _WORDED_STATUSES = {
     "high demand": 500,
@@ -55,6 +53,8 @@ class CodexSettings(VendorSettings):
 class CodexProvider(VendorProvider[CodexSettings]):
     Settings = CodexSettings
     own_variables = ("CODEX_", "OPENAI_")
+    folder_name, folder_variable, login_name = ".codex", "CODEX_HOME", "auth.json"
+    settings_names = ("config.toml", "AGENTS.md", "prompts", "rules", "skills")
 
     def launch(self, command: list[str], assignment: Assignment) -> Launch:
         access, variables = assignment.access, self.settings.login(self.secrets, assignment.environment)
@@ -85,11 +85,10 @@ class CodexProvider(VendorProvider[CodexSettings]):
 
     @contextlib.asynccontextmanager
     async def at_home(self, sandbox: Sandbox | None, environment: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
-        folder = _folder(environment)
-        config = _read_config(folder / "config.toml")
+        config = self._config(environment)
         register_secrets(config, self.secrets)
         key = {} if self.settings.base_url else self._configured_key(config, environment)
-        async with self.lent(folder / _LOGIN, _SETTINGS, sandbox, ".codex", environment):
+        async with self.lent(sandbox, environment):
             yield {**key, "CODEX_HOME": str(sandbox.home / ".codex")} if sandbox else key
 
     def servers(self, environment: Mapping[str, str]) -> list[Host]:
@@ -97,7 +96,7 @@ class CodexProvider(VendorProvider[CodexSettings]):
         urls.append(environment.get("OPENAI_BASE_URL"))
         if self.settings.base_url:
             return servers_of(urls)
-        config = _read_config(_folder(environment) / "config.toml")
+        config = self._config(environment)
         with contextlib.suppress(KeyError, TypeError):
             return servers_of([*urls, config["model_providers"][config["model_provider"]]["base_url"]])
         urls.append(config.get("openai_base_url") or _API)
@@ -105,29 +104,34 @@ class CodexProvider(VendorProvider[CodexSettings]):
             urls if self.has_key(environment) else [*urls, config.get("chatgpt_base_url"), *_SUBSCRIPTION]
         )
 
-    def activity(self, command: Command) -> Activity:
-        return CodexActivity(real(_folder(command.environment)) / "sessions", is_own=command.sandbox is not None)
+    async def follow(self, process: Process, books: Books) -> None:
+        sessions = real(self.folder(process.command.environment)) / "sessions"
+        await CodexActivity(sessions, is_own=process.command.sandbox is not None).follow(process, books)
 
-    def read(self, process: Process) -> Outcome:
-        outcome, finished = Outcome(), False
+    def read(self, process: Process) -> Execution:
+        execution, finished = Execution(""), False
         for event in events(process.stdout.text()):
             match event:
                 case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                    outcome.text = text
+                    execution.text = text
                 case {"type": "turn.completed"}:
                     finished = True
-                    outcome.input_tokens += count(event.get("usage"), "input_tokens")
-                    outcome.cached_tokens += count(event.get("usage"), "cached_input_tokens")
-                    outcome.cache_write_tokens += count(event.get("usage"), "cache_write_input_tokens")
-                    outcome.output_tokens += count(event.get("usage"), "output_tokens")
+                    execution.add_tokens(_used(event.get("usage")))
                 # Events of type "error" appear in good runs too.
                 case {"type": "turn.failed"}:
                     error = event.get("error")
-                    outcome.error = str(error.get("message") if isinstance(error, dict) else error)
-                    outcome.http_status = _status(outcome.error)
+                    execution.error = str(error.get("message") if isinstance(error, dict) else error)
+                    execution.http_status = _status(execution.error)
         if process.status == 0 and not finished:
-            outcome.error = outcome.error or "it did not finish its turn"
-        return outcome
+            execution.error = execution.error or "it did not finish its turn"
+        return execution
+
+    def _config(self, environment: Mapping[str, str]) -> Json:
+        import tomllib
+
+        with contextlib.suppress(OSError, ValueError):
+            return tomllib.loads((self.folder(environment) / "config.toml").read_text("utf-8-sig"))
+        return {}
 
     def _configured_key(self, config: Json, environment: Mapping[str, str]) -> dict[str, str]:
         """The variable that config.toml names for its server is the command's login too."""
@@ -149,14 +153,10 @@ class CodexActivity(Activity):
     def __init__(self, sessions: Path, *, is_own: bool) -> None:
         super().__init__()
         self._sessions, self._pattern = sessions, "*" if is_own else None
-        self._lines = Lines(self._take)
         self._files: dict[Path, tuple[int, Lines]] = {}
         self._searched = 0.0
 
-    def sift(self, data: bytes) -> bytes:
-        return self._lines.sift(data)
-
-    def look(self) -> None:
+    def _look(self) -> None:
         if self._pattern and time.monotonic() - self._searched > (1 if self._files else 0.05):
             self._searched = time.monotonic()
             for path in self._sessions.glob(f"*/*/*/rollout-{self._pattern}.jsonl"):
@@ -168,40 +168,38 @@ class CodexActivity(Activity):
                     lines.sift(block)
                 self._files[path] = file.tell(), lines
 
-    def close(self) -> None:
+    def _close(self) -> None:
         self._searched = 0
-        super().close()
+        super()._close()
 
     def _take(self, event: dict[str, Json]) -> bool:
         match event:
             case {"type": "thread.started", "thread_id": str(thread)} if re.fullmatch(r"[\w-]+", thread):
                 self._pattern = self._pattern or f"*{thread}"
             case {"item": {"type": "agent_message"}}:
-                self.will_ask_again = False
+                self._will_ask_again = False
             case {"type": str(stage), "item": {"id": str(call_id), "type": str(kind), **item}} if kind not in _NO_TOOLS:
                 has_failed = item.pop("status", None) in ("failed", "declined") or bool(item.pop("exit_code", None))
                 results = [item.pop(name, None) for name in ("aggregated_output", "result", "error", "exit_code")]
                 result = next(filter(None, results), "")
-                self.look()
+                self._look()
                 self._begin_tool(call_id, kind, item)
                 if stage == "item.completed":
-                    text = text_or_json(result)
-                    self._end_tool(call_id, text, has_failed=has_failed)
+                    self._end_tool(call_id, text_or_json(result), has_failed=has_failed)
                 return False
         return True
 
     def _take_usage(self, event: dict[str, Json]) -> bool:
         match event:
             case {"type": "token_usage_record", "payload": {"usage": dict(usage)} as record}:
-                used = Reply("", count(usage, "input_tokens"), count(usage, "output_tokens"))
-                used.cached_tokens = count(usage, "cached_input_tokens")
-                used.cache_write_tokens = count(usage, "cache_write_input_tokens")
-                self.ended.append(Call(str(record.get("model") or ""), used=used))
+                self._ended.append(Call(str(record.get("model") or ""), used=_used(usage)))
         return False
 
 
-def _folder(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+def _used(usage: Json) -> Reply:
+    cached, written = count(usage, "cached_input_tokens"), count(usage, "cache_write_input_tokens")
+    read, said = count(usage, "input_tokens"), count(usage, "output_tokens")
+    return Reply("", read, said, cached_tokens=cached, cache_write_tokens=written)
 
 
 def _status(message: str) -> int | None:
@@ -213,12 +211,3 @@ def _status(message: str) -> int | None:
 def _toml(text: str) -> str:
     """A JSON string is one in TOML too, but for surrogate pairs and DEL."""
     return json.dumps(well_formed(text), ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _read_config(path: Path) -> Json:
-    import tomllib
-
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError):
-        return {}

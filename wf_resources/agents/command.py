@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wf_resources.agents.base import AgentProvider, AgentSettings, Assignment, Launch, Outcome
+from wf_resources.agents.activity import Execution
+from wf_resources.agents.base import AgentProvider, AgentSettings, Assignment, Launch
 from wf_resources.values import estimate_tokens
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ class CommandProvider(AgentProvider[AgentSettings]):
         stdin = f"{assignment.system}\n\n{assignment.prompt}" if assignment.system else assignment.prompt
         return Launch(command, stdin, {"WF_MODEL": assignment.model} if assignment.model else {})
 
-    def read(self, process: Process) -> Outcome:
+    def read(self, process: Process) -> Execution:
         text = process.stdout.text()
         prompt = "" if process.status is None else process.command.stdin
-        return Outcome(text, estimate_tokens(prompt), estimate_tokens(text), is_cut=process.stdout.is_cut)
+        return Execution(text, estimate_tokens(prompt), estimate_tokens(text), is_cut=process.stdout.is_cut)

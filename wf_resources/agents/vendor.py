@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -30,9 +30,6 @@ class VendorSettings(AgentSettings):
     args: Arguments = Field(default_factory=list, description="Further arguments of the command.")
     api_key: str | None = Field(None, description="The key, usually as ${VARIABLE}.")
     base_url: str | None = Field(None, description="The address of the server.")
-
-    def further_arguments(self) -> list[str]:
-        return self.args
 
     def secret_texts(self) -> list[str]:
         return [*filter(None, [self.api_key]), *(f"${{{name}:-}}" for name in self.key_variables)]
@@ -66,8 +63,8 @@ def events(stdout: str) -> Iterator[dict[str, Json]]:
             return
 
 
-def count(usage: Json, *names: str) -> int:
-    return sum(usage[name] for name in names if isinstance(usage, dict) and isinstance(usage.get(name), int))
+def count(usage: Json, name: str) -> int:
+    return usage[name] if isinstance(usage, dict) and isinstance(usage.get(name), int) else 0
 
 
 def register_secrets(value: Json, secrets: Secrets) -> None:
@@ -88,11 +85,28 @@ def read_object(path: Path) -> dict[str, Json]:
     return {}
 
 
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())
+
+
 S = TypeVar("S", bound=VendorSettings)
 
 
 class VendorProvider(AgentProvider[S]):
+    folder_name: ClassVar[str]
+    """Of the command's own folder in a home."""
+    folder_variable: ClassVar[str]
+    """Names another place for that folder."""
+    login_name: ClassVar[str]
+    settings_names: ClassVar[tuple[str, ...]]
+    """The files and folders there that a confined command gets a copy of."""
     _login: Login | None = None
+
+    def folder(self, environment: Mapping[str, str]) -> Path:
+        return Path(environment.get(self.folder_variable) or home_of(environment) / self.folder_name)
+
+    def further_arguments(self) -> list[str]:
+        return [self._located(self._setting(word)) for word in self.settings.args]
 
     def has_key(self, environment: Mapping[str, str]) -> bool:
         """If not, the command uses the login in its own file."""
@@ -102,10 +116,8 @@ class VendorProvider(AgentProvider[S]):
         return self._login and self._login.read()
 
     @contextlib.asynccontextmanager
-    async def lent(
-        self, login: Path, settings: Iterable[str], sandbox: Sandbox | None, place: str, environment: Mapping[str, str]
-    ) -> AsyncIterator[None]:
-        """Copies the login and the settings beside it into `place` in the sandbox's home, for one execution.
+    async def lent(self, sandbox: Sandbox | None, environment: Mapping[str, str]) -> AsyncIterator[None]:
+        """Copies the login and the settings beside it into the sandbox's home, for one execution.
 
         In the real settings, the command could plant a hook that runs unconfined. Only a renewed login comes back.
         """
@@ -113,20 +125,20 @@ class VendorProvider(AgentProvider[S]):
 
         from wf_resources.agents.login import Login, rescue_command
 
+        login = self.folder(environment) / self.login_name
         if not self._login or self._login.path != login:
             self._login = Login(login, lambda content: register_secrets(content, self.secrets))
         copy = None
         if sandbox:
-            copy = sandbox.home / place / login.name
+            copy = sandbox.home / self.folder_name / login.name
             copy.parent.mkdir()
-            for name in settings:
+            for name in self.settings_names:
                 with contextlib.suppress(OSError):
-                    if (source := login.with_name(name)).is_dir():
-                        shutil.copytree(
-                            source, copy.with_name(name), ignore=shutil.ignore_patterns(".git", "node_modules")
-                        )
+                    source, target = login.with_name(name), copy.with_name(name)
+                    if source.is_dir():
+                        shutil.copytree(source, target, ignore=shutil.ignore_patterns(".git", "node_modules"))
                     else:
-                        shutil.copy(source, copy.with_name(name))
+                        shutil.copy(source, target)
             sandbox.if_orphaned[:] = rescue_command(copy, login)
         async with self._login.used(copy, may_renew=not self.has_key(environment)):
             yield

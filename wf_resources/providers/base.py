@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from wf_resources.secrets import Secrets
 
 JSON_REQUEST = "Reply with JSON alone, fitting this JSON Schema:"
+TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+"""The fields of a `Reply` that count tokens."""
 
 
 class Price(Settings):
@@ -107,6 +109,10 @@ class Reply:
     """The model goes on once it is sent `native` back. Until then, the reply has a flaw."""
     is_hopeless: bool = False
     """Another try would have the same flaw."""
+
+    def add_tokens(self, other: Reply) -> None:
+        for name in TOKEN_COUNTS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
     def check(self) -> None:
         if self.flaw:

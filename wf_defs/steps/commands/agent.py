@@ -11,7 +11,8 @@ from wf_defs.steps.commands.books import AttemptBooks
 from wf_defs.steps.commands.workplace import Visit, Workplace, as_text
 from wf_defs.steps.prompting.envelope import CLOSE, OPEN, envelope_instruction, read_envelope
 from wf_defs.steps.prompting.replies import find_json
-from wf_resources.agents.base import AgentProvider, Assignment, Outcome
+from wf_resources.agents.activity import Execution
+from wf_resources.agents.base import AgentProvider, Assignment
 from wf_resources.errors import BadReply, MissingProgram, ProviderUnusable
 from wf_resources.providers.base import json_instruction
 from wf_resources.values import Json, estimate_tokens, well_formed
@@ -56,11 +57,7 @@ class AgentRunner(StepRunner[PromptStep]):
             assignment = Assignment(
                 prompt, task["system"], task["model"], access, environment, self.step.timeout, task.get("effort")
             )
-            outcomes: list[Outcome] = []
-            try:
-                return self._read(await self._work(self._agent.provider, assignment, attempt, visit, outcomes))
-            finally:
-                self._record(outcomes, attempt)
+            return self._read(await self._work(self._agent.provider, assignment, attempt, visit))
 
     def simulate(self, task: Json, attempt: Attempt) -> Json:
         attempt.prompt, attempt.calls = task["prompt"], 1
@@ -80,47 +77,33 @@ class AgentRunner(StepRunner[PromptStep]):
             instructions.append(json_instruction(shape.asked.schema))
         return instructions
 
-    async def _work(
-        self, name: str, assignment: Assignment, attempt: Attempt, visit: Visit, outcomes: list[Outcome]
-    ) -> Outcome:
+    async def _work(self, name: str, assignment: Assignment, attempt: Attempt, visit: Visit) -> Execution:
         provider = self.services.providers[name]
         if not isinstance(provider, AgentProvider):
             raise ProviderUnusable(f'Provider "{name}" is no agent command, so it cannot work in a workspace.')
         model = self.services.secrets.expand(assignment.model or provider.settings.model or "") or None
         price = self._agent.price if name == self._agent.provider else None
-        books, earlier = AttemptBooks(attempt, self.context, provider, model, price), len(outcomes)
+        books = AttemptBooks(attempt, self.context, provider, model, price)
 
         async def get_ready(given: Iterable[str]) -> None:
-            if outcomes:
+            if attempt.invocation:
                 await visit.start_over()
             await asyncio.to_thread(self._workplace.open_to_agent, visit.access, given)
 
         try:
-            own = replace(assignment, model=model)
-            return await provider.work(own, self.context.observer, outcomes, books, get_ready)
+            return await provider.work(replace(assignment, model=model), self.context.observer, books, get_ready)
         except (ProviderUnusable, MissingProgram) as error:
             fallback = provider.settings.fallback
             if not fallback or not self.services.providers[fallback].is_agent:
                 raise
             self.context.observer.warn(f'Provider "{fallback}" took calls that "{name}" could not serve: {error}')
-        finally:
-            books.close(outcomes[earlier:])
-        return await self._work(fallback, replace(assignment, model=None, effort=None), attempt, visit, outcomes)
+        return await self._work(fallback, replace(assignment, model=None, effort=None), attempt, visit)
 
-    def _record(self, outcomes: list[Outcome], attempt: Attempt) -> None:
-        if not outcomes:
-            return
-        *earlier, last = outcomes
-        attempt.reply, attempt.invocation = well_formed(last.text), last.invocation
-        if earlier:
-            attempt.invocation = {**last.invocation, "earlier": [outcome.invocation for outcome in earlier]}
-        attempt.calls = int(any(outcome.has_started for outcome in outcomes))
-
-    def _read(self, outcome: Outcome) -> Json:
-        text = well_formed(outcome.text)
+    def _read(self, execution: Execution) -> Json:
+        text = well_formed(execution.text)
         if self._parse == "envelope":
             return read_envelope(text, self.context.shape)
-        if outcome.is_cut:
+        if execution.is_cut:
             raise BadReply("The reply is longer than 8 MiB. Long results belong in a file.")
         if not text.strip():
             raise BadReply("The reply is empty.")

@@ -1,17 +1,16 @@
 """Prices and records what an agent's command does for one attempt, while it works and when it has ended."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from wf_defs.steps.base import Attempt, StepContext
-from wf_resources.agents.activity import Call
-from wf_resources.agents.base import AgentProvider, Outcome
-from wf_resources.providers.base import Price, Reply
+from wf_resources.agents.activity import Call, Execution
+from wf_resources.agents.base import AgentProvider
+from wf_resources.providers.base import TOKEN_COUNTS, Price, Reply
 from wf_resources.providers.prices import Pricing
-from wf_resources.values import Json, encode, well_formed
+from wf_resources.values import Json, text_or_json, well_formed
+from wf_resources.workspace.process import Process
 
-_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 _LONGEST_TEXT = 16_000
 _SHORT_REQUEST = 100_000
 """Vendors charge more for each token of a request that is much longer."""
@@ -52,28 +51,31 @@ class AttemptBooks:
     def check(self) -> None:
         self._attempt.caller.check_budget()
 
-    def close(self, outcomes: Sequence[Outcome]) -> None:
-        """Books on the attempt itself what the command's own totals have beyond the calls that were noted."""
-        attempt, costs = self._attempt, []
-        for outcome in outcomes:
-            noted, self._noted = self._noted[: outcome.requests], self._noted[outcome.requests :]
-            rest = [max(getattr(outcome, name) - sum(getattr(each, name) for each in noted), 0) for name in _TOKENS]
-            attempt.input_tokens += rest[0]
-            attempt.output_tokens += rest[1]
-            attempt.cached_tokens += rest[2]
-            priced = [each.cost_usd for each in noted if each.cost_usd is not None]
-            if outcome.cost_usd is not None and not self._has_price and (outcome.cost_usd or not priced):
-                costs.append(outcome.cost_usd - sum(priced))
-            elif (cost := self._cost_of_sum(rest)) is not None or priced:
-                costs.append(cost or 0)
-        if costs:
-            attempt.cost_usd = (attempt.cost_usd or 0) + sum(costs)
+    def settle(self, execution: Execution, process: Process) -> None:
+        """The attempt itself is charged what the command's own totals have beyond the calls that were noted."""
+        attempt, noted, self._noted = self._attempt, self._noted, []
+        before, attempt.invocation = attempt.invocation, process.record()
+        if before:
+            attempt.invocation["earlier"] = [*before.pop("earlier", ()), before]
+        attempt.reply = well_formed(execution.text)
+        attempt.calls = int(attempt.calls or not process.failed_to_start)
+        rest = {
+            name: max(getattr(execution, name) - sum(getattr(each, name) for each in noted), 0) for name in TOKEN_COUNTS
+        }
+        attempt.input_tokens += rest["input_tokens"]
+        attempt.output_tokens += rest["output_tokens"]
+        attempt.cached_tokens += rest["cached_tokens"]
+        priced = [each.cost_usd for each in noted if each.cost_usd is not None]
+        if execution.cost_usd is not None and not self._has_price and (execution.cost_usd or not priced):
+            attempt.cost_usd = (attempt.cost_usd or 0) + execution.cost_usd - sum(priced)
+        elif (cost := self._cost_of_sum(rest)) is not None or priced:
+            attempt.cost_usd = (attempt.cost_usd or 0) + (cost or 0)
 
-    def _cost_of_sum(self, tokens: Sequence[int]) -> float | None:
+    def _cost_of_sum(self, tokens: dict[str, int]) -> float | None:
         """These are the tokens of an unknown number of requests, so they must not be priced as one long one."""
-        parts = max(math.ceil(tokens[0] / _SHORT_REQUEST), 1)
+        parts = max(math.ceil(tokens["input_tokens"] / _SHORT_REQUEST), 1)
         share = Reply("")
-        for name, count in zip(_TOKENS, tokens, strict=True):
+        for name, count in tokens.items():
             setattr(share, name, round(count / parts))
         cost = self._pricing.cost(share, self._context.observer)
         return cost and cost * parts
@@ -86,7 +88,7 @@ class AttemptBooks:
     def _cut(self, value: Json) -> Json:
         """Once it is cut short, a secret is no longer known for one."""
         value = self._context.services.secrets.mask(value)
-        text, half = well_formed(value) if isinstance(value, str) else encode(value).decode(), _LONGEST_TEXT // 2
+        text, half = well_formed(text_or_json(value)), _LONGEST_TEXT // 2
         return (
             value if len(text) <= _LONGEST_TEXT else f"{text[:half]}\n[... the middle is left out ...]\n{text[-half:]}"
         )

@@ -5,12 +5,12 @@ import re
 
 from wf_defs.spec.steps import RunStep
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
-from wf_defs.steps.commands.workplace import Workplace, as_text, text_of
+from wf_defs.steps.commands.workplace import Workplace, as_text
 from wf_defs.steps.prompting.envelope import read_envelope
 from wf_defs.steps.prompting.replies import find_json
 from wf_defs.steps.touched import Touched
 from wf_resources.errors import BadReply, ItemError
-from wf_resources.values import Json, decode
+from wf_resources.values import Json, decode, text_or_json
 from wf_resources.workspace.guard import Access
 from wf_resources.workspace.process import Command, Process
 from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
@@ -44,7 +44,7 @@ class CommandRunner(StepRunner[RunStep]):
 
     async def _execute(self, task: Json, attempt: Attempt, access: Access) -> str:
         environment = self._workplace.environment(attempt.scope, short=access.sandboxed)
-        argv, stdin = task["argv"], "" if task["input"] is None else text_of(task["input"])
+        argv, stdin = task["argv"], "" if task["input"] is None else text_or_json(task["input"])
         async with sandbox_for(access, Needs(argv[0] if argv else ""), environment) as sandbox:
             command = Command(argv, access.folder, environment, stdin, self.step.timeout, sandbox)
             process = Process(command, self.services.secrets, LARGEST_OUTPUT, stop_at_limit=True)

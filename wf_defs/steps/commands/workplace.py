@@ -19,7 +19,7 @@ from wf_resources.errors import AccessDenied, BadReply, CommandFailed, MissingPr
 from wf_resources.secrets import has_secret_name, is_plain_word
 from wf_resources.sources.files.fingerprints import stamp_of_folder
 from wf_resources.storage.state import FOLDER, state_folder
-from wf_resources.values import Json, digest, encode, well_formed
+from wf_resources.values import Json, digest, text_or_json, well_formed
 from wf_resources.workspace.authors import Authors
 from wf_resources.workspace.checkouts import Checkouts, with_outer
 from wf_resources.workspace.checkouts.history import History
@@ -246,7 +246,7 @@ class Workplace:
         for name, value in self._step.env.items():
             # One that extends the pipeline's variable of its name is in `env` already, and must not extend itself.
             extends = any(("env", name) in references(template) for template in templates_in(value))
-            variables[name] = text_of(scope["env"][name]) if extends else as_text(value, scope)
+            variables[name] = well_formed(text_or_json(scope["env"][name])) if extends else as_text(value, scope)
         return variables
 
 
@@ -261,8 +261,4 @@ async def turn_in(history: History, *, to_write: bool) -> AsyncIterator[None]:
 
 def as_text(value: Json, scope: Scope) -> str:
     """An argument or a variable: text as it is, and anything else as JSON."""
-    return text_of(render(value, scope))
-
-
-def text_of(value: Json) -> str:
-    return well_formed(value) if isinstance(value, str) else encode(value).decode()
+    return well_formed(text_or_json(render(value, scope)))

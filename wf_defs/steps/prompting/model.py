@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MOST_PAUSES = 10
-_USED = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 _LONGEST_ECHO = 8000
 
 
@@ -62,9 +61,6 @@ class Model:
         # These are meant for the agent's own provider.
         unset: dict[str, Json] = {"model": None, "params": {}, "price": None, "effort": None}
         return replace(self, agent=self.agent.model_copy(update={"provider": name, **unset}))
-
-    def with_tools(self, tools: Sequence[Tool]) -> Model:
-        return replace(self, tools=tools)
 
     def question(self, messages: Sequence[Message]) -> Json:
         """All that decides this model's answer to the messages. Paid answers are found by its digest."""
@@ -113,8 +109,7 @@ class Model:
             except WfError as error:
                 # The pieces so far are paid for, so they must come on record.
                 return replace(reply, flaw=str(error))
-            for name in _USED:
-                setattr(rest, name, getattr(reply, name) + getattr(rest, name))
+            rest.add_tokens(reply)
             rest.cost_usd = rest.cost_usd and rest.cost_usd + (reply.cost_usd or 0)
             rest.native = rest.native and {**begun, "data": [*begun["data"], *rest.native["data"]]}
             reply = rest

@@ -159,7 +159,7 @@ class PromptRunner(StepRunner[PromptStep]):
         if self.step.tools:
             self.context.observer.warn("The estimate is partial: it counts one turn, and each use of tools adds one.")
         # A batch asks only for the estimate, and gives no scope.
-        is_choice = self.step.choose and self.context.preview
+        is_choice = self.step.choose and attempt.scope
         return next(iter(self.neighbours.offered(attempt.scope)), Placeholder()) if is_choice else output
 
     def _turn(self, prompt: str, scope: Scope) -> Message:

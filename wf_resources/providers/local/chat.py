@@ -22,8 +22,7 @@ async def chat(runtime: Runtime, request: Request, settings: LocalSettings, obse
     if draft.tool_calls:
         return draft
     reply = await _turn(runtime, replace(request, tools=()), settings, observer)
-    reply.input_tokens += draft.input_tokens
-    reply.output_tokens += draft.output_tokens
+    reply.add_tokens(draft)
     return reply
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from wf_defs.spec.steps import PromptStep
@@ -44,7 +45,7 @@ class Conversations:
         """The first answer that is not known to be bad."""
         if self._model is None:
             tools = await self._toolbox.open()
-            self._model = self._model or self._bare_model.with_tools(tools)
+            self._model = self._model or replace(self._bare_model, tools=tools)
         rejections = self._rejections.pop(attempt.key, [])
         if attempt.rejected and attempt.rejected.reply:
             rejections.append(attempt.rejected)
