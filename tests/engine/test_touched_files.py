@@ -97,3 +97,15 @@ def test_a_kept_result_holds_only_for_the_files_that_it_was_made_from(wf):
     wf.run(ends="waiting")
     wf.write("data.txt", "new")
     assert outputs(wf.run(ends="waiting"))["load"] == "new" and wf.notes == ["old", "new"]
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+def test_a_command_sees_what_is_written_into_its_workspace_again(wf, in_block):
+    steps = [
+        {"id": "save", "input": "one", "write": "{{ run.workspace }}/data.txt"},
+        {"id": "load", "input": "", "run": "cat data.txt"},
+    ]
+    wait(wf, *([{"id": "each", "for_each": [1], "steps": steps}] if in_block else steps))
+    wf.edit('"one"', '"two"')
+    seen = outputs(wf.resume(ends="waiting"))
+    assert (seen["each"][0] if in_block else seen["load"]) == "two"

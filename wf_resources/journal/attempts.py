@@ -131,7 +131,7 @@ class AttemptLog:
         made = sa.select(*(_c[name] for name in AttemptRecord._fields), *of_source)
         made = made.outerjoin(_source, _source.c.id == _c.source)
         made = made.where(_c.run_id == run_id, _c.step == step).order_by(_c.item.nulls_first(), _c.id)
-        figures = (_source.c[name] for name in ("input_tokens", "output_tokens", "cost_usd", "time", "calls"))
+        figures = (_source.c[name] for name in ("input_tokens", "output_tokens", "cost_usd", "time"))
         ended = sa.select(outcomes, *of_source, *figures, _source.c.item.label("made_at"))
         ended = ended.select_from(_outcomes_of_runs).where(step_ids.c.run_id == run_id, step_ids.c.step == step)
         ended = ended.order_by(_o.item.nulls_first(), _o.leg)

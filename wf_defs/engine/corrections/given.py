@@ -20,10 +20,14 @@ from wf_resources.values import Json, digest, held, texts_in
 _NOT_GIVEN = ("for_each", "where", "if", "expect", "examples")
 
 
+def has_rows(node: Node) -> bool:
+    return not node.steers and sum(each.step.for_each is not None for each in node.with_blocks()) == 1
+
+
 def why_not_correctable(node: Node) -> str | None:
     if any(each.step.kind == "approve" for each in node.with_inner()):
         return "A correction never answers an approval. Correct a step before the `approve`, or use `wf approve`."
-    if node.steers or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
+    if not has_rows(node):
         return "Only a step with `for_each`, or one directly inside a block with it, can be corrected."
     return None
 

@@ -206,7 +206,7 @@ class _Passes:
     async def _pass(self, indices: Sequence[int]) -> None:
         token = batching.set(self)
         try:
-            await self._window.do(map(self._items.tasks.ref, indices), len(indices))
+            await Crew().do(self._window, indices)
         finally:
             batching.reset(token)
 

@@ -7,26 +7,22 @@ finds its answers on record.
 import asyncio
 import contextlib
 import hashlib
-import time
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
-from wf_defs.engine.calls.caller import CallObserver
 from wf_defs.engine.items.items import Items
 from wf_defs.engine.items.row_names import describe_item
+from wf_defs.engine.items.side_work import paying, watched
 from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.steps.endings import StepFailed
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.steps.learning import CascadeSettings
 from wf_defs.spec.templates import render_text
-from wf_defs.steps.base import Attempt
 from wf_defs.steps.data.embedding import RowVectors, database_of
 from wf_resources.errors import ItemError
 from wf_resources.journal.outcomes import State as Ended
-from wf_resources.journal.records import AttemptRecord
 from wf_resources.learning.arrays import Array, in_parts
 from wf_resources.learning.cascade import FEWEST_ROWS, UNKNOWN, Cascade, Goal, State, extended
 from wf_resources.learning.kept import KeptCascades, Standing
@@ -34,10 +30,7 @@ from wf_resources.learning.texts import Frame
 from wf_resources.providers.messages import text_of
 from wf_resources.values import Json, digest, encode
 
-T = TypeVar("T")
-
 _FRAME_SAMPLE = 200
-_POLL_S = 0.1
 
 
 class CascadeCrew(Crew):
@@ -186,44 +179,6 @@ class _Work:
         except ItemError as error:
             which = describe_item(index, item, self._step.key)
             raise StepFailed(f"The `text` of `cascade` cannot be made for item {which}: {error}") from error
-
-
-@contextlib.contextmanager
-def paying(window: Window) -> Iterator[CallObserver]:
-    """Hosted embeddings count toward the budget and the step's usage, as an attempt that belongs to no item."""
-    items, paid, began = window.items, Attempt({}, ""), time.time()
-    observer = CallObserver(paid, window.budget, items.setup.progress)
-    try:
-        yield observer
-    finally:
-        observer.settle(paid.calls, paid.input_tokens, paid.cost_usd, None)
-        if paid.calls:
-            record = AttemptRecord(
-                items.run.id,
-                items.setup.node.key,
-                None,
-                1,
-                began,
-                time.time() - began,
-                calls=paid.calls,
-                input_tokens=paid.input_tokens,
-                cost_usd=paid.cost_usd,
-                model=paid.model,
-                resent=observer.times_resent,
-                answer=encode({"output": "Vectors for the rows."}).decode(),
-            )
-            items.setup.progress.count(record.usage)
-            items.run.recorder.flush([(record, None)])
-
-
-async def watched(items: Items, work: Awaitable[T]) -> T:
-    task = asyncio.ensure_future(work)
-    try:
-        while (await asyncio.wait([task], timeout=_POLL_S))[1]:
-            items.heed_stop()
-        return task.result()
-    finally:
-        task.cancel()
 
 
 def _guarantee(asked: int, learnt: int, settings: CascadeSettings) -> str:

@@ -100,7 +100,7 @@ async def do_task(task: Task) -> tuple[State, Json]:
         attempt = Attempt(task.items.names.for_attempt(task.scope, number), task.key, number, rejected)
         attempt.caller = caller = AttemptCaller(task.calls, attempt)
         attempt.position, attempt.folder, began = task.calls.position, task.folder, time.time()
-        attempt.may_undo = task.runner.acts and bool(task.items.setup.later_on_target)
+        attempt.may_undo = task.runner.acts and bool(task.items.setup.undone_by())
         current.set(caller.own)
         try:
             output = _masked(task, await _try(task, attempt))
@@ -205,7 +205,8 @@ async def _commit(
     elif output != attempt.reply:
         answer["output"] = output
     answer.update({name: part for name in _KEPT if (part := getattr(attempt, name))})
-    for later, shared in items.setup.later_on_target if attempt.may_undo else ():
+    changed = (attempt.file_marks or {}).get("changed", ())
+    for later, shared in items.setup.undone_by(changed, on_target=attempt.may_undo):
         items.run.storage.journal.outcomes.void(step.run_id, later.key, packed(place)[:shared])
     outcome = Outcome(
         items.setup.step_id,

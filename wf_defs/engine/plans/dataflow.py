@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from wf_defs.engine.plans.plan import Node
+from wf_defs.engine.plans.plan import Node, Plan, reached
 from wf_defs.spec.merging import merged_fields
 from wf_defs.spec.steps import ScoreStep, Step
 from wf_defs.spec.templating.references import Reference, closing_templates, references, templates_in, templates_of
@@ -24,14 +24,8 @@ def names_read(node: Node, without: tuple[str, ...] = ()) -> set[Reference]:
 
 def earlier(node: Node) -> list[Node]:
     """The nodes that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
-    found: set[Node] = set()
-    pending = list(node.waits_for)
-    while pending:
-        if (other := pending.pop()) not in found:
-            found.add(other)
-            pending += other.waits_for
     nodes = earlier(node.holder) if node.holder else []
-    for other in sorted(found, key=lambda each: each.position):
+    for other in sorted(Plan.upstream(node.waits_for), key=lambda each: each.position):
         nodes += [*(other.inner.every_node() if other.inner else ()), other]
     return nodes
 
@@ -58,13 +52,7 @@ def sources(node: Node) -> list[Node]:
 
 
 def all_sources(node: Node) -> set[Node]:
-    found: set[Node] = set()
-    pending = sources(node)
-    while pending:
-        if (other := pending.pop()) not in found:
-            found.add(other)
-            pending += sources(other)
-    return found
+    return reached(sources(node), sources)
 
 
 def measured_by(score: Node) -> Iterator[Node]:

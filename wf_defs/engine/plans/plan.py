@@ -173,22 +173,14 @@ class Plan:
         first = self._first_nodes[name]
         return list(dict.fromkeys(other.step_name for other in first.waits_for))
 
-    def upstream(self, nodes: Iterable[Node]) -> set[Node]:
+    @staticmethod
+    def upstream(nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and all that one of them waits for, however indirectly."""
-        found, pending = set(), list(nodes)
-        while pending:
-            if (node := pending.pop()) not in found:
-                found.add(node)
-                pending += node.waits_for
-        return found
+        return reached(nodes, lambda node: node.waits_for)
 
-    def downstream(self, nodes: Sequence[Node]) -> set[Node]:
+    def downstream(self, nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and all that wait for one of them, however indirectly."""
-        found, size = set(nodes), -1
-        while len(found) != size:
-            size = len(found)
-            found.update([node for node in self.nodes.values() if not found.isdisjoint(node.waits_for)])
-        return found
+        return reached(nodes, lambda node: (each for each in self.nodes.values() if node in each.waits_for))
 
     def _lay_out(self, section: Section, steps: Sequence[Step], opened_by: Node | None) -> None:
         first_nodes = {}
@@ -236,6 +228,16 @@ class Plan:
         node.position = len(self.nodes)
         self.nodes[node.key] = node
         return node
+
+
+def reached(nodes: Iterable[Node], next_to: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """These nodes, and all that any number of steps along `next_to` lead to."""
+    found, pending = set(), list(nodes)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += next_to(node)
+    return found
 
 
 def _for_one_item(step: Step) -> Sequence[Step]:

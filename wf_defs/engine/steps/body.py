@@ -9,6 +9,7 @@ from typing import Any
 
 from wf_defs.engine.corrections.uncorrected import Uncorrected
 from wf_defs.engine.items.items import Items
+from wf_defs.engine.items.side_work import paying, watched
 from wf_defs.engine.items.window import Crew, Window
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.steps.block import BlockRunner
@@ -66,8 +67,6 @@ class StepBody:
             and step.nearest.embedding
             and not self.flow.run.options.preview
         ):
-            from wf_defs.engine.crews.cascade import paying, watched
-
             window = await self.flow.aside(self.window)
             items = window.items
             assert isinstance(items.runner, PromptRunner)
@@ -171,4 +170,4 @@ async def _do_open_items(window: Window, crew: Crew) -> None:
         window.recall.find(outcomes.having(State.OPEN))
 
     await asyncio.to_thread(follow)
-    await window.do(map(items.tasks.ref, outcomes.having(State.OPEN)), outcomes.counts[State.OPEN])
+    await Crew().do(window, array("I", outcomes.having(State.OPEN)))

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -12,12 +12,12 @@ from typing import Any
 from wf_defs.engine.calls.caller import StepCalls, StepObserver
 from wf_defs.engine.calls.reuse import Reuse
 from wf_defs.engine.corrections.finding import Corrected, load_corrections
-from wf_defs.engine.corrections.given import Reads, bytes_of
+from wf_defs.engine.corrections.given import Reads, bytes_of, has_rows
 from wf_defs.engine.items.file_marks import FileMarks
 from wf_defs.engine.plans.dataflow import earlier, measured_by
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
-from wf_defs.engine.runs.targets import later_on_target
+from wf_defs.engine.runs.targets import later_on_target, target_of, workspaces_holding
 from wf_defs.engine.steps.progress import Progress
 from wf_defs.engine.steps.reading import Collector
 from wf_defs.spec.links import paths_are_trusted
@@ -64,6 +64,7 @@ class StepSetup:
         is_begun = (self.is_recorded and self.has_past) or (run.is_shared and (self.is_recorded or not node.holder))
         secrets = run.services.secrets
         self.calls = StepCalls(run.id, node.key, run.recorder, secrets, progress, reuse, is_begun, step.reuse)
+        self._later_on = cache(partial(later_on_target, run, node))
         self.context = self._make_context()
         self._runners: dict[bytes, StepRunner[Any]] = {}
         self._is_agent = isinstance(step, PromptStep) and run.services.is_agent(step.agent)
@@ -78,9 +79,12 @@ class StepSetup:
     def step_id(self) -> int:
         return self._run.storage.journal.outcomes.step_id(self._run.id, self.node.key)
 
-    @cached_property
-    def later_on_target(self) -> list[tuple[Node, int]]:
-        return later_on_target(self._run, self.node) if self.has_past else []
+    def undone_by(self, changed: Collection[str] = (), *, on_target: bool = True) -> list[tuple[Node, int]]:
+        """The later steps whose work an attempt undoes, by acting on the step's target or by changing these files."""
+        if not self.has_past:
+            return []
+        targets = [target_of(self._run, self.node) if on_target else None, *workspaces_holding(self._run, changed)]
+        return [each for target in targets if target for each in self._later_on(target)]
 
     @cached_property
     def file_marks(self) -> FileMarks:
@@ -113,7 +117,7 @@ class StepSetup:
     def corrections(self) -> Corrected:
         """People's answers to its rows. A row is an item of the step, or of the one block around it."""
         run, node = self._run, self.node
-        if node.steers or sum(each.step.for_each is not None for each in node.with_blocks()) != 1:
+        if not has_rows(node):
             return Corrected([], None)
         return load_corrections(run.services.project, run.storage, run.record.pipeline, node)
 
