@@ -3,7 +3,7 @@
 import numpy as np
 
 from wf_resources.learning.arrays import Array
-from wf_resources.learning.cascade import UNKNOWN, Cascade, Goal, State
+from wf_resources.learning.cascade import UNKNOWN, Cascade, CascadeState, Goal
 
 KINDS = ("easy", "hard", "noisy", "sorted", "barely too noisy")
 _CLASSES, _DIMENSIONS = 8, 32
@@ -26,7 +26,7 @@ def synthetic(kind: str, seed: int, count: int = 1000) -> tuple[Array, Array]:
 
 def run_cascade(vectors: Array, labels: Array, goal: Goal, seed: int) -> tuple[float, float, int]:
     """The share of rows that are asked about, the share that agree, and the number of rounds."""
-    state, known, count = State(seed), np.full((len(labels), 1), UNKNOWN), len(labels)
+    state, known, count = CascadeState(seed), np.full((len(labels), 1), UNKNOWN), len(labels)
     cascade = Cascade(vectors.__getitem__, np.ones(count, int), goal, state)
     while not state.is_over:
         known[state.picks, 0] = labels[state.picks]

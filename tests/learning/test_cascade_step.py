@@ -12,6 +12,7 @@ from tests.support.chat_server import Response
 from wf_defs.engine.runs.options import Options
 from wf_defs.execution.launch import start
 from wf_defs.spec.project import load_project
+from wf_resources.providers.hosted.provider import HostedProvider
 from wf_resources.storage.corrections import Correction, Corrections, Given
 
 TOPICS = {"billing": ["invoice", "refund"], "tech": ["crash", "login"], "sales": ["quote", "demo"]}
@@ -57,7 +58,10 @@ def server():
 
 
 @pytest.fixture(autouse=True)
-def model(wf, server):
+def model(wf, server, monkeypatch):
+    # A cascade's draws follow its questions, which name the server's address, and that has another port each time.
+    monkeypatch.setattr(HostedProvider, "identity", lambda self, model: ["openai", "http://localhost", model])
+
     def respond(call):
         return None if call.route == "embeddings" else answer(re.search("<<(.*)>>", call.text)[1])
 
@@ -155,7 +159,7 @@ def test_rows_that_are_left_out_or_fail_keep_their_places(wf, server):
     more = "    where: item.id % 10 != 5\n    tolerate: 5\n    expect: [output.team != 'sales' or item.id != 7]\n"
     result = wf.run(PIPELINE + more)
     note = result["steps"]["ask"]["cascade"]
-    assert result["output"][5::10] == [None] * 50 and note["asked"] + note["learnt"] == 450 and note["learnt"] > 100
+    assert result["output"][5::10] == [None] * 50 and note["asked"] + note["learnt"] == 450 and note["learnt"] > 200
 
 
 def test_a_guess_that_is_not_allowed_for_its_row_is_asked_about(wf, server):

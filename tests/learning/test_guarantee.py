@@ -6,9 +6,9 @@ from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.synthetic import run_cascade, synthetic
 from wf_resources.learning import audit
-from wf_resources.learning.cascade import UNKNOWN, Cascade, Goal, State, extended
+from wf_resources.learning.cascade import UNKNOWN, Cascade, CascadeState, Goal, extended
 from wf_resources.learning.classifier import Classifier
-from wf_resources.learning.texts import Frame
+from wf_resources.learning.texts import Boilerplate
 
 GOAL = Goal(0.95, 0.95)
 
@@ -49,7 +49,7 @@ def test_a_single_label_is_learnt():
 
 def test_a_row_with_more_copies_than_may_be_wrong_is_asked_about():
     vectors, labels = synthetic("easy", 0)
-    counts, known, state = np.ones(len(labels), int), np.full((len(labels), 1), UNKNOWN), State(0)
+    counts, known, state = np.ones(len(labels), int), np.full((len(labels), 1), UNKNOWN), CascadeState(0)
     counts[7], labels[7] = 500, (labels[7] + 1) % 8
     cascade = Cascade(vectors.__getitem__, counts, GOAL, state)
     while not state.is_over:
@@ -59,7 +59,7 @@ def test_a_row_with_more_copies_than_may_be_wrong_is_asked_about():
 
 
 def test_a_finished_cascade_takes_in_more_rows_but_no_fewer():
-    state = State(0, is_over=True, left=np.array([0, 2]), guesses=np.array([[5], [6]]))
+    state = CascadeState(0, is_over=True, left=np.array([0, 2]), guesses=np.array([[5], [6]]))
     rows, ones = np.array([10, 20, 30]), np.ones(4, int)
     more = extended(state, rows, ones[:3], np.array([5, 10, 20, 30]), np.array([1, 1, 1, 2]))
     assert (more.left.tolist(), more.guesses.tolist()) == ([1], [[5]])
@@ -88,4 +88,4 @@ def test_the_classifier_is_kernel_ridge_regression():
     ],
 )
 def test_what_all_prompts_share_is_left_out(prompts, own):
-    assert list(map(Frame(prompts).inside, prompts)) == own
+    assert list(map(Boilerplate(prompts).inside, prompts)) == own

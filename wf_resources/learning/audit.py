@@ -24,7 +24,7 @@ _BANDS = 8
 _CUTS = 25
 
 
-class Plan(NamedTuple):
+class Forecast(NamedTuple):
     cut: int
     """How many of the most doubtful rows to give up, and leave to the model."""
     draws: float
@@ -32,19 +32,19 @@ class Plan(NamedTuple):
     cost: float
 
 
-def plan(risks: Array, counts: Array, too_many: int, needed: float, price: float = 1) -> Plan:
+def plan(risks: Array, counts: Array, too_many: int, needed: float, price: float = 1) -> Forecast:
     """The cheapest way to gain `needed` in log wealth, where a draw costs 1 and a row that is cut costs `price`.
 
     The rows come in falling order of `risks * counts`.
     """
-    best = Plan(len(risks), 0, price * len(risks))
+    best = Forecast(len(risks), 0, price * len(risks))
     cuts = np.r_[0, np.geomspace(10, len(risks) + 10, _CUTS), np.linspace(0, len(risks), _CUTS)]
     for cut in np.unique(cuts.astype(int)):
         if price * cut >= best.cost:
             break
         gain = _best_stake(risks[cut:], counts[cut:], _interest(risks[cut:], counts[cut:]), too_many)[1]
         if gain > 0 and (cost := price * cut + needed / gain) < best.cost:
-            best = Plan(int(cut), needed / gain, cost)
+            best = Forecast(int(cut), needed / gain, cost)
     return best
 
 

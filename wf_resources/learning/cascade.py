@@ -49,7 +49,7 @@ def _none() -> Array:
 
 
 @dataclass
-class State:
+class CascadeState:
     """All that one round leaves to the next. Each field is a number or an array, so that it can be stored."""
 
     seed: int
@@ -78,7 +78,7 @@ class State:
 
 
 class Cascade:
-    def __init__(self, vectors: Vectors, counts: Array, goal: Goal, state: State) -> None:
+    def __init__(self, vectors: Vectors, counts: Array, goal: Goal, state: CascadeState) -> None:
         """A row stands for `counts` equal ones, which share one answer."""
         self._vectors, self._counts, self._goal, self.state = vectors, counts, goal, state
         self._too_many = math.floor(round((1 - goal.agree) * int(counts.sum()), 6)) + 1
@@ -158,10 +158,10 @@ class Cascade:
                 return self._teach(labels)
         return self._draw(plan)
 
-    def _plan(self, wealth: float, price: float = 1) -> audit.Plan:
+    def _plan(self, wealth: float, price: float = 1) -> audit.Forecast:
         return audit.plan(self._risks(), self._counts[self.state.left], self._too_many, self._enough - wealth, price)
 
-    def _draw(self, plan: audit.Plan) -> None:
+    def _draw(self, plan: audit.Forecast) -> None:
         state = self.state
         self._drop(np.arange(plan.cut))
         risks, counts = self._risks(), self._counts[state.left]
@@ -196,7 +196,9 @@ class Cascade:
         self.state.is_over, self.state.picks = True, _none()
 
 
-def extended(state: State, rows: Array, counts: Array, new_rows: Array, new_counts: Array) -> State | None:
+def extended(
+    state: CascadeState, rows: Array, counts: Array, new_rows: Array, new_counts: Array
+) -> CascadeState | None:
     """A finished cascade's state for its own rows and a few more, all of which the model is then asked about.
 
     More rows allow more errors, so the guarantee stands, and no new audit is paid for. Rows are named in rising order.
@@ -207,4 +209,4 @@ def extended(state: State, rows: Array, counts: Array, new_rows: Array, new_coun
         return None
     # A guess that now stands for more rows could be wrong more often than the audit allowed for.
     stays = new_counts[places[state.left]] == counts[state.left]
-    return State(state.seed, is_over=True, left=places[state.left[stays]], guesses=state.guesses[stays])
+    return CascadeState(state.seed, is_over=True, left=places[state.left[stays]], guesses=state.guesses[stays])

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from wf_resources.errors import StepError
 from wf_resources.learning.arrays import Array, in_parts
-from wf_resources.learning.cascade import State
+from wf_resources.learning.cascade import CascadeState
 from wf_resources.storage.database import SideDatabase
 from wf_resources.values import Json, decode, digest, encode
 
@@ -78,7 +78,7 @@ class Standing:
     rows: Array
     """A number that names each row, in rising order."""
     counts: Array
-    state: State
+    state: CascadeState
     values: list[Json] = field(default_factory=list)
     """What the class numbers stand for."""
 
@@ -96,7 +96,7 @@ class KeptCascades(SideDatabase):
         return self._newest("line", line)
 
     def save(self, name: str, line: str, standing: Standing) -> None:
-        file, state = io.BytesIO(), {each.name: getattr(standing.state, each.name) for each in fields(State)}
+        file, state = io.BytesIO(), {each.name: getattr(standing.state, each.name) for each in fields(CascadeState)}
         values = np.frombuffer(encode(standing.values), np.uint8)
         np.savez_compressed(file, rows=standing.rows, counts=standing.counts, values=values, **state)
         self.database.query(
@@ -110,6 +110,6 @@ class KeptCascades(SideDatabase):
         for (data,) in self.database.query(query, (value,)):
             arrays = dict(np.load(io.BytesIO(data)))
             rows, counts, values = (arrays.pop(name) for name in ("rows", "counts", "values"))
-            state = State(**{name: each if each.ndim else each.item() for name, each in arrays.items()})
+            state = CascadeState(**{name: each if each.ndim else each.item() for name, each in arrays.items()})
             return Standing(rows, counts, state, decode(values.tobytes()))
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-class Frame:
+class Boilerplate:
     """What a sample of the prompts has in common: whole lines, a start and an end."""
 
     def __init__(self, prompts: Sequence[str]) -> None:

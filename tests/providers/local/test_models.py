@@ -124,7 +124,6 @@ async def test_many_texts_at_once_get_the_vectors_that_each_gets_alone(local, ob
     together = await provider.embed(texts + [f"row {n}" for n in range(50)], None, observer)
     for text, vector in zip(texts, together, strict=False):
         assert [vector] == [pytest.approx(alone, abs=5e-4) for alone in await provider.embed([text], None, observer)]
-    assert vars(await provider._runtime(DEFAULT_EMBEDDING_MODEL, observer, embedding=True))["encoder"]
 
 
 async def test_the_end_of_a_long_text_counts(local, observer):

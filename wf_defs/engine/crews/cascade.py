@@ -24,9 +24,9 @@ from wf_defs.steps.data.embedding import RowVectors, database_of
 from wf_resources.errors import ItemError
 from wf_resources.journal.outcomes import State as Ended
 from wf_resources.learning.arrays import Array, in_parts
-from wf_resources.learning.cascade import FEWEST_ROWS, UNKNOWN, Cascade, Goal, State, extended
+from wf_resources.learning.cascade import FEWEST_ROWS, UNKNOWN, Cascade, CascadeState, Goal, extended
 from wf_resources.learning.kept import KeptCascades, Standing
-from wf_resources.learning.texts import Frame
+from wf_resources.learning.texts import Boilerplate
 from wf_resources.providers.messages import text_of
 from wf_resources.values import Json, digest, encode
 
@@ -126,7 +126,7 @@ class _Work:
         if earlier and (state := extended(earlier.state, earlier.rows, earlier.counts, rows.names, rows.counts)):
             kept.save(name, line, standing := Standing(rows.names, rows.counts, state, earlier.values))
             return standing
-        return Standing(rows.names, rows.counts, State(seed=int(name[:15], 16)))
+        return Standing(rows.names, rows.counts, CascadeState(seed=int(name[:15], 16)))
 
     def _labels(self, labels: Array | None, standing: Standing) -> Array:
         """Brings them up to date with the outcomes."""
@@ -160,7 +160,7 @@ class _Work:
         frame = None
         if self._settings.text is None:
             sample = leaders[:: max(len(leaders) // _FRAME_SAMPLE, 1)]
-            frame = Frame([self._text(*each) for each in items.with_items(sorted(sample.tolist()))])
+            frame = Boilerplate([self._text(*each) for each in items.with_items(sorted(sample.tolist()))])
         order = np.argsort(leaders)
         for row, (index, item) in zip(order, items.with_items(map(int, leaders[order])), strict=True):
             text = self._text(index, item)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,19 +113,4 @@ class LocalProvider(Provider[LocalSettings]):
                     pass
             return file
 
-        return Runtime(model, await _in_background(prepare), self.settings, embedding=embedding)
-
-
-def _in_background(work: Callable[[], Path]) -> asyncio.Future[Path]:
-    """Unlike `asyncio.to_thread`, lets the process exit while the work goes on."""
-    future: Future[Path] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="wf-model", daemon=True).start()
-    return asyncio.wrap_future(future)
+        return Runtime(model, await asyncio.to_thread(prepare), self.settings, embedding=embedding)

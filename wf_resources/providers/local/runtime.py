@@ -1,12 +1,9 @@
 """One model, loaded into llama.cpp. Calls go through its loopback listener, where they can be cancelled."""
 
-from __future__ import annotations
-
 import os
 import secrets
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import aiohttp
 import psutil
@@ -14,9 +11,6 @@ import psutil
 from wf_resources.errors import ItemError, ProviderUnusable
 from wf_resources.providers.local.settings import LocalSettings
 from wf_resources.values import Json, encode
-
-if TYPE_CHECKING:
-    from wf_resources.providers.local.encoder import Encoder
 
 _CHAT_BATCH = 32
 """Tokens read at one go. llama.cpp can stop only between batches, and larger ones gain little on a CPU."""
@@ -51,7 +45,7 @@ class Runtime:
     """Make it on the event loop that will call it."""
 
     def __init__(self, model: str, file: Path, settings: LocalSettings, *, embedding: bool) -> None:
-        self.model, self._file = model, file
+        self.model = model
         llama, key = library(), secrets.token_urlsafe()
         params = llama.CommonParams()
         params.model.path = str(file)
@@ -88,13 +82,6 @@ class Runtime:
         if not response.ok:
             raise Refusal(self.model, answer["error"])
         return answer
-
-    @cached_property
-    def encoder(self) -> Encoder | None:
-        """A faster way to the same vectors, for the models that have one. Loading it blocks."""
-        from wf_resources.providers.local.encoder import Encoder
-
-        return Encoder.load(self._file)
 
     async def limits(self) -> Json:
         """`n_ctx` is the number of tokens that one call may fill, and `n_ctx_train` the most that the model takes."""

@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
-class Shown:
+class Changes:
     trees: list[str]
     """They name what is approved."""
     text: str
@@ -51,7 +51,7 @@ class Checkouts:
                 f'Step "{key}" has no `diff`. Only a command or an agent that works in a `checkout` leaves one.'
             ) from None
 
-    def show(self, key: str, place: str | None, *, is_answered: bool) -> Shown:
+    def show(self, key: str, place: str | None, *, is_answered: bool) -> Changes:
         trees, text = [], ""
         for number, history in enumerate(self._around(place)):
             tree, patch = history.show(digest([key, place]), is_answered=is_answered)
@@ -60,7 +60,7 @@ class Checkouts:
                 patch = f"This is only the start. All of it is in {whole}\n{patch[:_SHOWN_CHARACTERS]}…"
             trees.append(tree)
             text += f"\n\nChanges to {history.origin['url']}:\n{_visible(patch.rstrip()) or 'None.'}"
-        return Shown(trees, text)
+        return Changes(trees, text)
 
     def approve(self, key: str, place: str | None) -> None:
         for history in self._around(place):
