@@ -13,7 +13,7 @@ from wf_defs.spec.project import Project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MOST_WORDS = 25_000
+MOST_WORDS = 22_000
 BLOCK = re.compile(r"^( *)```(yaml|python)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\S+\.(?:yaml|py))\b")
 
