@@ -19,10 +19,10 @@ from benchmarks.synthetic import KINDS, run_cascade, synthetic
 from benchmarks.tickets import require
 from wf_defs.engine.calls.caller import StepObserver
 from wf_defs.engine.steps.progress import Progress
-from wf_defs.spec.steps.learning import Embedding
-from wf_defs.steps.data.store import make_embedder
+from wf_defs.steps.data.embedding import local_provider
 from wf_resources.learning.arrays import Array
 from wf_resources.learning.cascade import Goal
+from wf_resources.providers.embedder import Embedder
 from wf_resources.secrets import Secrets
 from wf_resources.values import pieces
 
@@ -96,7 +96,7 @@ def guarantee(bench: Bench) -> Findings:
 
 async def _embed(texts: list[str], folder: Path) -> tuple[Array, float]:
     """And how many it does in a CPU second, once the model is loaded."""
-    embedder, observer = make_embedder("local", Embedding(), folder, Secrets(folder), {}), StepObserver(Progress(str))
+    embedder, observer = Embedder(local_provider(folder, Secrets(folder)), None), StepObserver(Progress(str))
     try:
         await embedder.vectors(texts[:100], observer, "the benchmark")
         began = time.process_time()

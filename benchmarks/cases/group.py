@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.bench import Bench, Findings, Target
 from benchmarks.tickets import require
-from wf_defs.spec.steps.learning import Embedding
-from wf_defs.steps.data.store import make_embedder
+from wf_defs.steps.data.embedding import local_provider
 from wf_resources.learning.arrays import Array, in_parts
 from wf_resources.learning.kept import KeptVectors, name_of
+from wf_resources.providers.embedder import Embedder
 from wf_resources.secrets import Secrets
 
 _DIMENSIONS, _THEMES = 384, 50
@@ -24,7 +24,7 @@ def measure(bench: Bench) -> Findings:
         bench.folder(OPENBLAS_NUM_THREADS="1"),
         np.random.default_rng(0),
     )
-    model = make_embedder("local", Embedding(), folder.root, Secrets(folder.root), {}).identity()
+    model = Embedder(local_provider(folder.root, Secrets(folder.root)), None).identity()
     centres, themes = chance.normal(size=(_THEMES, _DIMENSIONS)), chance.integers(_THEMES, size=count)
     firsts = np.arange(count) - (np.arange(count) % _REPEAT_EVERY == 1)
     with contextlib.closing(KeptVectors(folder.root)) as kept:

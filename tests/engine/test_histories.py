@@ -91,7 +91,7 @@ class History(RuleBasedStateMachine):
             "call": {"call": "one", "with": {"text": "{{ item.text }}", "most": "{{ steps.limits.output.most }}"}},
         }[self.form]
         each = {"for_each": "steps.rows.output", "where": "item.text != 'skip'", "key": "id", "tolerate": 99}
-        table = {"sql": "sqlite:///out.db", "table": "sizes", "key": "id"}
+        table = {"sql": "sqlite:///out.db", "table": "sizes", "key": "id", "prune": True}
         steps = [
             {"id": "limits", "read": "limits.json"},
             {"id": "rows", "read": "rows.jsonl"},
@@ -206,7 +206,7 @@ class History(RuleBasedStateMachine):
             seen = [None if "_error" in row else [row["id"], row.get("size", 0)] for row in wanted]
             assert [row.get("seen") for row in saved] == seen
             with contextlib.closing(sqlite3.connect(self.wf.root / "out.db")) as table:
-                assert {(row["id"], row["text"]) for row in self.rows} <= set(
+                assert {(row["id"], row["text"]) for row in self.rows} == set(
                     table.execute("SELECT id, text FROM sizes")
                 )
 

@@ -3,17 +3,18 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks import sql
-from wf_resources.sinks.keys import Repeats
+from wf_resources.sinks.databases import sql
+from wf_resources.sinks.databases.keys import Repeats
+from wf_resources.sinks.databases.receipts import Leftovers, RowReceipt
+from wf_resources.sinks.databases.sql import TableWrite
 from wf_resources.sinks.options import TableOptions
-from wf_resources.sinks.receipts import Leftovers, Receipt
-from wf_resources.sinks.sql import TableWrite
 from wf_resources.values import digest
 
 SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mysql")]
@@ -25,10 +26,10 @@ class Shop:
         driven = url.replace("mysql:", "mysql+pymysql:").replace("postgresql:", "postgresql+psycopg2:")
         self.engine = sa.create_engine(driven, poolclass=sa.NullPool)
 
-    def write(self, rows, table="t", run=None, declared=None, failed=(), after=(), **options):
+    def write(self, rows, table="t", run=None, declared=None, failed=(), leftovers=None, **options):
         self.runs += 1
-        run, leftovers = run or str(self.runs), Leftovers([self.folder / each for each in after])
-        receipt = Receipt(table, run, digest([run, rows]), self.folder / run, leftovers)
+        run = run or str(self.runs)
+        receipt = RowReceipt(table, run, digest([run, rows]), self.folder / run, leftovers)
         options = TableOptions(sql=self.url, table=table, **options)
         write = TableWrite(options, rows, self.warnings.append, declared, failed)
         return write.write(self.folder.joinpath, receipt)
@@ -128,16 +129,13 @@ def test_rows_that_are_left_out_are_mentioned_and_equal_rows_are_one(shop):
     assert "2 of 4 rows are null or have an `_error`" in shop.warnings[0]
 
 
-@pytest.mark.parametrize("count", [3, 100_001])
-def test_of_any_number_of_rows_two_that_differ_cannot_share_a_key(count):
-    repeats = Repeats()
-    for number in range(count):
-        repeats.add(number, -number, "same")
-    repeats.add(count, -1, "same")
-    repeats.check()
-    repeats.add(count + 1, -2, "other")
-    with pytest.raises(ItemError, match=f"rows 2 and {count + 1} differ"):
+def test_two_rows_that_differ_cannot_share_a_key():
+    with closing(Repeats()) as repeats:
+        repeats.add([(1, -1, "same"), (2, -2, "same"), (3, -1, "same")])
         repeats.check()
+        repeats.add([(4, -2, "same"), (5, -2, "other")])
+        with pytest.raises(ItemError, match="rows 2 and 5 differ"):
+            repeats.check()
 
 
 def test_a_field_that_a_row_lacks_keeps_its_value_and_null_clears_it(shop):
@@ -169,8 +167,30 @@ def test_receipts_go_with_the_rows(shop, loss):
 
 def test_rows_that_an_unfinished_run_added_from_the_same_files_are_not_added_again(shop):
     shop.write([1, 2], run="killed")
-    shop.write([1, 2, 2, 3], after=["killed"])
+    shop.write([1, 2, 2, 3], leftovers=Leftovers({"killed": shop.folder / "killed"}))
     assert shop("select value from t order by value") == [(1,), (2,), (2,), (3,)]
+    leftovers = Leftovers({"killed": shop.folder / "killed"}, ["killed"])
+    with pytest.raises(ItemError, match="wf resume killed"):
+        shop.write([1, 4], leftovers=leftovers)
+    shop.write([1, 2], leftovers=leftovers)
+    assert shop("select count(*) from t") == [(4,)]
+
+
+@pytest.mark.slow
+def test_a_column_that_would_round_a_time_or_a_number_refuses_it(postgres_url, mysql_url, tmp_path):
+    for url, time, single in ((postgres_url, "timestamp", "real"), (mysql_url, "datetime", "float")):
+        shop = Shop(url, tmp_path)
+        shop(f"create table t (at {time}(0), fine {time}(3), hour time(0), n {single}, wide double precision)")
+        row = {"at": "2026-01-01T12:00:00", "fine": "2026-01-01T12:00:00.250", "hour": "12:00:00", "wide": 1234567.89}
+        assert shop.write([{**row, "n": 1234.56}, {**row, "n": 1 / 3}]) == 2
+        for name, value in {
+            "at": row["fine"],
+            "fine": f"{row['fine']}1",
+            "hour": "12:00:00.5",
+            "n": 1234567.89,
+        }.items():
+            with pytest.raises(ItemError, match=f'column "{name}", which takes'):
+                shop.write({name: value})
 
 
 LINES = [{"invoice": invoice, "line": line, "n": 1} for invoice in "abc" for line in (1, 2)]
@@ -254,7 +274,7 @@ def test_mysql_keeps_the_moment_in_any_zone(mysql_url, tmp_path, monkeypatch):
 
 KILLED = """
 import os, sys, pathlib, sqlalchemy as sa
-from wf_resources.sinks.sql import Receipt, TableOptions, TableWrite
+from wf_resources.sinks.databases.sql import RowReceipt, TableOptions, TableWrite
 
 def kill(*_):
     os.kill(os.getpid(), 9)
@@ -263,7 +283,7 @@ url, folder, moment = sys.argv[1:]
 if moment == "midway":
     sa.event.listen(sa.Engine, "release_savepoint", kill)
 write = TableWrite(TableOptions(sql=url, table="t"), [{"n": n} for n in range(12_000)], print)
-write.write(pathlib.Path, Receipt("t", "step", "task", pathlib.Path(folder)))
+write.write(pathlib.Path, RowReceipt("t", "step", "task", pathlib.Path(folder)))
 kill()
 """
 

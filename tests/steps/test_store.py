@@ -12,9 +12,7 @@ from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Services, StepContext
 from wf_defs.steps.data.store import StoreRunner, open_stores, save
 from wf_resources.errors import ItemError
-from wf_resources.providers import PROVIDERS
 from wf_resources.secrets import Secrets
-from wf_resources.stores import Change, Selection
 
 A, B = {"id": "a", "text": "bread"}, {"id": "b", "text": "kites"}
 CONFIG = Config(
@@ -32,7 +30,7 @@ def start(tmp_path):
     def start(preview=False, trial=False):
         secrets, warnings = Secrets(tmp_path), []
         secrets.add("a-secret-value")
-        opened.append(stores := open_stores(tmp_path, CONFIG, secrets, {}))
+        opened.append(stores := open_stores(tmp_path, CONFIG, secrets))
         services, observer = (
             Services(tmp_path, CONFIG, secrets, {}, None, stores),
             SimpleNamespace(warn=warnings.append),
@@ -116,18 +114,13 @@ async def test_a_preview_fails_on_a_bad_record_only_if_it_cannot_be_simulated(st
         await run.step(op="create", data={"id": "a"})
 
 
-async def test_a_store_embeds_through_the_provider_that_it_names(tmp_path, server):
-    secrets, kind = Secrets(tmp_path), PROVIDERS["openai"]
-    settings = kind.Settings(type="openai", base_url=server.url, api_key=server.key, model="chat")
-    provider = kind("main", settings, secrets, tmp_path)
-    config = Config(stores={"notes": {"embedding": {"provider": "main", "model": "vectors"}}})
-    stores = open_stores(tmp_path, config, secrets, {"main": provider})
-    stores.write("notes", Change("create", [A, B]))
-    observer = SimpleNamespace(admit=lambda: None, used=lambda tokens, cost, model: None)
-    found = await stores.search("notes", "kites", Selection(), 5, observer)
-    await provider.close()
-    stores.close()
-    assert found == [B, A]
+def test_a_store_embeds_through_the_provider_that_it_names(wf, server):
+    wf.configure(stores={"notes": {"embedding": {"provider": "main", "model": "vectors"}}})
+    add, find = {"name": "notes", "op": "create", "data": [A, B]}, {"name": "notes", "query": "kites"}
+    assert wf.run(json.dumps({"steps": [{"id": "add", "store": add}, {"id": "find", "store": find}]}))["output"] == [
+        B,
+        A,
+    ]
     assert [(call.body["model"], len(call.body["input"])) for call in server.calls] == [("vectors", 2), ("vectors", 1)]
 
 

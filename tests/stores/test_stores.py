@@ -6,7 +6,8 @@ import pytest
 from tests.support.chat_server import vector
 from wf_defs.spec.shapes import Shape
 from wf_resources.errors import ItemError, StepError
-from wf_resources.stores import Change, Definition, Embedder, Receipt, Selection, Stores
+from wf_resources.providers.embedder import Embedder
+from wf_resources.stores import Change, Definition, Receipt, Selection, Stores
 
 SHAPE = Shape({"properties": {"text": {"type": "string"}}})
 A, B = {"id": "a", "text": "bakes bread"}, {"id": "b", "text": "flies kites"}
@@ -31,10 +32,10 @@ def connect(request, tmp_path):
     url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
     opened = []
 
-    def connect(key="id", embedder=None):
+    def connect(key="id"):
         keys = {"notes": key, "other": "id", "settings": None}
         definitions = {name: Definition(name, field, SHAPE.conform) for name, field in keys.items()}
-        opened.append(Stores(tmp_path, definitions, {"notes": embedder} if embedder else {}, lambda: url))
+        opened.append(Stores(tmp_path, definitions, lambda: url))
         return opened[-1]
 
     yield connect
@@ -49,8 +50,11 @@ def stores(connect):
     return made
 
 
-async def search(stores, query, limit=10, **where):
-    return [record["id"] for record in await stores.search("notes", query, Selection(where=where), limit, object())]
+async def search(stores, query, embedder=None, limit=10, **where):
+    return [
+        record["id"]
+        for record in await stores.search("notes", query, Selection(where=where), limit, embedder, object())
+    ]
 
 
 def test_reading_makes_no_file(connect, tmp_path):
@@ -171,18 +175,18 @@ async def test_search_takes_plain_words(stores):
 
 async def test_meaning_counts_and_only_what_changed_is_embedded_again(stores, connect):
     model = Embeddings()
-    first = connect(embedder=Embedder(model, "small"))
-    assert await asyncio.gather(search(first, "loaf"), search(first, "kites")) == [["a", "b"], ["b", "a"]]
+    first, small = connect(), Embedder(model, "small")
+    assert await asyncio.gather(search(first, "loaf", small), search(first, "kites", small)) == [["a", "b"], ["b", "a"]]
     assert len(model.texts) == 4
 
     model.texts.clear()
     stores.write("notes", Change("upsert", [A, {"id": "b", "text": "sails"}]))
-    await search(first, "loaf")
-    await search(connect(embedder=Embedder(model, "small")), "loaf")
+    await search(first, "loaf", small)
+    await search(connect(), "loaf", small)
     assert model.texts == ["id: b\ntext: sails", "loaf", "loaf"]
 
     model.texts.clear()
-    await search(connect(embedder=Embedder(model, "large")), "loaf")
+    await search(connect(), "loaf", Embedder(model, "large"))
     assert len(model.texts) == 3
 
 

@@ -51,7 +51,7 @@ def _lead(project, plan, secrets, storage, record, opened):
     root, config, journal = project.root, project.config, storage.journal
     providers = {name: PROVIDERS[each.type](name, each, secrets, root) for name, each in config.providers.items()}
     guard = Guard(root, {name: (each.path, each.access) for name, each in config.workspaces.items()})
-    services = Services(root, config, secrets, providers, guard, open_stores(root, config, secrets, providers))
+    services = Services(root, config, secrets, providers, guard, open_stores(root, config, secrets))
     record.outline = secrets.mask(record.outline)
     with journal.locks.holding(record.id), contextlib.closing(Run(plan, services, storage, record)) as run:
         opened(run)

@@ -44,7 +44,7 @@ def command(name: str | None, as_json: bool, source: Path | None, replace: bool,
     config, secrets = project.config, project.secrets()
     if name and name not in config.stores:
         raise UsageError(f'wf.yaml has no store "{name}".{choices(name, config.stores, "Its stores are")}')
-    with contextlib.closing(open_stores(project.root, config, secrets, {})) as stores:
+    with contextlib.closing(open_stores(project.root, config, secrets)) as stores:
         if not name:
             _list(stores, config, as_json)
         elif source:

@@ -107,7 +107,7 @@ class ProjectResources:
             name: make_provider(project, name, key, given(key), self._shown.get(key), secrets)
             for name, key in self._providers.items()
         }
-        stores = given("stores")(secrets, providers)
+        stores = given("stores")(secrets)
         services = Services(project.root, project.config, secrets, providers, _guard(project, given("guard")), stores)
         is_changed = any(given(key).written() != shown.written() for key, shown in self._shown.items())
         is_changed |= (

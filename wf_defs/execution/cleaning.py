@@ -60,7 +60,7 @@ def clean(root: Path, run_ids: Sequence[str], *, keep_answers: bool) -> Freed:
                     for leftover in (root / FOLDER / "dagster/history/runs").glob(f"{dagster_run_id}.db*"):
                         leftover.unlink()
                 dropped.append(run_id)
-        with contextlib.closing(open_stores(root, project.config, project.secrets(), {})) as stores:
+        with contextlib.closing(open_stores(root, project.config, project.secrets())) as stores:
             stores.forget(dropped)
         # A run that is at work may be about to reuse any answer. The next clean drops those that it left.
         is_busy = any(run["status"] == "running" for run in journal.runs())

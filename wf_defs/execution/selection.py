@@ -89,7 +89,7 @@ def _workspaces_to_remake(run: Run, selected: Sequence[Node]) -> set[tuple[str, 
 def _looks_outside(step: Step) -> bool:
     """What a database or a store holds shows in no task, so it is read anew. Which files were new must be kept."""
     if isinstance(step, ReadStep):
-        return not step.options.get("only")
+        return not step.takes_only_new
     return isinstance(step, StoreStep) and not step.store.writes
 
 

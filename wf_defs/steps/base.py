@@ -55,6 +55,11 @@ class Services:
                     self.kept[key] = make()
         return cast(T, self.kept[key])
 
+    @property
+    def database_url(self) -> str | None:
+        """That of the database which machines share. Without one, wf keeps files in the project."""
+        return self.secrets.expand(self.config.storage.database or "") or None
+
     def is_agent(self, name: str) -> bool:
         """Whether the agent of this name is a command that works in a workspace, and no chat model."""
         return self.providers[self.config.agent(name).provider].is_agent
@@ -165,6 +170,8 @@ class Attempt:
     """In a block that has used a correction: the `output` or `error` that it would have had without."""
     may_undo: bool = False
     """Later steps have worked on its workspace or file in an earlier leg. A runner that changes nothing clears this."""
+    question: str = field(default="", kw_only=True)
+    """The digest of its task."""
     position: Position = field(default_factory=Position)
     folder: str | None = None
     """The name of its item's own workspace."""

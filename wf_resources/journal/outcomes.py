@@ -146,6 +146,11 @@ class OutcomeLog:
         query = f"SELECT place FROM {outcomes.name} WHERE step = {_STEP} AND state = ? AND digest <> {VOID}"
         return [bytes(place) for (place,) in self._database.query(query, (run_id, step, int(state)))]
 
+    def tasks_done(self, run_id: str, step: str, leg: int) -> set[int]:
+        """The digests of those that have succeeded, as this leg found them."""
+        query = f"SELECT digest FROM {outcomes.name} WHERE step = {_STEP} AND leg = ? AND state = ?"
+        return {digest for (digest,) in self._database.stream(query, (run_id, step, leg, int(State.SUCCEEDED)))}
+
     def places_by_item(self, run_id: str, step: str) -> dict[int, bytes]:
         query = f"SELECT item, place FROM {outcomes.name} WHERE step = {_STEP} ORDER BY leg"
         return {item: bytes(place) for item, place in self._database.stream(query, (run_id, step))}

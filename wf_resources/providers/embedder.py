@@ -22,8 +22,6 @@ _SURELY_SHORT = 200
 class Embedder:
     provider: Provider[Any]
     model: str | None
-    is_own: bool = False
-    """Made for its user, so that nobody else closes it."""
 
     def identity(self) -> str:
         """Kept vectors are found by it, so it must never change. It may read the disk."""

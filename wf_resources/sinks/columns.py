@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from wf_resources.values import Json, LongList, encode
+from wf_resources.values import Json, LongList, encode, text_or_json, well_formed
 
 Kind = Literal["empty", "boolean", "integer", "number", "decimal", "text", "nested"]
 Declared = Mapping[str, Json]
@@ -29,6 +29,10 @@ class ColumnType(NamedTuple):
     scale: int = 0
     """Of decimals: the most digits after the point."""
     fits_float: bool = True
+
+
+def as_text(value: Json) -> str:
+    return well_formed(text_or_json(value))
 
 
 def is_list(value: Json) -> bool:

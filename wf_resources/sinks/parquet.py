@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from wf_resources.sinks.columns import batches, column_types, elements_of, fields_of
+from wf_resources.sinks.columns import as_text, batches, column_types, elements_of, fields_of
 from wf_resources.sinks.target import Target
-from wf_resources.sinks.texts import as_text
 from wf_resources.values import Json, encode
 
 _GROUP_ROWS = 20_000

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import column_types, elements_of, fields_of, fits_float, is_list
+from wf_resources.sinks.columns import as_text, column_types, elements_of, fields_of, fits_float, is_list
 from wf_resources.sinks.target import Target
-from wf_resources.sinks.texts import as_text
 from wf_resources.sources.tables.formulas import FORMULA, guarded
 from wf_resources.values import Json
 

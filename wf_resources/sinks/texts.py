@@ -4,15 +4,11 @@ import re
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import batches, is_list
+from wf_resources.sinks.columns import as_text, batches, is_list
 from wf_resources.sinks.target import Target
-from wf_resources.values import Json, LongList, decode, encode, well_formed
+from wf_resources.values import Json, LongList, decode, encode
 
 _JSON_START = re.compile(r'\s*(\{\s*"|\[.*\]\s*\Z|```json)', re.DOTALL)
-
-
-def as_text(value: Json) -> str:
-    return well_formed(value) if isinstance(value, str) else encode(value).decode()
 
 
 def write_json_lines(file: BinaryIO, value: Json, target: Target) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wf_resources.errors import BadReply, ItemError
-from wf_resources.values import Json, encode, well_formed
+from wf_resources.values import Json, encode, shortened, well_formed
 
 _LONGEST_KEY = 500
 
@@ -168,5 +168,4 @@ def _matches(value: Json, wanted: Json) -> bool:
 
 
 def _shown(value: Json) -> str:
-    text = encode(value).decode()
-    return text if len(text) <= 120 else f"{text[:120]}…"
+    return shortened(value, 120, quoted=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -13,15 +12,14 @@ from wf_resources.providers.base import Observer
 from wf_resources.providers.embedder import Embedder
 from wf_resources.storage.database import Database
 from wf_resources.stores.changes import Definition
-from wf_resources.stores.rows import StoreRows, batches
+from wf_resources.stores.rows import StoreRows
 from wf_resources.stores.tables import records
-from wf_resources.values import Json, text_or_json
+from wf_resources.values import Json, pieces, text_or_json
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _BATCH = 64
-_CLOSING_S = 1
 _NUMBER = "<f4"
 
 
@@ -31,7 +29,6 @@ class MeaningIndex:
     def __init__(self, database: Database, store: Definition, embedder: Embedder) -> None:
         self._database, self._store, self._embedder = database, store, embedder
         self._refreshing = asyncio.Lock()
-        self._loop = asyncio.get_running_loop()
         self._state: object = None
         self._loaded: tuple[list[int], NDArray[Any]] | None = None
 
@@ -42,8 +39,8 @@ class MeaningIndex:
             if state != self._state:
                 model = await asyncio.to_thread(self._embedder.identity)
                 # Each batch is committed, so a search that is stopped loses nothing that it paid for.
-                for ids in batches(await asyncio.to_thread(self._stale_ids, model), _BATCH):
-                    if texts := await asyncio.to_thread(self._texts, list(ids)):
+                for ids in pieces(await asyncio.to_thread(self._stale_ids, model), _BATCH):
+                    if texts := await asyncio.to_thread(self._texts, ids):
                         vectors = await self._embed(list(texts.values()), observer)
                         await asyncio.to_thread(self._keep, list(texts), vectors, model)
                 self._loaded, self._state = await asyncio.to_thread(self._load, model), state
@@ -54,11 +51,6 @@ class MeaningIndex:
         if len(vector) != matrix.shape[1]:
             raise self._other_model()
         return dict(zip(ids, (matrix @ vector).tolist(), strict=True))
-
-    def close(self) -> None:
-        """Call it off the loop, while that still runs."""
-        if self._embedder.is_own and self._loop.is_running():
-            wait([asyncio.run_coroutine_threadsafe(self._embedder.provider.close(), self._loop)], _CLOSING_S)
 
     async def _embed(self, texts: list[str], observer: Observer) -> NDArray[Any]:
         return await self._embedder.vectors(texts, observer, f'store "{self._store.name}"')

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,16 +10,10 @@ from wf_resources.errors import StepError
 from wf_resources.stores.changes import Definition, Selection
 from wf_resources.stores.tables import records
 from wf_resources.stores.words import indexed_words
-from wf_resources.values import Json, decode, encode
-
-T = TypeVar("T")
+from wf_resources.values import Json, decode, encode, pieces
 
 _BATCH = 500
 _LOCK_CLASS = 0x7773
-
-
-def batches(values: Sequence[T], size: int = _BATCH) -> Iterator[Sequence[T]]:
-    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 class StoreRows:
@@ -56,12 +50,12 @@ class StoreRows:
         if selection.keys is not None:
             self.check_key_field()
             keys = [self.store.key(key) for key in selection.keys]
-            queries = (everything.where(records.c.key.in_(batch)) for batch in batches(keys))
+            queries = (everything.where(records.c.key.in_(batch)) for batch in pieces(keys, _BATCH))
         found = ((key, decode(text)) for query in queries for key, text in self.connection.execute(query))
         return {key: record for key, record in found if selection.holds(record)}
 
     def in_order_of(self, ids: Sequence[int]) -> Iterator[tuple[int, Json]]:
-        for batch in batches(ids, 100):
+        for batch in pieces(ids, 100):
             query = sa.select(records.c.id, records.c.record).where(records.c.id.in_(batch))
             texts = {row.id: row.record for row in self.connection.execute(query)}
             yield from ((each, decode(texts[each])) for each in batch if each in texts)
@@ -69,7 +63,7 @@ class StoreRows:
     def put(self, written: Mapping[str, Json], found: Mapping[str, Json]) -> None:
         """None deletes. A record that is as it was keeps its row, and so its vector."""
         key_field = self.store.key_field or ""
-        for keys in batches(list(written)):
+        for keys in pieces(written, _BATCH):
             texts = {key: encode(written[key]).decode() for key in keys}
             changed = [key for key in keys if key not in found or texts[key] != encode(found[key]).decode()]
             if stale := [key for key in changed if key in found]:

@@ -17,10 +17,10 @@ from wf_resources.storage.database import Database
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.stores.changes import Change, Definition, Selection
 from wf_resources.stores.meaning import MeaningIndex, with_meaning
-from wf_resources.stores.rows import StoreRows, batches
+from wf_resources.stores.rows import StoreRows
 from wf_resources.stores.tables import MIGRATIONS, receipts
 from wf_resources.stores.words import word_scores
-from wf_resources.values import Json, decode, encode
+from wf_resources.values import Json, decode, encode, pieces
 
 _FILE = "stores.db"
 _ALL = Selection()
@@ -37,14 +37,8 @@ class Receipt:
 class Stores:
     """Opens nothing until it is used. All but `search` block, and any thread may call them."""
 
-    def __init__(
-        self,
-        project: Path,
-        definitions: Mapping[str, Definition],
-        embedders: Mapping[str, Embedder],
-        url: Callable[[], str | None],
-    ) -> None:
-        self._project, self._definitions, self._embedders, self._url = project, definitions, embedders, url
+    def __init__(self, project: Path, definitions: Mapping[str, Definition], url: Callable[[], str | None]) -> None:
+        self._project, self._definitions, self._url = project, definitions, url
         self._rehearsed_run: str | None = None
         self._databases: dict[Path | str, Database] = {}
         self._indexes: dict[tuple[Database, str], MeaningIndex] = {}
@@ -99,16 +93,16 @@ class Stores:
         return result
 
     async def search(
-        self, name: str, query: str, selection: Selection, limit: int, observer: Observer | None
+        self, name: str, query: str, selection: Selection, limit: int, embedder: Embedder | None, observer: Observer
     ) -> list[Json]:
-        """The best records first. With no observer, no model is called, so only words count."""
+        """The best records first. With no embedder, only words count."""
         store = self.definition(name)
         database = await asyncio.to_thread(self._readable, name)
         if database is None or not query.strip():
             return []
         meaning: dict[int, float] = {}
-        if observer and name in self._embedders:
-            index = self._indexes.setdefault((database, name), MeaningIndex(database, store, self._embedders[name]))
+        if embedder:
+            index = self._indexes.setdefault((database, name), MeaningIndex(database, store, embedder))
             meaning = await index.scores(query, observer)
 
         def best() -> list[Json]:
@@ -123,12 +117,10 @@ class Stores:
         """Drops the receipts of runs that can no longer be resumed. They hold copies of what was written."""
         if database := self._real():
             with database.writing() as connection:
-                for batch in batches(run_ids):
+                for batch in pieces(run_ids, 500):
                     connection.execute(receipts.delete().where(receipts.c.run_id.in_(batch)))
 
     def close(self) -> None:
-        for index in self._indexes.values():
-            index.close()
         for database in self._databases.values():
             database.close()
 

@@ -20,7 +20,7 @@ from wf_defs.engine.steps.endings import StepFailed
 from wf_defs.spec.steps import PromptStep
 from wf_defs.spec.steps.learning import CascadeSettings
 from wf_defs.spec.templates import render_text
-from wf_defs.steps.data.embedding import RowVectors, database_of
+from wf_defs.steps.data.embedding import RowVectors
 from wf_resources.errors import ItemError
 from wf_resources.journal.outcomes import State as Ended
 from wf_resources.learning.arrays import Array, in_parts
@@ -84,7 +84,7 @@ class _Work:
         services = self._run.services
         self._rows = rows = await asyncio.to_thread(_Rows, self._items)
         with (
-            contextlib.closing(KeptCascades(services.project, database_of(services))) as kept,
+            contextlib.closing(KeptCascades(services.project, services.database_url)) as kept,
             contextlib.closing(RowVectors(services, self._settings.embedding, len(rows.names))) as vectors,
         ):
             setup = self._items.setup

@@ -101,6 +101,7 @@ async def do_task(task: Task) -> tuple[State, Json]:
         attempt.caller = caller = AttemptCaller(task.calls, attempt)
         attempt.position, attempt.folder, began = task.calls.position, task.folder, time.time()
         attempt.may_undo = task.runner.acts and bool(task.items.setup.undone_by())
+        attempt.question = task.ref.question
         current.set(caller.own)
         try:
             output = _masked(task, await _try(task, attempt))

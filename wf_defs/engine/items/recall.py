@@ -294,7 +294,7 @@ class Recall:
         if places and isinstance(step, WriteStep) and isinstance(step.write, dict) and not step.write.get("key"):
             raise StepFailed(
                 f'Step "{name}" has added rows to its table for {len(places):,} items that the run no longer has. '
-                f"Delete those rows, then use `wf resume --from {name}`. With a `key`, a changed row is replaced."
+                "Remove this run's rows from the table, and start a new run. With a `key`, a changed row is replaced."
             )
 
     def _settle(self, index: int, state: State, answer: Json) -> None:

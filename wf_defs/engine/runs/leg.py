@@ -12,6 +12,7 @@ from wf_defs.engine.runs.new_files import confirm_new_files
 from wf_defs.engine.runs.notify import webhooks
 from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.run import Run
+from wf_defs.engine.runs.table_rows import outdated_rows
 from wf_defs.engine.steps.control import section_output
 from wf_defs.engine.steps.gates import Action, screen
 from wf_defs.engine.steps.scope import Names
@@ -118,6 +119,8 @@ class Leg:
     def finish(self) -> RunStatus:
         run, record = self.run, self.run.record
         self._close_leftovers()
+        if self._status() == "succeeded" and (outdated := outdated_rows(run)):
+            self.abort(outdated)
         if self._status() == "succeeded":
             self._keep_output()
         record.status = status = self._status()

@@ -28,7 +28,7 @@ def confirm_new_files(run: Run) -> list[str]:
 
 
 def _takes_only_new(node: Node) -> bool:
-    return isinstance(node.step, ReadStep) and bool(node.step.options.get("only"))
+    return isinstance(node.step, ReadStep) and node.step.takes_only_new
 
 
 def _failed_items(run: Run, node: Node) -> Iterator[Json]:

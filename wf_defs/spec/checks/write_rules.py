@@ -15,10 +15,6 @@ ONLY_NEW_ADVICE = (
 )
 
 
-def takes_only_new(step: Step) -> bool:
-    return isinstance(step, ReadStep) and step.options.get("only") == "new"
-
-
 def reads_back(step: WriteStep, earlier: Iterable[Step]) -> bool:
     """Whether the file was read first, so that its rows can be among those that are written."""
     return any(isinstance(each, ReadStep) and each.options.get("path") == step.write for each in earlier)
@@ -26,7 +22,7 @@ def reads_back(step: WriteStep, earlier: Iterable[Step]) -> bool:
 
 def write_problems(step: WriteStep, draft: Draft) -> Problems:
     earlier = list(_before(step, draft.pipeline.steps))
-    is_after_only_new = any(map(takes_only_new, earlier))
+    is_after_only_new = any(isinstance(each, ReadStep) and each.takes_only_new for each in earlier)
     if isinstance(step.write, str):
         if is_after_only_new and not is_template(step.write) and not reads_back(step, earlier):
             yield ("write",), f"each run writes {step.write} anew, so {ONLY_NEW_ADVICE}"

@@ -36,6 +36,10 @@ class ReadStep(Step):
     def options(self) -> dict[str, Json]:
         return {"path": self.read} if isinstance(self.read, str) else self.read
 
+    @property
+    def takes_only_new(self) -> bool:
+        return "path" in self.options and bool(self.options.get("only"))
+
 
 class WriteStep(Step):
     kind = "write"

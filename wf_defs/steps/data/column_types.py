@@ -3,14 +3,13 @@
 JSON has no decimals, so a source that has some notes which of its columns hold them.
 """
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import sqlalchemy as sa
 
+from wf_defs.spec.shapes.typed import resolved
 from wf_defs.spec.steps import ReadStep, Step
 from wf_defs.steps.base import Services, StepContext
-from wf_resources.secrets.urls import with_password_escaped
 from wf_resources.sinks.columns import Declared
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
@@ -72,8 +71,7 @@ def _plain(part: Json, whole: Json, depth: int) -> dict[str, Json]:
     if not isinstance(part, dict) or depth > _DEEPEST:
         return {}
     if "$ref" in part:
-        section, _, name = part["$ref"].removeprefix("#/").partition("/")
-        return _plain(whole.get(section, {}).get(name), whole, depth + 3)
+        return _plain(resolved(part, whole), whole, depth + 3)
     if "anyOf" in part:
         choices = [each for each in part["anyOf"] if each != {"type": "null"}]
         return _plain(choices[0], whole, depth + 1) if len(choices) == 1 else {}
@@ -89,9 +87,6 @@ def _plain(part: Json, whole: Json, depth: int) -> dict[str, Json]:
     return {}
 
 
-@contextmanager
-def _opened(services: Services) -> Iterator[Database]:
-    url = with_password_escaped(services.secrets.expand(services.config.storage.database or ""))
-    location = url or state_folder(services.project) / "column_types.db"
-    with closing(Database("record of column types", location, [_tables.create_all])) as database:
-        yield database
+def _opened(services: Services) -> closing[Database]:
+    location = services.database_url or state_folder(services.project) / "column_types.db"
+    return closing(Database("record of column types", location, [_tables.create_all]))

@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wf_defs.spec.steps.learning import Embedding
 from wf_defs.steps.base import Services
-from wf_defs.steps.data.store import make_embedder
 from wf_resources.errors import StepError
 from wf_resources.learning.arrays import Array
 from wf_resources.learning.kept import KeptVectors, name_of
-from wf_resources.providers.base import Observer
+from wf_resources.providers import PROVIDERS
+from wf_resources.providers.base import Observer, Provider
+from wf_resources.providers.embedder import Embedder
+from wf_resources.providers.local.settings import DEFAULT_EMBEDDING_MODEL, LocalSettings
+from wf_resources.secrets import Secrets
 from wf_resources.values import pieces
 
 Watch = Callable[[], contextlib.AbstractContextManager[Observer]]
@@ -23,25 +27,28 @@ Watch = Callable[[], contextlib.AbstractContextManager[Observer]]
 _AT_ONCE = 256
 
 
-def database_of(services: Services) -> str | None:
-    return services.secrets.expand(services.config.storage.database or "") or None
+def embedder_for(services: Services, embedding: str | Embedding | None) -> Embedder:
+    """A bare name is a provider's, or else that of a model that runs in process and is loaded once for the run."""
+    if not isinstance(embedding, Embedding):
+        is_provider = embedding in services.config.providers
+        embedding = Embedding(provider=embedding) if is_provider else Embedding(model=embedding)
+    if embedding.provider:
+        return Embedder(services.providers[embedding.provider], embedding.model)
+    model = embedding.model or DEFAULT_EMBEDDING_MODEL
+    make = partial(local_provider, services.project, services.secrets, model)
+    return Embedder(services.keep(("embedder", model), make), None)
+
+
+def local_provider(project: Path, secrets: Secrets, model: str = DEFAULT_EMBEDDING_MODEL) -> Provider[Any]:
+    return PROVIDERS["local"]("embedding", LocalSettings(type="local", model=model), secrets, project)
 
 
 class RowVectors:
     """Close it after use. That also stops a thread that was given up, when it next reads a vector."""
 
     def __init__(self, services: Services, embedding: str | Embedding | None, count: int) -> None:
-        if isinstance(embedding, str):
-            is_provider = embedding in services.config.providers
-            embedding = Embedding(provider=embedding) if is_provider else Embedding(model=embedding)
-        self.embedder = make_embedder(
-            "embedding", embedding or Embedding(), services.project, services.secrets, services.providers
-        )
-        if self.embedder.is_own:
-            made = self.embedder
-            provider = services.keep(("embedder", made.provider.settings.model), lambda: made.provider)
-            self.embedder = replace(made, provider=provider)
-        self._kept = KeptVectors(services.project, database_of(services))
+        self.embedder = embedder_for(services, embedding)
+        self._kept = KeptVectors(services.project, services.database_url)
         self._names = np.zeros(count, "S32")
         self._is_closed = False
 

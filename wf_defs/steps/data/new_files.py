@@ -10,7 +10,6 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from wf_defs.steps.base import Services, StepContext
-from wf_resources.secrets.urls import with_password_escaped
 from wf_resources.sources.files.fingerprints import content_of, stamp_of
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import FOLDER, state_folder
@@ -63,13 +62,15 @@ def renew(project: Path, url: str, pipeline: str, run_id: str, paths: Collection
             connection.execute(_reads.insert(), {**blank, "pipeline": pipeline, "path": name, "time": time.time()})
 
 
-def earlier_readers(context: StepContext) -> list[str]:
-    """The other runs that took one of this run's new files, and left it new."""
+def earlier_readers(context: StepContext) -> dict[str, bool]:
+    """The other runs that took one of this run's new files and left it new, and whether each left all its files so."""
     file = (_reads.c.pipeline, _reads.c.path, _reads.c.content)
     others = sa.select(_reads.c.run_id, *file).where(_reads.c.run_id != context.run_id, ~_reads.c.confirmed)
     with _opened(context.services) as database, database.reading() as connection:
         own = set(map(tuple, connection.execute(sa.select(*file).where(_reads.c.run_id == context.run_id))))
-        return sorted({row[0] for row in connection.execute(others) if row[1:] in own})
+        runs = sorted({row[0] for row in connection.execute(others) if row[1:] in own})
+        done = set(connection.scalars(sa.select(_reads.c.run_id).where(_reads.c.run_id.in_(runs), _reads.c.confirmed)))
+        return {run: run not in done for run in runs}
 
 
 def taken_over(context: StepContext) -> list[str]:
@@ -139,9 +140,9 @@ def _add_times(connection: sa.Connection) -> None:
 
 
 def _opened(services: Services) -> closing[Database]:
-    return _open(services.project, services.secrets.expand(services.config.storage.database or ""))
+    return _open(services.project, services.database_url)
 
 
-def _open(project: Path, url: str) -> closing[Database]:
-    location = with_password_escaped(url) or state_folder(project) / _FILE
+def _open(project: Path, url: str | None) -> closing[Database]:
+    location = url or state_folder(project) / _FILE
     return closing(Database("record of files read", location, [_tables.create_all, _add_times]))

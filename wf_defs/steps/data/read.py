@@ -135,7 +135,7 @@ class ReadRunner(StepRunner[ReadStep]):
                 rows.close()
 
     def _takes_only_new(self, options: dict[str, Json]) -> bool:
-        return self._kind is PathSource and options.get("only") == "new"
+        return self.step.takes_only_new and bool(options["only"])  # A template may give null.
 
     def _stamp(self, options: dict[str, Json]) -> Json:
         if self._kind is not PathSource:

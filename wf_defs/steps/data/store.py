@@ -1,49 +1,39 @@
 """The `store` step, and `save_to`."""
 
 import asyncio
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from wf_defs.spec.config import Config
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.steps import StoreStep
-from wf_defs.spec.steps.learning import Embedding
 from wf_defs.spec.templates import is_template, render, render_text
 from wf_defs.spec.templating.data import as_json, as_text, choices, holds_placeholder
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_resources.errors import ItemError
-from wf_resources.providers import PROVIDERS
-from wf_resources.providers.base import Provider
-from wf_resources.providers.local.settings import DEFAULT_EMBEDDING_MODEL, LocalSettings
 from wf_resources.secrets import Secrets
-from wf_resources.stores import Change, Definition, Embedder, InvalidRecord, Receipt, Selection, Stores
+from wf_resources.stores import Change, Definition, InvalidRecord, Receipt, Selection, Stores
 from wf_resources.values import Json, digest
 
 _SEARCH_LIMIT = 10
 
 
-def make_embedder(
-    name: str, embedding: Embedding, project: Path, secrets: Secrets, providers: Mapping[str, Provider[Any]]
-) -> Embedder:
-    if embedding.provider:
-        return Embedder(providers[embedding.provider], embedding.model)
-    settings = LocalSettings(type="local", model=embedding.model or DEFAULT_EMBEDDING_MODEL)
-    return Embedder(PROVIDERS["local"](name, settings, secrets, project), None, is_own=True)
-
-
-def open_stores(project: Path, config: Config, secrets: Secrets, providers: Mapping[str, Provider[Any]]) -> Stores:
+def open_stores(project: Path, config: Config, secrets: Secrets) -> Stores:
     definitions = {
         name: Definition(name, None if store.singleton else store.key or "id", Shape(store.json_schema or {}).conform)
         for name, store in config.stores.items()
     }
-    embedders = {
-        name: make_embedder(f"{name}.embedding", store.embedding, project, secrets, providers)
-        for name, store in config.stores.items()
-        if store.embedding and providers
-    }
-    return Stores(project, definitions, embedders, lambda: secrets.expand(config.storage.database or "") or None)
+    return Stores(project, definitions, lambda: secrets.expand(config.storage.database or "") or None)
+
+
+async def search_store(context: StepContext, name: str, query: str, selection: Selection, limit: int) -> list[Json]:
+    """The best records first. A preview calls no model, so there only words count."""
+    services, embedder = context.services, None
+    if (embedding := services.config.stores[name].embedding) and not context.preview:
+        from wf_defs.steps.data.embedding import embedder_for
+
+        embedder = embedder_for(services, embedding)
+    return await services.stores.search(name, query, selection, limit, embedder, context.observer)
 
 
 async def save(context: StepContext, name: str, data: Json, token: str) -> None:
@@ -117,9 +107,8 @@ class StoreRunner(StepRunner[StoreStep]):
         if task["op"] == "read":
             return (await asyncio.to_thread(self._stores.read, name, selection or Selection()))[: _limit(task)]
         if task["op"] == "search":
-            observer = None if self.context.preview else self.context.observer
             limit = _limit(task) or _SEARCH_LIMIT
-            return await self._stores.search(name, task["query"], selection or Selection(), limit, observer)
+            return await search_store(self.context, name, task["query"], selection or Selection(), limit)
         return await _write(self.context, name, self._change(task, selection), attempt.key)
 
     def _selection(self, task: Json) -> Selection | None:

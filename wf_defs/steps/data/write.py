@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from wf_defs.spec.checks.write_rules import ONLY_NEW_ADVICE, reads_back, takes_only_new
-from wf_defs.spec.steps import WriteStep
+from wf_defs.spec.checks.write_rules import ONLY_NEW_ADVICE, reads_back
+from wf_defs.spec.steps import ReadStep, WriteStep
 from wf_defs.spec.templates import render_text
 from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
@@ -18,16 +18,16 @@ from wf_defs.steps.data.paths import locate
 from wf_defs.steps.touched import Touched
 from wf_resources.errors import ItemError
 from wf_resources.sinks import problems, write_file
-from wf_resources.sinks.columns import Declared, elements_of, is_list
-from wf_resources.sinks.keys import ADVICE
+from wf_resources.sinks.columns import Declared, as_text, elements_of, is_list
+from wf_resources.sinks.databases.keys import ADVICE
+from wf_resources.sinks.databases.written import Write
 from wf_resources.sinks.options import TableOptions
-from wf_resources.sinks.texts import as_text
 from wf_resources.sources.base import holds_template
 from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, digest_large
 
 if TYPE_CHECKING:
-    from wf_resources.sinks.receipts import Leftovers, Receipt
+    from wf_resources.sinks.databases.receipts import Leftovers, RowReceipt
 
 
 class WriteRunner(StepRunner[WriteStep]):
@@ -37,6 +37,8 @@ class WriteRunner(StepRunner[WriteStep]):
 
     def __init__(self, step: WriteStep, context: StepContext) -> None:
         super().__init__(step, context)
+        self._folder = written_folder(self.services.project, context.run_id)
+        self._is_after_only_new = any(isinstance(each, ReadStep) and each.takes_only_new for each in context.earlier)
         self._claims: dict[int, int] = {}
         """For each path or key that an item writes, what it writes there. Both as hashes."""
 
@@ -98,10 +100,6 @@ class WriteRunner(StepRunner[WriteStep]):
         write_file(path, value, context.observer.warn, name=name, declared=declared)
 
     @functools.cached_property
-    def _is_after_only_new(self) -> bool:
-        return any(map(takes_only_new, self.context.earlier))
-
-    @functools.cached_property
     def _declared(self) -> Declared:
         from wf_defs.steps.data.column_types import declared_before
 
@@ -113,7 +111,7 @@ class WriteRunner(StepRunner[WriteStep]):
         return Placeholder() if isinstance(task["value"], Placeholder) else len(elements_of(task["value"]))
 
     async def _write_table(self, url: Json, task: Json, attempt: Attempt) -> int:
-        from wf_resources.sinks.sql import TableWrite
+        from wf_resources.sinks.databases.sql import TableWrite
 
         context, attempt.invocation = self.context, task["options"]
         options = validated(TableOptions, task["options"] | {"sql": revealed(url, attempt.scope, self.services)})
@@ -125,8 +123,10 @@ class WriteRunner(StepRunner[WriteStep]):
         if not holds_template(url):  # Data in `table` does not make the place itself suspect.
             context = dataclasses.replace(context, paths_are_trusted=True)
         place = functools.partial(locate, context, writing=True)
+        noted = Write(attempt.question, self.step.id, task["options"]["sql"], options.table, options.key, options.prune)
+        note = functools.partial(noted.note, self._folder)
         try:
-            return await asyncio.to_thread(write.write, place, self._receipt(options, attempt))
+            return await asyncio.to_thread(write.write, place, self._receipt(options, attempt), note)
         except asyncio.CancelledError:
             write.cancel()
             raise
@@ -138,21 +138,22 @@ class WriteRunner(StepRunner[WriteStep]):
                 rows = elements_of(scope["steps"][step.id]["output"])
                 yield from (row for row in rows if row is None or (isinstance(row, dict) and row.get("_error")))
 
-    def _receipt(self, options: TableOptions, attempt: Attempt) -> "Receipt":
-        from wf_resources.sinks.receipts import Receipt
+    def _receipt(self, options: TableOptions, attempt: Attempt) -> "RowReceipt":
+        from wf_resources.sinks.databases.receipts import RowReceipt
 
-        run_id = self.context.run_id
-        step = digest([run_id, self.context.key, attempt.position.place, options.table])
-        return Receipt(options.table, step, digest([step, attempt.key]), self._written_by(run_id), self._leftovers)
+        step = digest([self.context.run_id, self.context.key, attempt.position.place, options.table])
+        return RowReceipt(options.table, step, digest([step, attempt.key]), self._folder, self._leftovers)
 
     @functools.cached_property
     def _leftovers(self) -> "Leftovers":
         from wf_defs.steps.data.new_files import earlier_readers
-        from wf_resources.sinks.receipts import Leftovers
+        from wf_resources.sinks.databases.receipts import Leftovers
 
-        return Leftovers(
-            [self._written_by(run) for run in earlier_readers(self.context)] if self._is_after_only_new else []
-        )
+        runs = earlier_readers(self.context) if self._is_after_only_new else {}
+        folders = {run: written_folder(self.services.project, run) for run in runs}
+        return Leftovers(folders, [run for run, is_unfinished in runs.items() if is_unfinished])
 
-    def _written_by(self, run_id: str) -> Path:
-        return self.services.project / FOLDER / "runs" / run_id / "written"
+
+def written_folder(project: Path, run_id: str) -> Path:
+    """Where a run notes what it has written."""
+    return project / FOLDER / "runs" / run_id / "written"

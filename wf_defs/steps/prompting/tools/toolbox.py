@@ -9,6 +9,7 @@ from functools import partial
 from wf_defs.spec.steps.prompt import PromptStep, ToolSource, tool_name
 from wf_defs.spec.templating.data import choices
 from wf_defs.steps.base import StepContext
+from wf_defs.steps.data.store import search_store
 from wf_defs.steps.prompting.tools.functions import FunctionTool
 from wf_resources.errors import ItemError, StepError, ToolError
 from wf_resources.providers.messages import Tool, ToolCall
@@ -115,9 +116,7 @@ class Toolbox:
             if not isinstance(query := arguments.get("query"), str):
                 raise ToolError("The arguments do not fit. query: it must be text.")
             limit = source.limit or _FOUND_RECORDS
-            return encode(
-                await self._services.stores.search(store, query, Selection(), limit, self._context.observer)
-            ).decode()
+            return encode(await search_store(self._context, store, query, Selection(), limit)).decode()
 
         about = self._services.config.stores[store].description or ""
         query = {"type": "string", "description": "What to look for."}

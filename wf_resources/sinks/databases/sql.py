@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from wf_resources.errors import AttemptError, ItemError
 from wf_resources.sinks.columns import ColumnType, Declared, column_types, elements_of, fields_of
-from wf_resources.sinks.keys import Repeats, key_of
+from wf_resources.sinks.databases.keys import Repeats, key_of
+from wf_resources.sinks.databases.pruning import prune
+from wf_resources.sinks.databases.receipts import RowReceipt
+from wf_resources.sinks.databases.table import Numbered, TargetTable
 from wf_resources.sinks.options import TableOptions
-from wf_resources.sinks.pruning import prune
-from wf_resources.sinks.receipts import Receipt
-from wf_resources.sinks.table import Numbered, TargetTable
 from wf_resources.sources.databases.connections import (
     MYSQL,
     SQLITE,
@@ -27,6 +27,8 @@ from wf_resources.sources.databases.connections import (
     usable_product,
 )
 from wf_resources.values import Json
+
+Note = Callable[[Iterable[dict[str, Json]]], None]
 
 _LOCK_WAIT_S = 60
 # Otherwise MySQL cuts and rounds what does not fit, and calls that success.
@@ -59,11 +61,10 @@ class TableWrite:
 
     def rehearse(self) -> int:
         """Goes through the rows without the database, and gives their number."""
-        repeats = Repeats()
         self._survey()
-        with self._naming():
-            for number, row in self._rows() if self._options.key else ():
-                repeats.add(number, key_of(number, row, self._options.key), sorted(row.items()))
+        with self._naming(), contextlib.closing(Repeats()) as repeats:
+            if key := self._options.key:
+                repeats.add((number, key_of(number, row, key), sorted(row.items())) for number, row in self._rows())
             repeats.check()
         return self._count
 
@@ -73,8 +74,8 @@ class TableWrite:
         if left_out := len(self._elements) - self._count:
             self._warn(f"{left_out} of {len(self._elements)} rows are null or have an `_error`, and are left out.")
 
-    def write(self, locate: Callable[[str], Path], receipt: Receipt) -> int:
-        """With a key, a second write changes nothing, so the receipt is not used."""
+    def write(self, locate: Callable[[str], Path], receipt: RowReceipt, note: Note = lambda rows: None) -> int:
+        """With a key, a second write changes nothing, so the receipt is not used. `note` comes before the commit."""
         product = usable_product(url := self._options.sql)
         self._survey()
         if not self._count and self._options.prune is True:
@@ -97,7 +98,11 @@ class TableWrite:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 table = TargetTable(connection, self._options.table, self._options.key)
                 self._put(connection, table, None if self._options.key else receipt)
+                note(row for _, row in self._rows())
+                self._check_cancelled()
+                connection.commit()
             except (ItemError, sa.exc.SQLAlchemyError) as error:
+                receipt.withdraw()
                 if product is MYSQL and table and table.is_new:  # MySQL cannot roll back the making of a table.
                     with contextlib.suppress(sa.exc.SQLAlchemyError):
                         connection.rollback()
@@ -110,7 +115,7 @@ class TableWrite:
                 ) from None
         return self._count
 
-    def _put(self, connection: sa.Connection, table: TargetTable, receipt: Receipt | None) -> None:
+    def _put(self, connection: sa.Connection, table: TargetTable, receipt: RowReceipt | None) -> None:
         if table.exists:
             table.widen(self._types)
         elif self._count:
@@ -118,12 +123,11 @@ class TableWrite:
         else:
             return
         table.expect(self._types, self._rows)
-        table.put(receipt.unwritten(connection, table, self._rows()) if receipt else self._rows())
+        with contextlib.closing(Repeats()) as repeats:
+            table.put(receipt.unwritten(connection, table, self._rows()) if receipt else self._rows(), repeats)
         if among := self._options.prune:
             failed = (each for each in self._elements if each is None or fields_of(each).get("_error"))
             prune(table, among, self._options.key, self._rows, chain(failed, self._failed_before))
-        self._check_cancelled()
-        connection.commit()
 
     def _rows(self) -> Iterator[Numbered]:
         for number, element in enumerate(self._elements, 1):
@@ -149,7 +153,7 @@ class TableWrite:
             yield
         except AttemptError:
             raise
-        except (ItemError, OSError, OverflowError) as error:
+        except (ItemError, OSError, OverflowError, sqlite3.Error) as error:
             raise ItemError(f'Nothing is written to the table "{self._options.table}": {error}') from None
 
 

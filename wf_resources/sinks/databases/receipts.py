@@ -6,14 +6,14 @@ Only the database knows whether a commit came before a kill, so a receipt is com
 import hashlib
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.table import Numbered, TargetTable
+from wf_resources.sinks.databases.table import Numbered, TargetTable
 from wf_resources.sources.databases.connections import RECEIPTS
 from wf_resources.storage.state import replacing
 from wf_resources.values import digest, encode
@@ -32,22 +32,27 @@ _receipts = sa.Table(
 
 @dataclass
 class Leftovers:
-    """The rows that other runs added from the same new files, before they failed or were killed."""
+    """The rows that other runs added from the same new files, and left those files new."""
 
-    folders: list[Path] = field(default_factory=list)
-    _rows: dict[str, Counter[bytes]] = field(default_factory=dict)
+    folders: dict[str, Path] = field(default_factory=dict)
+    """By the id of each run."""
+    unfinished: Collection[str] = ()
+    """The runs that left all their files new, so that this run must have each of their rows."""
+    _rows: dict[str, dict[str, Counter[bytes]]] = field(default_factory=dict)
 
-    def of(self, connection: sa.Connection, start: str) -> Counter[bytes]:
-        """Those of the table whose receipts start so. The items of a step share them, and each takes out its own."""
+    def of(self, connection: sa.Connection, start: str) -> dict[str, Counter[bytes]]:
+        """Each run's, in the table whose receipts start so. A step's items share them, and each takes out its own."""
         if start not in self._rows:
-            paths = (path for folder in self.folders for path in folder.glob(f"{start}*"))
             tasks = sa.select(_receipts.c.task).where(_receipts.c.task.startswith(start))
             committed = set(connection.scalars(tasks)) if self.folders else set()
-            self._rows[start] = Counter(each for path in paths if path.name in committed for each in _digests(path))
+            self._rows[start] = {run: Counter() for run in self.folders}
+            for run, folder in self.folders.items():
+                for path in folder.glob(f"{start}*"):
+                    self._rows[start][run].update(_digests(path) if path.name in committed else ())
         return self._rows[start]
 
 
-class Receipt:
+class RowReceipt:
     """`step` is the same for each list that this step of this run is given, in any leg, and `task` names the list.
 
     The digests of the rows are kept in `folder`. They tell a list that has changed from the earlier one.
@@ -57,6 +62,7 @@ class Receipt:
         self._start = digest(table)[:_TABLE_DIGITS]
         self._step, self._task = step, self._start + task[_TABLE_DIGITS:]
         self._folder, self._leftovers = folder, leftovers or Leftovers()
+        self._taken: list[tuple[Counter[bytes], bytes]] = []
 
     @property
     def may_have_written(self) -> bool:
@@ -75,6 +81,11 @@ class Receipt:
         written = Counter(each for task in tasks for each in _digests(self._folder / task))
         return self._without(written, self._leftovers.of(connection, self._start), rows, self._task not in tasks)
 
+    def withdraw(self) -> None:
+        """The write has failed, and its next attempt must find the other runs' rows again."""
+        for others, mark in self._taken:
+            others[mark] += 1
+
     def _void_if_empty(self, connection: sa.Connection, table: TargetTable) -> None:
         """Receipts count only while the table has rows, and it may have been dropped or emptied since."""
         if not table.is_empty():
@@ -86,24 +97,38 @@ class Receipt:
             connection.execute(_receipts.delete().filter_by(step=step, task=task))
 
     def _without(
-        self, written: Counter[bytes], left: Counter[bytes], rows: Iterable[Numbered], is_new: bool
+        self, written: Counter[bytes], left: dict[str, Counter[bytes]], rows: Iterable[Numbered], is_new: bool
     ) -> Iterator[Numbered]:
+        adds_rows = False
         with replacing(self._folder / self._task) if is_new else io.BytesIO() as file:
             for number, row in rows:
                 mark = hashlib.sha256(encode(row)).digest()[:_DIGEST_BYTES]
-                if written.get(mark):
-                    written[mark] -= 1
-                elif left.get(mark):
-                    left[mark] -= 1
+                if _take(mark, written):
+                    continue
+                if others := next((each for each in left.values() if mark in each), None):
+                    _take(mark, others)
+                    self._taken.append((others, mark))
                 else:
+                    adds_rows = True
                     file.write(mark)
                     yield number, row
+            if adds_rows and (other := next((run for run in self._leftovers.unfinished if left[run]), None)):
+                raise ItemError(
+                    f"run {other} did not finish, and has added other rows to it from the same new files. "
+                    f"Finish it with `wf resume {other}`, or remove its rows and give the write a `key`."
+                )
             if outdated := written.total():
                 raise ItemError(
                     f"this run added {outdated:,} rows to it earlier that its input no longer has, and with no `key` "
                     "they cannot be taken back. Remove this run's rows from the table, and start a new run. "
                     "With `key` and `prune`, wf does that itself."
                 )
+
+
+def _take(mark: bytes, rows: Counter[bytes]) -> bool:
+    if (count := rows.pop(mark, 0)) > 1:
+        rows[mark] = count - 1
+    return bool(count)
 
 
 def _digests(path: Path) -> Iterator[bytes]:

@@ -6,8 +6,8 @@ The keys go into temporary tables, so the database compares them by its own type
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from wf_resources.errors import ItemError
+from wf_resources.sinks.databases.table import Numbered, TargetTable
 from wf_resources.sinks.options import Prune
-from wf_resources.sinks.table import Numbered, TargetTable
 from wf_resources.values import Json, shortened
 
 

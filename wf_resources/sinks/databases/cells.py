@@ -12,8 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wf_resources.numerals import Ambiguous, is_code, number_in
-from wf_resources.sinks.columns import fits_float
-from wf_resources.sinks.texts import as_text
+from wf_resources.sinks.columns import as_text, fits_float
 from wf_resources.values import Json, encode
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False, "t": True, "f": False}
@@ -98,6 +97,13 @@ def _float(value: Json, kind: Any, dialect: str) -> float:
         raise ValueError("a smaller number")
     if not fits_float(exact) and Decimal(repr(number)) != exact:
         raise ValueError("a number of at most 15 digits")
+    if dialect == "mysql" and getattr(kind, "scale", None) is not None:
+        _numeric(value, kind, dialect)
+    if dialect != "sqlite" and isinstance(kind, sa.FLOAT | sa.REAL):
+        # These hold half the digits. As in a double, the end of a long fraction such as a third's may go.
+        is_long_fraction = round(number, 10) != number and abs(number) < 1000
+        if float(f"{number:.6g}") != number and not is_long_fraction:
+            raise ValueError("a number of at most 6 digits")
     return number
 
 
@@ -142,8 +148,21 @@ def _timestamp(value: Json, kind: Any, dialect: str) -> object:
     moment = _moment(value, "a time such as 2026-01-31T09:30:00")
     if dialect == "sqlite":
         return value
+    _check_fraction(f"{moment.microsecond:06}", kind, dialect)
     # A column with no zone would drop the offset and keep the hour.
     return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo and not kind.timezone else moment
+
+
+def _time(value: Json, kind: Any, dialect: str) -> object:
+    if dialect != "sqlite" and (fraction := re.search(r"\.(\d+)", as_text(value))):
+        _check_fraction(fraction[1], kind, dialect)
+    return as_text(value) if isinstance(value, dict | list | str) else value
+
+
+def _check_fraction(digits: str, kind: Any, dialect: str) -> None:
+    stated = getattr(kind, "fsp" if dialect == "mysql" else "precision", None)
+    if len(digits[:6].rstrip("0")) > (most := (0 if dialect == "mysql" else 6) if stated is None else stated):
+        raise ValueError(f"at most {most} digits after the seconds" if most else "whole seconds")
 
 
 def has_zone(value: Json) -> bool:
@@ -174,6 +193,7 @@ _FITS: dict[type, Callable[[Json, Any, str], object]] = {
     sa.Numeric: _numeric,
     sa.DateTime: _timestamp,
     sa.Date: _date,
+    sa.Time: _time,
     sa.Uuid: _uuid,
     sa.LargeBinary: _bytes,
 }

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.cells import Fit, fit_for, has_zone
 from wf_resources.sinks.columns import ColumnType, batches
-from wf_resources.sinks.keys import Repeats
+from wf_resources.sinks.databases.cells import Fit, fit_for, has_zone
+from wf_resources.sinks.databases.keys import Repeats
 from wf_resources.sources.databases.connections import cause
 from wf_resources.values import Json, shortened
 
@@ -112,13 +112,12 @@ class TargetTable:
         if stamps and any(has_zone(row.get(field)) for _, row in rows() for field in stamps):
             self._execute("SET time_zone = '+00:00'")
 
-    def put(self, rows: Iterable[Numbered]) -> None:
+    def put(self, rows: Iterable[Numbered], repeats: Repeats) -> None:
         """Raises ItemError for the first row that does not fit."""
-        repeats = Repeats()
         for batch in batches(rows, max(1, _MOST_VALUES // max(1, len(self._columns))), _MOST_BYTES):
             fitted = [(number, self._fitted(number, row)) for number, row in batch]
-            for number, cells in fitted if self._key else ():
-                repeats.add(number, [cells[name] for name in self._key_columns], cells)
+            if self._key:
+                repeats.add((number, [cells[name] for name in self._key_columns], cells) for number, cells in fitted)
             try:
                 with self._connection.begin_nested():
                     self._send(fitted)

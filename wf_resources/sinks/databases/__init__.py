@@ -1,0 +1,1 @@
+"""`write: {sql: URL}`. Start at `sql.py`."""

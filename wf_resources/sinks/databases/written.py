@@ -1,0 +1,90 @@
+"""Finds the rows that a run wrote to a table in an earlier leg, and no longer has.
+
+A table does not tell what it held before, so they cannot be taken back. Each write adds to a log in the run's folder:
+a line for its task, then a line for each row with the values by which a later write would replace or prune it.
+"""
+
+import contextlib
+import itertools
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from wf_resources.sinks.columns import as_text
+from wf_resources.sinks.options import Prune
+from wf_resources.values import Json, decode, digest, encode, shortened
+
+_LOGS = "rows-v1-{}.jsonl"
+_appending = threading.Lock()
+
+_Values = dict[str, str]
+
+
+class Write(NamedTuple):
+    task: str
+    step: str
+    database: str
+    table: str
+    key: list[str]
+    prune: Prune
+
+    def note(self, folder: Path, rows: Iterable[dict[str, Json]]) -> None:
+        fields = [*self.key, *(() if isinstance(self.prune, bool) else self.prune)]
+        folder.mkdir(parents=True, exist_ok=True)
+        with _appending, (folder / _LOGS.format(os.getpid())).open("ab") as log:
+            log.write(b"\n" + encode(self))
+            for row in rows:
+                values = {name: as_text(row[name]) for name in fields if name in row} or {"": digest(row)}
+                log.write(b"\n" + encode(values))
+
+    def replaces(self, rows: Iterable[_Values]) -> Iterator[_Values]:
+        """After it, the table has no older row that has all the values of one of these."""
+        if self.prune is True:
+            yield {}
+        elif isinstance(self.prune, dict):
+            choices = (given if isinstance(given, list) else [given] for given in self.prune.values())
+            yield from (dict(zip(self.prune, map(as_text, each), strict=True)) for each in itertools.product(*choices))
+        for row in rows:
+            yield {name: row[name] for name in self.key} or row
+            if isinstance(self.prune, list):
+                yield {name: row[name] for name in self.prune}
+
+
+def rows_left_behind(folder: Path, stands: Callable[[str], bool]) -> str | None:
+    """Says which there are. `stands` tells whether a task is still one of the run's."""
+    left: dict[tuple[str, str], list[tuple[str, _Values]]] = defaultdict(list)
+    for write, rows in _writes(folder):
+        if not stands(write.task):
+            left[write.database, write.table] += ((write.step, row) for row in rows)
+    for table, old in left.items():
+        replaced: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        for write, rows in _writes(folder):
+            for values in write.replaces(rows) if stands(write.task) and (write.database, write.table) == table else ():
+                replaced[tuple(values)].add(hash(tuple(values.values())))
+        for step, row in old:
+            if not any(hash(tuple(map(row.get, names))) in known for names, known in replaced.items()):
+                example = "" if "" in row else f", such as {shortened(row, 80)}"
+                return (
+                    f'Before this resume, step "{step}" wrote rows to the table "{table[1]}" that the run no longer '
+                    f"has, or has under another `key`{example}. wf cannot take them back. Remove them and start a "
+                    "new run, or give the write a `prune` that covers them and resume."
+                )
+    return None
+
+
+def _writes(folder: Path) -> Iterator[tuple[Write, Iterator[_Values]]]:
+    for write, entries in itertools.groupby(_entries(folder), key=lambda entry: entry[0]):
+        yield write, (values for _, values in entries if values)
+
+
+def _entries(folder: Path) -> Iterator[tuple[Write, _Values | None]]:
+    for path in folder.glob(_LOGS.format("*")):
+        with path.open("rb") as log:
+            for line in log:
+                with contextlib.suppress(ValueError):  # A kill may have cut the last line short.
+                    if isinstance(entry := decode(line), list):
+                        write, entry = Write(*entry), None
+                    yield write, entry
