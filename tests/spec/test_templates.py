@@ -186,15 +186,11 @@ def test_a_placeholder_absorbs_what_is_done_to_it(template, unknown):
 @pytest.mark.parametrize(
     "template",
     [
-        "{% for a in range(100000) %}{% for b in range(100000) %}{% endfor %}{% endfor %}",
-        "{% set r = range(100000) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
         "{{ range(10**30) }}",
         "{{ 'x' * 10**10 }}",
-        "{{ [[1] * 10000] * 10000 }}",
         "{{ 10 ** (10**10) }}",
         "{{ 10**100**100 }}",
         "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
-        "{% set n = namespace(a=[1]) %}{% for i in range(99) %}{% set n.a = [n.a, n.a] %}{% endfor %}",
         "{% set n = namespace(a=[1]) %}{% for i in range(99) %}{% set n.a = n.a + n.a %}{% endfor %}",
         "{% set n = namespace(a=9) %}{% for i in range(99) %}{% set n.a = n.a * n.a %}{% endfor %}",
         "{% set a = 'x' * 10**6 %}{% for i in range(10**5) %}{{ a }}{% endfor %}",

@@ -32,12 +32,12 @@ def is_number(value: Any) -> bool:
     return bool(readings(value)) if isinstance(value, str) else isinstance(value, int | float)
 
 
-def float_(_: Any, value: Any, default: Any = NO_DEFAULT, decimal: str | None = None) -> Any:
+def float_(value: Any, default: Any = NO_DEFAULT, decimal: str | None = None) -> Any:
     number = _number(value, decimal)
     return _default("float", value, default) if number is None else float(number)
 
 
-def int_(_: Any, value: Any, default: Any = NO_DEFAULT, base: int = 10, decimal: str | None = None) -> Any:
+def int_(value: Any, default: Any = NO_DEFAULT, base: int = 10, decimal: str | None = None) -> Any:
     number = _number(value, decimal) if base == 10 else builtin.do_int(value, NO_DEFAULT, base)
     return _default("int", value, default) if number in (None, NO_DEFAULT) else int(number or 0)
 
@@ -95,7 +95,7 @@ def sort_keys(values: Sequence[Any], case_sensitive: bool) -> list[tuple[bool, A
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def test(_: Any, left: Any, right: Any) -> Any:
+    def test(left: Any, right: Any) -> Any:
         if (isinstance(left, str) or isinstance(right, str)) and (numbers := as_numbers((left, right))):
             for value, number in zip((left, right), numbers, strict=True):
                 if number is None:
@@ -106,7 +106,7 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return test
 
 
-def equal(_: Any, left: Any, right: Any) -> bool:
+def equal(left: Any, right: Any) -> bool:
     """A text equals the number or the truth that it spells."""
     if isinstance(left, str) == isinstance(right, str):
         return bool(left == right)
@@ -119,14 +119,13 @@ def equal(_: Any, left: Any, right: Any) -> bool:
     return isinstance(number, Decimal) and as_json_number(number) == other
 
 
-def _within(rendering: Any, value: Any, seq: Any) -> bool:
+def _within(value: Any, seq: Any) -> bool:
     if value in seq:
         return True
     # A list's elements are of one kind, so its first tells whether a second look can find anything.
     is_other_kind = isinstance(seq, list | tuple) and seq and isinstance(seq[0], str) != isinstance(value, str)
     if not is_other_kind or value is None:
         return False
-    rendering.work(len(seq) // 200)
     if not isinstance(value, str):
         return as_text(value) in seq
     return isinstance(number := _number(value, None), Decimal) and as_json_number(number) in seq
@@ -140,7 +139,7 @@ TESTS: dict[str, Callable[..., Any]] = {
         (">", "gt", "greaterthan"): _ordering(operator.gt),
         (">=", "ge"): _ordering(operator.ge),
         ("==", "eq", "equalto"): equal,
-        ("!=", "ne"): lambda rendering, left, right: not equal(rendering, left, right),
+        ("!=", "ne"): lambda left, right: not equal(left, right),
         ("in",): _within,
     }.items()
     for name in names

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from jinja2 import StrictUndefined, Undefined
 
-from wf_defs.spec.templating.limits import check_size
+from wf_defs.spec.templating.limits import ELEMENT_WEIGHT, check_size
 from wf_defs.spec.templating.placeholder import TEXT
 from wf_resources.errors import TemplateError
 from wf_resources.values import Json, LongList
@@ -140,6 +140,8 @@ def as_text(value: Any) -> str:
 
 
 def joined(pieces: Iterable[str], separator: str = "") -> str:
-    texts = list(pieces)
-    check_size(sum(map(len, texts)) + len(separator) * len(texts))
+    texts, size = [], 0
+    for piece in pieces:  # Counted as they come, since a loop in a loop may give them without end.
+        check_size(size := size + len(piece) + len(separator) + ELEMENT_WEIGHT)
+        texts.append(piece)
     return separator.join(texts)

@@ -1,32 +1,28 @@
-"""The filters that wf adds to Jinja's, or puts in their place. Each takes the rendering first."""
-
-from __future__ import annotations
+"""The filters that wf adds to Jinja's, or puts in their place."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jinja2 import Undefined
+from jinja2 import Undefined, pass_context
 from jinja2 import filters as builtin
+from jinja2.runtime import Context
 
 from wf_defs.spec.templating import cells, operations
 from wf_defs.spec.templating.chunks import chunks, placed_chunks
 from wf_defs.spec.templating.data import Missing, as_json, as_text, joined, kind_of, plain, require
+from wf_defs.spec.templating.fields import FIELDS
 from wf_defs.spec.templating.limits import check_digits
 from wf_resources.errors import TemplateError
 from wf_resources.numerals import decimal_marks
 from wf_resources.values import Json, decode, shortened
 
-if TYPE_CHECKING:
-    from wf_defs.spec.templating.sandbox import Rendering
 
-
-def flatten(rendering: Rendering, values: Any, levels: int | None = None) -> list[Json]:
+def flatten(values: Any, levels: int | None = None) -> list[Json]:
     def elements(parts: list[Any], depth: int) -> Iterator[Any]:
         for part in parts:
             if isinstance(part, list) and depth != levels:
-                rendering.read(part)
                 yield from elements(part, depth + 1)
             else:
                 yield part
@@ -34,16 +30,15 @@ def flatten(rendering: Rendering, values: Any, levels: int | None = None) -> lis
     return list(elements(_list("flatten", values), 0))
 
 
-def explode(rendering: Rendering, rows: Any, field: str, suffix: str | None = None) -> list[Json]:
+def explode(rows: Any, field: str, suffix: str | None = None) -> list[Json]:
     """An element that is a mapping adds its fields to its parent's; any other takes the list's place."""
     exploded: list[Json] = []
     for row in _rows("explode", [rows] if isinstance(rows, Mapping) else rows):
         if "_error" in row and field not in row:
             continue
-        elements = _field(rendering, row, field)
+        elements = _field(row, field)
         if not isinstance(elements, list):
             elements = [] if elements is None else [elements]
-        rendering.read(elements)
         parent = {name: value for name, value in row.items() if name != field}
         exploded += (
             _combined("explode", parent, each, suffix) if isinstance(each, dict) else {**row, field: each}
@@ -52,14 +47,14 @@ def explode(rendering: Rendering, rows: Any, field: str, suffix: str | None = No
     return exploded
 
 
-def explode_chunks(rendering: Rendering, rows: Any, field: str, tokens: int, overlap: int = 0) -> list[Json]:
+def explode_chunks(rows: Any, field: str, tokens: int, overlap: int = 0) -> list[Json]:
     """A row for each piece of a text. A row that failed or has no text stays, so that no document goes missing."""
     exploded: list[Json] = []
     for row in _rows("explode_chunks", [rows] if isinstance(rows, Mapping) else rows):
         if row.get("_error"):
             exploded.append(row)
             continue
-        text = _field(rendering, row, field)
+        text = _field(row, field)
         if not isinstance(text, str | None) or field not in row:
             raise TemplateError(f'explode_chunks cuts a text in a field of the row, and "{field}" is {kind_of(text)}.')
         if "start" in row:
@@ -69,23 +64,19 @@ def explode_chunks(rendering: Rendering, rows: Any, field: str, tokens: int, ove
     return exploded
 
 
-def join_on(
-    rendering: Rendering, rows: Any, others: Any, key: str, other_key: str | None = None, suffix: str | None = None
-) -> list[Json]:
+def join_on(rows: Any, others: Any, key: str, other_key: str | None = None, suffix: str | None = None) -> list[Json]:
     """A left join. Keys are compared as text, since a CSV file's 7 is a database's 7."""
     partners: dict[str, list[Json]] = defaultdict(list)
     blank: dict[str, None] = {}
-    rendering.read(others)
     shared_key = key if other_key in (None, key) else None
     for other in _rows("join_on", others):
         fields = {name: part for name, part in other.items() if name != shared_key}
         blank.update(dict.fromkeys(fields))
-        if value := _as_key(_field(rendering, other, other_key or key)):
+        if value := _as_key(_field(other, other_key or key)):
             partners[value].append(fields)
     result: list[Json] = []
     for row in _rows("join_on", rows):
-        found = partners.get(_as_key(_field(rendering, row, key)), [blank])
-        rendering.read(found)
+        found = partners.get(_as_key(_field(row, key)), [blank])
         result += (_combined("join_on", row, other, suffix) for other in found)
     return result
 
@@ -110,11 +101,11 @@ def _combined(name: str, row: Mapping[str, Any], other: Mapping[str, Any], suffi
     return combined
 
 
-def unique(rendering: Rendering, values: Any, case_sensitive: bool = True, attribute: Any = None) -> list[Json]:
+def unique(values: Any, case_sensitive: bool = True, attribute: Any = None) -> list[Json]:
     """Jinja's own cannot compare rows."""
     first: dict[Hashable, Json] = {}
     for value in values:
-        compared = value if attribute is None else _field(rendering, value, attribute)
+        compared = value if attribute is None else _field(value, attribute)
         if isinstance(compared, str):
             identity: Hashable = compared if case_sensitive else compared.lower()
         else:
@@ -123,15 +114,16 @@ def unique(rendering: Rendering, values: Any, case_sensitive: bool = True, attri
     return list(first.values())
 
 
-def map_(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
+@pass_context
+def map_(context: Context, values: Any, *args: Any, **options: Any) -> Any:
     if "attribute" in options and options.get("default", ...) is None:
         # Jinja takes `default=none` for no default.
-        found = builtin.sync_do_map(rendering, values, attribute=options["attribute"])
+        found = builtin.sync_do_map(context, values, attribute=options["attribute"])
         return [None if isinstance(each, Undefined) else each for each in found]
     if args[:1] in (("float",), ("int",)) and isinstance(values, list):
         marks = decimal_marks(value for value in values if isinstance(value, str))
         options = {"decimal": marks.pop(), **options} if len(marks) == 1 else options
-    results = list(builtin.sync_do_map(rendering, values, *args, **options))
+    results = list(builtin.sync_do_map(context, values, *args, **options))
     for result in results:
         if isinstance(result, Missing):
             result.among = results
@@ -139,12 +131,10 @@ def map_(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
     return results
 
 
-def groupby(
-    rendering: Rendering, rows: Any, attribute: Any, default: Any = None, case_sensitive: bool = False
-) -> list[Json]:
+def groupby(rows: Any, attribute: Any, default: Any = None, case_sensitive: bool = False) -> list[Json]:
     """Unlike Jinja's own, it takes null for a group, which comes last."""
     groups: dict[Hashable, list[Any]] = {}
-    getter = builtin.make_attrgetter(rendering.environment, attribute, default=default)
+    getter = builtin.make_attrgetter(FIELDS, attribute, default=default)
     for row in rows:
         value = plain(getter(row))
         identity = value.lower() if isinstance(value, str) and not case_sensitive else value
@@ -152,10 +142,8 @@ def groupby(
     return _in_order(list(groups.values()), cells.sort_keys(list(groups), case_sensitive=True))
 
 
-def sort(
-    rendering: Rendering, values: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
-) -> list[Json]:
-    getter = builtin.make_multi_attrgetter(rendering.environment, attribute)
+def sort(values: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None) -> list[Json]:
+    getter = builtin.make_multi_attrgetter(FIELDS, attribute)
     columns = zip(*map(getter, values), strict=True)
     keys = zip(*(cells.sort_keys(column, case_sensitive) for column in columns), strict=True)
     return _in_order(list(values), list(keys), reverse)
@@ -168,10 +156,10 @@ def _in_order(values: list[Any], keys: list[Any], reverse: bool = False) -> list
 def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
     """`min` or `max`. As in SQL, they pass over what has no value."""
 
-    def extreme(rendering: Rendering, values: Any, case_sensitive: bool = False, attribute: Any = None) -> Any:
+    def extreme(values: Any, case_sensitive: bool = False, attribute: Any = None) -> Any:
         if not (values := list(values)):
-            return rendering.environment.undefined(f"`{choose.__name__}` got an empty list.")
-        getter = builtin.make_attrgetter(rendering.environment, attribute)
+            return Missing(f"`{choose.__name__}` got an empty list.")
+        getter = builtin.make_attrgetter(FIELDS, attribute)
         keys = cells.sort_keys(list(map(getter, values)), case_sensitive)
         places = (place for place, (is_blank, _) in enumerate(keys) if not is_blank)
         return values[choose(places, key=keys.__getitem__, default=0)]
@@ -182,27 +170,28 @@ def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
 def _selecting(name: str) -> Callable[..., Any]:
     """With no test, `select` and its kin take each value for a condition."""
 
-    def select(rendering: Rendering, values: Any, *args: Any, **options: Any) -> Any:
+    @pass_context
+    def select(context: Context, values: Any, *args: Any, **options: Any) -> Any:
         if len(args) == name.endswith("attr"):
             args = (*args, "_holds")
-        return getattr(builtin, f"sync_do_{name}")(rendering, values, *args, **options)
+        return getattr(builtin, f"sync_do_{name}")(context, values, *args, **options)
 
     return select
 
 
-def join(rendering: Rendering, values: Any, d: Any = "", attribute: Any = None) -> str:
+def join(values: Any, d: Any = "", attribute: Any = None) -> str:
     if attribute is not None:
-        values = (_field(rendering, value, attribute) for value in values)
+        values = (_field(value, attribute) for value in values)
     return joined(map(as_text, values), as_text(d))
 
 
-def tojson(rendering: Rendering, value: Any, indent: int | None = None) -> str:
+def tojson(value: Any, indent: int | None = None) -> str:
     if indent is not None and not (isinstance(indent, int) and 0 <= indent <= 16):
         raise TemplateError("the indent of tojson is a number, and its limit is 16.")
     return as_json(value, indent)
 
 
-def fromjson(_: Rendering, text: Any) -> Json:
+def fromjson(text: Any) -> Json:
     if not isinstance(text, str):
         raise TemplateError(f"fromjson reads text, and got {kind_of(text)}.")
     try:
@@ -211,69 +200,35 @@ def fromjson(_: Rendering, text: Any) -> Json:
         raise TemplateError(f"fromjson got text that is not JSON ({error}).") from None
 
 
-def hash_(_: Rendering, value: Any) -> str:
+def hash_(value: Any) -> str:
     text = value if isinstance(value, str) else as_json(value, sort_keys=True)
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def center(rendering: Rendering, value: Any, width: int = 80) -> str:
-    rendering.pad(width)
-    return as_text(value).center(width)
-
-
-def indent(rendering: Rendering, value: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> str:
-    text = as_text(value)
-    rendering.pad((len(width) if isinstance(width, str) else width) * (len(text.splitlines()) + 1))
-    return builtin.do_indent(text, width, first, blank)
-
-
-def wordwrap(
-    rendering: Rendering,
-    value: Any,
-    width: int = 79,
-    break_long_words: bool = True,
-    wrapstring: str = "\n",
-    break_on_hyphens: bool = True,
-) -> str:
-    text = as_text(value)
-    # textwrap copies the rest of a long word for each line that it fills.
-    longest = max(map(len, text.split()), default=0)
-    rendering.work(len(text) // max(width, 1) * (1 + longest // 10_000))
-    lines = builtin.do_wordwrap(rendering.environment, text, width, break_long_words, "\n", break_on_hyphens)
-    return operations.replace(lines, "\n", wrapstring)
-
-
-def batch(rendering: Rendering, values: Any, linecount: int, fill_with: Any = None) -> list[Json]:
+def batch(values: Any, linecount: int, fill_with: Any = None) -> list[Json]:
     if not isinstance(linecount, int) or linecount < 1:
         raise TemplateError(f"batch needs a whole number above zero, and got {as_json(linecount)}.")
-    if fill_with is not None:
-        rendering.pad(linecount * rendering.weigh([fill_with]))
     return list(builtin.do_batch(values, linecount, fill_with))
 
 
-def slice_(rendering: Rendering, values: Any, slices: int, fill_with: Any = None) -> list[Json]:
-    rendering.pad(slices * rendering.weigh([[fill_with]]))
-    return list(builtin.sync_do_slice(values, slices, fill_with))
-
-
-def round_(_: Rendering, value: float, precision: int = 0, method: Any = "common") -> float:
+def round_(value: float, precision: int = 0, method: Any = "common") -> float:
     check_digits(precision)
     return builtin.do_round(value, precision, method)
 
 
-def sum_(rendering: Rendering, values: Any, attribute: Any = None, start: Any = 0) -> Any:
+def sum_(values: Any, attribute: Any = None, start: Any = 0) -> Any:
     if attribute is not None:
-        values = [_field(rendering, value, attribute) for value in values]
+        values = [_field(value, attribute) for value in values]
     if text := next((value for value in values if isinstance(value, str) and cells.is_number(value)), None):
         raise TemplateError(f"`sum` got the text {as_json(text)}. Convert the values first, with `| map('float')`.")
     # Python adds lists in quadratic time.
-    return start + flatten(rendering, values, 1) if isinstance(start, list) else sum(values, start)
+    return start + flatten(values, 1) if isinstance(start, list) else sum(values, start)
 
 
-def _field(rendering: Rendering, row: Any, path: Any) -> Any:
+def _field(row: Any, path: Any) -> Any:
     if type(row) is dict and path in row:
         return row[path]
-    value = builtin.make_attrgetter(rendering.environment, path)(row)
+    value = builtin.make_attrgetter(FIELDS, path)(row)
     require(value)
     return value
 
@@ -295,35 +250,29 @@ def _rows(name: str, value: Any) -> Iterator[Mapping[str, Any]]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "batch": batch,
-    "center": center,
-    "chunks": lambda _, value, tokens, overlap=0: chunks(value, tokens, overlap),
-    "dictsort": lambda _, value, *args, **options: [list(p) for p in builtin.do_dictsort(value, *args, **options)],
+    "chunks": chunks,
+    "dictsort": lambda value, *args, **options: [list(p) for p in builtin.do_dictsort(value, *args, **options)],
     "explode": explode,
     "explode_chunks": explode_chunks,
     "flatten": flatten,
     "float": cells.float_,
-    "format": lambda rendering, text, *args, **named: operations.percent_format(
-        rendering, as_text(text), named or args
-    ),
+    "format": lambda text, *args, **named: operations.percent_format(as_text(text), named or args),
     "fromjson": fromjson,
     "groupby": groupby,
     "hash": hash_,
-    "indent": indent,
     "int": cells.int_,
-    "items": lambda _, value: [list(pair) for pair in builtin.do_items(value)],
+    "items": lambda value: [list(pair) for pair in builtin.do_items(value)],
     "join": join,
     "join_on": join_on,
     "map": map_,
     "max": _extreme(max),
     "min": _extreme(min),
-    "replace": lambda _, value, *args, **options: operations.replace(as_text(value), *args, **options),
+    "replace": lambda value, *args, **options: operations.replace(as_text(value), *args, **options),
     "round": round_,
-    "slice": slice_,
     "sort": sort,
-    "string": lambda _, value: as_text(value),
+    "string": as_text,
     "sum": sum_,
     "tojson": tojson,
     "unique": unique,
-    "wordwrap": wordwrap,
     **{name: _selecting(name) for name in ("select", "reject", "selectattr", "rejectattr")},
 }

@@ -1,18 +1,19 @@
 """Operators, functions and methods: the ones that templates may use, each within the limits."""
 
 import math
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jinja2 import Environment
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedFormatter
 from jinja2.utils import Cycler
 
 from wf_defs.spec.templating.cells import is_number
 from wf_defs.spec.templating.data import as_json, as_text, choices, joined, kind_of, plain
-from wf_defs.spec.templating.limits import MAX_RANGE, Meter, check_digits, check_size
+from wf_defs.spec.templating.fields import FIELDS
+from wf_defs.spec.templating.limits import ELEMENT_WEIGHT, MAX_COUNT, check_counts, check_digits, check_size
 from wf_resources.errors import TemplateError
 
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?([-#0 +\d.*]*)[a-zA-Z%]")
@@ -39,20 +40,19 @@ _METHODS: dict[type, tuple[str, ...]] = {
 METHOD_NAMES = sorted({name for names in _METHODS.values() for name in names})
 
 
-def call_method(meter: Meter, environment: Environment, owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
+def call_method(owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
     """No method that changes its owner is listed."""
     allowed = next((names for kind, names in _METHODS.items() if isinstance(owner, kind)), ())
     if name not in allowed:
         raise TemplateError(f'{kind_of(owner)} has no method "{name}".{choices(name, allowed, "Its methods are")}')
-    meter.read(None if name == "get" else owner)
     if name == "format":
-        return _Formatter(environment, meter).vformat(owner, args, options)
+        return _Formatter(FIELDS).vformat(owner, args, options)
     if name == "join":
         return joined(map(as_text, *args), owner)
     if name == "replace":
         return replace(owner, *args, **options)
-    if name in _PADDING_METHODS and args:
-        meter.pad(args[0])
+    if name in _PADDING_METHODS:
+        check_counts(*args)
     result = getattr(owner, name)(*args, **options)
     if name == "items":
         return [list(pair) for pair in result]
@@ -66,21 +66,19 @@ def replace(text: str, old: Any, new: Any, count: int | None = None) -> str:
     return text.replace(old, new, times)
 
 
-def numbers(meter: Meter, *bounds: int) -> list[int]:
+def numbers(*bounds: int) -> list[int]:
     """`range`."""
     span = range(*bounds)
-    meter.count(len(span[: MAX_RANGE + 1]))
+    check_counts(len(span[: MAX_COUNT + 1]))
     return list(span)
 
 
-def percent_format(meter: Meter, text: str, values: Any) -> str:
-    fields = _PERCENT_FIELD.findall(text)
-    for flags in fields:
+def percent_format(text: str, values: Any) -> str:
+    for flags in _PERCENT_FIELD.findall(text):
         if "*" in flags:
             raise TemplateError("a width in a format must be a number, not `*`.")
-        _charge_widths(meter, flags)
+        _check_widths(flags)
     if isinstance(values, Mapping) and "%(" in text:
-        check_size(len(fields) * meter.weigh(values))
         return text % {name: _printable(value) for name, value in values.items()}
     return text % tuple(map(_printable, values if isinstance(values, tuple) else [values]))
 
@@ -89,72 +87,64 @@ def _printable(value: Any) -> Any:
     return value if type(value) in (int, float) else as_text(value)
 
 
-def _charge_widths(meter: Meter, specification: str) -> None:
-    meter.pad(sum(int(width[:20]) for width in re.findall(r"[1-9]\d*", specification)))
+def _check_widths(specification: str) -> None:
+    check_counts(*(int(width[:20]) for width in re.findall(r"[1-9]\d*", specification)))
 
 
 class _Formatter(SandboxedFormatter):
-    def __init__(self, environment: Environment, meter: Meter) -> None:
-        super().__init__(environment)
-        self._meter = meter
-
     def convert_field(self, value: Any, conversion: str | None) -> Any:
         return as_text(value) if conversion else value
 
     def format_field(self, value: Any, format_spec: str) -> str:
-        _charge_widths(self._meter, format_spec)
-        text = format(_printable(value), format_spec)
-        self._meter.write(len(text))
-        return text
+        _check_widths(format_spec)
+        return format(_printable(value), format_spec)
 
 
-def _refuse_numbers_as_text(operator: str, left: Any, right: Any) -> None:
+def _refuse_numbers_as_text(sign: str, left: Any, right: Any) -> None:
     if (isinstance(left, str) or isinstance(right, str)) and is_number(left) and is_number(right):
         raise TemplateError(
-            f"{as_json(left)} {operator} {as_json(right)} would treat a number as text. "
+            f"{as_json(left)} {sign} {as_json(right)} would treat a number as text. "
             "Convert with `| float`, or join with `~`."
         )
 
 
-def _add(meter: Meter, left: Any, right: Any) -> Any:
+def _add(left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
         _refuse_numbers_as_text("+", left, right)
-        meter.read(left)
         return joined((left, right))
     if isinstance(left, list) and isinstance(right, list):
-        # Copying a list is far cheaper than looking at its elements.
-        meter.work(len(left) // 100 + len(right))
+        check_size(ELEMENT_WEIGHT * (len(left) + len(right)))
     elif isinstance(left, str) or isinstance(right, str):
         raise TypeError(f"{kind_of(left)} and {kind_of(right)} cannot be added. Join with `~`, or convert with `| int`")
     return left + right
 
 
-def _multiply(meter: Meter, left: Any, right: Any) -> Any:
+def _multiply(left: Any, right: Any) -> Any:
     _refuse_numbers_as_text("*", left, right)
     if isinstance(left, int) and isinstance(right, int):
         check_digits((left.bit_length() + right.bit_length()) * _DIGITS_IN_A_BIT)
     for repeated, times in ((left, right), (right, left)):
         if isinstance(repeated, Sequence) and isinstance(times, int):
-            meter.pad(meter.weigh(repeated) * times)
+            check_size(len(repeated) * times * (1 if isinstance(repeated, str) else ELEMENT_WEIGHT))
     return left * right
 
 
-def _power(_: Meter, base: Any, exponent: Any) -> Any:
+def _power(base: Any, exponent: Any) -> Any:
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1 and exponent > 0:
-        check_digits(min(exponent, MAX_RANGE) * math.log10(abs(base)))
+        check_digits(min(exponent, MAX_COUNT) * math.log10(abs(base)))
     return plain(base**exponent)
 
 
-def _modulo(meter: Meter, left: Any, right: Any) -> Any:
-    return percent_format(meter, left, right) if isinstance(left, str) else left % right
+def _modulo(left: Any, right: Any) -> Any:
+    return percent_format(left, right) if isinstance(left, str) else left % right
 
 
-OPERATORS: dict[str, Callable[[Meter, Any, Any], Any]] = {
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": _add,
     "*": _multiply,
     "**": _power,
     "%": _modulo,
-    "-": lambda _, left, right: left - right,
-    "/": lambda _, left, right: left / right,
-    "//": lambda _, left, right: left // right,
+    "-": operator.sub,
+    "/": operator.truediv,
+    "//": operator.floordiv,
 }

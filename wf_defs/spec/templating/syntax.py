@@ -121,7 +121,8 @@ def _check(tree: nodes.Node) -> None:
 def _check_arguments(node: nodes.Filter) -> None:
     if node.name not in FILTERS or node.dyn_args or node.dyn_kwargs:
         return
-    parameters = list(inspect.signature(FILTERS[node.name]).parameters.values())[2:]
+    function = FILTERS[node.name]
+    parameters = list(inspect.signature(function).parameters.values())[1 + hasattr(function, "jinja_pass_arg") :]
     try:
         inspect.Signature(parameters).bind(*node.args, **{str(keyword.key): None for keyword in node.kwargs})
     except TypeError as error:
