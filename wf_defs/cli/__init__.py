@@ -1,24 +1,54 @@
 """The `wf` command. Each subcommand is a module with a click `command`, imported only when it is asked for."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
-COMMANDS = (
-    *("init", "check", "list", "run", "resume", "approve", "runs", "show"),
-    *("view", "report", "diff", "compare", "correct"),
-    *("spend", "batches", "store", "clean", "ui", "worker", "schema"),
-)
+from wf_resources.errors import UsageError, WfError
+
+_SUMMARIES = {
+    "init": "Write a starter project that runs with no key.",
+    "check": "Find mistakes, without running anything.",
+    "list": "List the pipelines, with their inputs and triggers.",
+    "run": "Check a pipeline, then run it.",
+    "resume": "Go on with a run that stopped.",
+    "approve": "Answer a waiting run, and go on with it.",
+    "runs": "List the runs, however they were started.",
+    "show": "Show a run's result, or a step's prompts and replies.",
+    "view": "Read, compare and correct the project's rows in a browser.",
+    "report": "Write a run as one HTML page, to send to a colleague.",
+    "diff": "List the rows that two runs answered differently.",
+    "compare": "Try other prompts or models, and weigh accuracy against cost.",
+    "correct": "Keep a person's answer for a row, for all later runs.",
+    "spend": "Add up what was paid, also by runs that were cleaned.",
+    "batches": "List or cancel the batches that are open at the vendors.",
+    "store": "List the stores, or show, import or export the records of one.",
+    "clean": "Drop old runs, and the answers that no remaining run used.",
+    "ui": "Start the Dagster UI and the daemon, on localhost.",
+    "worker": "Do steps of this project's runs, whoever started them.",
+    "schema": "Print the JSON Schema of wf's files, for editors.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_SUMMARIES)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=text) for name, text in _SUMMARIES.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in _SUMMARIES:
             return None
         command: click.Command = importlib.import_module(f"wf_defs.cli.{cmd_name}_command").command
         return command
@@ -31,8 +61,9 @@ def wf() -> None:
 
 
 def main() -> None:
-    from wf_resources.errors import UsageError, WfError
-
+    # Imports and long lists make objects by the million, and the collector would go through them again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(wf(prog_name="wf", standalone_mode=False))
     except click.Abort:

@@ -2,7 +2,14 @@
 
 import click
 
-from wf_defs.cli.running import go_on, json_option, verbose_option
+from wf_defs.cli.options import json_option, verbose_option
+from wf_defs.cli.running import go_on
+from wf_defs.engine.runs.options import Resume
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.spec.loading.root import find_root
+from wf_resources.errors import UsageError
+from wf_resources.values import shortened
 
 
 @click.command("approve")
@@ -17,23 +24,12 @@ def command(
     run: str | None, step: str | None, item: int | None, reject: bool, note: str, as_json: bool, verbose: bool
 ) -> None:
     """Answer a waiting run (default: the only one that waits), and go on with it."""
-    from wf_defs.engine.runs.options import Resume
-
-    go_on(
-        Resume(run or _the_waiting_run(), approve=not reject, step=step, note=note, item=item),
-        as_json=as_json,
-        verbose=verbose,
-    )
+    answer = Resume(run or _the_waiting_run(), approve=not reject, step=step, note=note, item=item)
+    go_on(answer, as_json=as_json, verbose=verbose)
 
 
 def _the_waiting_run() -> str:
     """An answer must not go to another question than the one that the person has in mind."""
-    from wf_defs.engine.runs.result import Result
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.spec.loading.root import find_root
-    from wf_resources.errors import UsageError
-    from wf_resources.values import shortened
-
     with open_storage(find_root()) as storage:
         waiting = (line["run_id"] for line in storage.journal.runs() if line["status"] == "waiting")
         results = [Result(storage, storage.journal.run(run_id)) for run_id in waiting]

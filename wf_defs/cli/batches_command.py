@@ -2,6 +2,11 @@
 
 import click
 
+from wf_defs.cli.printing import count
+from wf_defs.cli.running import open_project
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution import batches
+
 
 @click.command("batches")
 @click.argument("run", required=False)
@@ -9,11 +14,6 @@ import click
 @click.option("--forget", is_flag=True, help="Give them up without asking the vendor. Their calls are paid for again.")
 def command(run: str | None, cancel: bool, forget: bool) -> None:
     """List the batches that are open at the vendors: all, or those of one run."""
-    from wf_defs.cli.plural import count
-    from wf_defs.cli.running import open_project
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.execution import batches
-
     if cancel and forget:
         raise click.UsageError("Give --cancel or --forget, not both.")
     project = open_project()

@@ -2,6 +2,10 @@
 
 import click
 
+from wf_defs.cli.printing import count
+from wf_defs.spec.loading.root import find_root
+from wf_resources.settings import seconds
+
 
 @click.command("clean")
 @click.option("--older-than", metavar="AGE", help="Drop runs that started longer ago than this, such as 30d or 12h.")
@@ -15,10 +19,7 @@ def command(older_than: str | None, keep: int | None, keep_answers: bool, dry_ru
 
     With both limits, a run goes only if it is past both. Runs that are running or waiting stay.
     """
-    from wf_defs.cli.plural import count
     from wf_defs.execution.cleaning import clean, old_runs
-    from wf_defs.spec.loading.root import find_root
-    from wf_resources.settings import seconds
 
     if older_than is None and keep is None:
         raise click.UsageError("Say what to drop: --older-than 30d, or --keep 20.")

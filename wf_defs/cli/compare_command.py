@@ -2,24 +2,35 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from wf_defs.cli.completion import complete_pipeline
-from wf_defs.cli.running import json_option, open_project
+from wf_defs.cli.options import input_option, json_option, pipeline_argument
+from wf_defs.cli.printing import count, percent, price, print_json, print_table, say
+from wf_defs.cli.progress import Display
+from wf_defs.cli.running import open_project
+from wf_defs.cli.summary import describe_usage
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution.launch import start
+from wf_defs.review import comparisons
+from wf_defs.review.comparisons import finding
+from wf_defs.review.trials import Comparison, variants
+from wf_defs.spec.inputs import parse_inputs
+from wf_defs.spec.project import Project
+from wf_resources.errors import UsageError
+from wf_resources.journal.records import Usage
+from wf_resources.scoring import spelling
+from wf_resources.values import Json, shortened
 
-if TYPE_CHECKING:
-    from wf_defs.review.trials import Comparison
-    from wf_defs.spec.project import Project
 
-
-@click.command("compare", short_help="Try other prompts or models, and weigh accuracy against cost.")
-@click.argument("pipeline", shell_complete=complete_pipeline)
+@click.command("compare")
+@pipeline_argument
 @click.option("--vary", multiple=True, required=True, metavar="STEP.KEY=VALUE", help="A value to try. Repeat it.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Try N rows from all over the list.")
-@click.option("--input", "-i", "given", multiple=True, metavar="NAME=VALUE", help="An input of the pipeline.")
+@input_option
 @click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask before paying.")
 @click.option("--check", is_flag=True, help="Exit with 1 if a trial is worse than the first by more than chance.")
 @json_option
@@ -27,28 +38,15 @@ def command(
     pipeline: str,
     vary: tuple[str, ...],
     sample: int | None,
-    given: tuple[str, ...],
+    given: dict[str, str],
     yes: bool,
     check: bool,
     as_json: bool,
 ) -> None:
     """Make a trial run for each value, or each combination of several keys' values, and score them all."""
-    if not all("=" in pair for pair in given):
-        raise click.BadParameter("write each input as NAME=VALUE.", param_hint="-i")
     project = open_project()
-    from contextlib import redirect_stdout
-
-    from wf_defs.cli.progress import Display
-    from wf_defs.cli.summary import print_json, say
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.execution.launch import start
-    from wf_defs.review import comparisons
-    from wf_defs.review.trials import Comparison, variants
-    from wf_defs.spec.inputs import parse_inputs
-    from wf_resources.values import encode_in_pieces
-
     mask = project.secrets().mask_text
-    texts = {name: mask(text) for name, _, text in (pair.partition("=") for pair in given)}
+    texts = {name: mask(text) for name, text in given.items()}
     inputs = parse_inputs(project.pipeline(pipeline), texts)
     comparison = Comparison(project, pipeline, variants(map(mask, vary)), inputs, sample)
     trials, canceled = [], False
@@ -66,7 +64,7 @@ def command(
         say()
     comparisons.keep(project.root, comparison.pipeline, trials)
     if as_json:
-        print_json(encode_in_pieces(trials))
+        print_json(trials)
     else:
         _print_trials(trials)
     for number, trial in enumerate(trials, 1):
@@ -78,16 +76,8 @@ def command(
     sys.exit(130 if canceled else int(has_failed))
 
 
-def _estimate(project: "Project", comparison: "Comparison") -> bool:
+def _estimate(project: Project, comparison: Comparison) -> bool:
     """Says what a preview of each trial finds, and returns whether there is anything to agree to."""
-    from wf_defs.cli.plural import count
-    from wf_defs.cli.summary import describe_usage, say
-    from wf_defs.engine.runs.result import Result
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.execution.launch import start
-    from wf_resources.errors import UsageError
-    from wf_resources.journal.records import Usage
-
     total = Usage()
     warnings: dict[str, None] = {}
     for options in comparison.options:
@@ -113,19 +103,11 @@ def _estimate(project: "Project", comparison: "Comparison") -> bool:
     return bool(total.cost_usd or total.unpriced_calls or comparison.acting)
 
 
-def _named(overrides: dict[str, Any]) -> str:
-    from wf_resources.values import shortened
-
+def _named(overrides: dict[str, Json]) -> str:
     return ", ".join(f"{target}={' '.join(shortened(value, 60).split())}" for target, value in overrides.items())
 
 
-def _print_trials(trials: Sequence[dict[str, Any]]) -> None:
-    from wf_defs.cli.summary import say
-    from wf_defs.cli.tables import percent, print_table
-    from wf_defs.engine.steps.progress import dollars
-    from wf_defs.review.comparisons import finding
-    from wf_resources.scoring import spelling
-
+def _print_trials(trials: Sequence[dict[str, Json]]) -> None:
     first = next((trial for trial in trials if trial["accuracy"] is not None), None)
     lines = [
         [
@@ -133,7 +115,7 @@ def _print_trials(trials: Sequence[dict[str, Any]]) -> None:
             *map(spelling, trial["set"].values()),
             percent(trial["accuracy"]),
             "" if trial["accuracy"] is None else f"{trial['low']:.0%}–{trial['high']:.0%}",
-            "" if trial["cost_usd"] is None else "≥ " * bool(trial["unpriced_calls"]) + dollars(trial["cost_usd"]),
+            price(trial["cost_usd"], trial["unpriced_calls"]),
             "" if trial is first or trial["better"] is None else f"+{trial['better']:,} -{trial['worse']:,}",
             "" if trial is first else finding(trial),
         ]

@@ -2,27 +2,25 @@
 
 import click
 
-from wf_defs.cli.running import json_option
+from wf_defs.cli.options import json_option
+from wf_defs.cli.printing import print_json, print_table, say
+from wf_defs.cli.rows import ROWS_SHOWN, answer_in_words
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.review.diff import diff, told
+from wf_defs.review.sheet import Sheet, item_fields
+from wf_defs.spec.loading.root import find_root
+from wf_resources.scoring import spelling
+from wf_resources.values import elements_at
 
 
-@click.command("diff", short_help="List the rows that two runs answered differently.")
+@click.command("diff")
 @click.argument("before", metavar="RUN")
 @click.argument("after", metavar="RUN")
 @click.argument("step")
 @json_option
 def command(before: str, after: str, step: str, as_json: bool) -> None:
     """List the rows of a step that two runs answered differently. Rows are paired by `key`, or else by content."""
-    from wf_defs.cli.rows import ROWS_SHOWN, answer_in_words
-    from wf_defs.cli.summary import print_json, say
-    from wf_defs.cli.tables import print_table
-    from wf_defs.engine.runs.result import Result
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.review.diff import diff, told
-    from wf_defs.review.sheet import Sheet, item_fields
-    from wf_defs.spec.loading.root import find_root
-    from wf_resources.scoring import spelling
-    from wf_resources.values import elements_at, encode_in_pieces
-
     root = find_root()
     with open_storage(root) as storage:
         runs = [storage.journal.find_run(name, previews=False) for name in (before, after)]
@@ -33,7 +31,7 @@ def command(before: str, after: str, step: str, as_json: bool) -> None:
         rows = [(b, item, old.outcomes[a], new.outcomes[b]) for (a, b), item in zip(changed, items, strict=True)]
         if as_json:
             listed = [{"item": item, "before": told(was), "after": told(now)} for _, item, was, now in rows]
-            print_json(encode_in_pieces({**found._asdict(), "changed": listed}))
+            print_json({**found._asdict(), "changed": listed})
             return
         lines = [
             [

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import click
 
+from wf_defs.spec.editor_schema import pipeline_schema, project_schema
+from wf_resources.values import encode
+
 _STARTER = Path(__file__).with_name("starter")
 
 
@@ -33,9 +36,6 @@ def command(folder: Path) -> None:
 
 
 def _files() -> dict[str, bytes]:
-    from wf_defs.spec.editor_schema import pipeline_schema, project_schema
-    from wf_resources.values import encode
-
     starter = [path for path in sorted(_STARTER.rglob("*.*")) if path.suffix in (".yaml", ".toml", ".csv")]
     return {
         **{path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in starter},

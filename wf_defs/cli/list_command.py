@@ -1,29 +1,26 @@
 """`wf list`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from wf_defs.spec.project import Project
-    from wf_resources.values import Json
+from wf_defs.cli.options import json_option
+from wf_defs.cli.printing import print_json
+from wf_defs.spec.loading.root import find_root
+from wf_defs.spec.project import Project, load_project
+from wf_resources.errors import UsageError
+from wf_resources.values import Json
 
 
 @click.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def command(as_json: bool) -> None:
     """List the pipelines, with their inputs and triggers."""
-    from wf_defs.spec.loading.root import find_root
-    from wf_defs.spec.project import load_project
-
     project = load_project(find_root())
     entries = [_entry(project, name) for name in project.names()]
     if as_json:
-        click.echo(json.dumps(entries, indent=2, ensure_ascii=False))
+        print_json(entries)
     elif entries:
         click.echo("\n".join(line for entry in entries for line in _lines(entry)))
     else:
@@ -31,8 +28,6 @@ def command(as_json: bool) -> None:
 
 
 def _entry(project: Project, name: str) -> Json:
-    from wf_resources.errors import UsageError
-
     entry = {"name": name, "file": project.documents(name)[0].name}
     try:
         pipeline = project.pipeline(name)

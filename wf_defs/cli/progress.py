@@ -1,29 +1,25 @@
 """Shows a run's progress on stderr: a live line for each step on a terminal, plain lines anywhere else."""
 
 import contextlib
-import re
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from wf_defs.cli.printing import printable
+from wf_defs.engine.runs.run import Run
 from wf_resources.values import Json
 
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from wf_defs.engine.runs.run import Run
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _REPORT_EVERY_S = 10
 _ENDINGS = {"complete": "done", "error": "failed", "skip": "skipped", "wait": "waiting"}
 _MARKS = {"done": ("✓ ", "green"), "failed": ("✗ ", "red"), "skipped": ("- ", "dim"), "waiting": ("? ", "yellow")}
-
-
-def printable(text: str) -> str:
-    """A model's text must not be able to steer the terminal."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 class Display:
@@ -41,9 +37,6 @@ class Display:
     def showing(self) -> Iterator["Display"]:
         with self._stack:
             if self._live:
-                from rich.console import Console
-                from rich.live import Live
-
                 self._console = Console(stderr=True, highlight=False)
                 live = Live(console=self._console, get_renderable=self._table, transient=True, refresh_per_second=4)
                 self._stack.enter_context(live)
@@ -53,7 +46,7 @@ class Display:
                 threading.Thread(target=self._report_now_and_then, args=(over,), daemon=True).start()
             yield self
 
-    def __call__(self, run: "Run", event: Json) -> None:
+    def __call__(self, run: Run, event: Json) -> None:
         self._run = run
         what, key = event["event"].rpartition(":")[2], event["key"]
         if key is None:
@@ -80,8 +73,6 @@ class Display:
 
     def _say(self, line: str, ending: str | None = None) -> None:
         if self._live:
-            from rich.text import Text
-
             self._console.print(Text.assemble(_MARKS[ending] if ending else "", printable(line)))
         else:
             # Whoever reads the pipe may be gone, and the run is worth more than its progress.
@@ -98,12 +89,7 @@ class Display:
                     reported[key] = time.monotonic(), bool(hold_up)
                     self._say(f"{label}: {'; '.join(filter(None, [counts, hold_up])) or 'still working'}")
 
-    def _table(self) -> "Table":
-        from rich.progress_bar import ProgressBar
-        from rich.spinner import Spinner
-        from rich.table import Table
-        from rich.text import Text
-
+    def _table(self) -> Table:
         frames = Spinner("dots").frames
         spinner = Text(frames[int(time.monotonic() * 4) % len(frames)], "cyan")
         table = Table.grid(padding=(0, 1))

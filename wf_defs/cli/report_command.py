@@ -4,9 +4,19 @@ from pathlib import Path
 
 import click
 
+from wf_defs.cli.options import run_argument
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.page.report import report
+from wf_defs.page.run import RunView
+from wf_defs.review import comparisons
+from wf_defs.spec.loading.root import find_root
+from wf_resources.errors import UsageError
+from wf_resources.storage.state import replacing
+
 
 @click.command("report")
-@click.argument("run", default="latest")
+@run_argument
 @click.option(
     "-o",
     "--output",
@@ -16,15 +26,6 @@ import click
 @click.option("--against", metavar="RUN", help="Also show the rows that this other run answered differently.")
 def command(run: str, output: Path | None, against: str | None) -> None:
     """Write a run as one HTML page, to send to a colleague."""
-    from wf_defs.engine.runs.result import Result
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.page.report import report
-    from wf_defs.page.run import RunView
-    from wf_defs.review import comparisons
-    from wf_defs.spec.loading.root import find_root
-    from wf_resources.errors import UsageError
-    from wf_resources.storage.state import replacing
-
     root = find_root()
     with open_storage(root) as storage:
         record = storage.journal.find_run(run, previews=True)

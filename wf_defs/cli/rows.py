@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from wf_defs.cli.plural import count
-from wf_defs.cli.summary import print_json, say
-from wf_defs.cli.tables import print_table
+from wf_defs.cli.printing import count, print_json, print_pieces, print_table, say, warn
+from wf_defs.review.exchange import export
 from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
 from wf_defs.spec.templates import evaluate
 from wf_resources.errors import TemplateError, UsageError
@@ -29,16 +28,14 @@ def show_rows(
     )
     rows = _matching(sheet, rows, where) if where else rows
     if export_to:
-        from wf_defs.review.exchange import export
-
-        written = export(sheet, rows, export_to, lambda message: click.echo(f"Warning: {message}", err=True))
+        written = export(sheet, rows, export_to, warn)
         back = f"wf correct {sheet.result.run.id[:8]} {sheet.step} --import {export_to}"
         click.echo(f"Wrote {count(written, 'row')} to {export_to}. `{back}` takes the edits.", err=as_json)
         if as_json:
-            print_json(iter([encode({"path": str(export_to), "rows": written})]))
+            print_json({"path": str(export_to), "rows": written})
     elif as_json:
         # A bad expression must not leave half a list.
-        print_json(_as_json(sheet, iter(list(rows)) if where else rows))
+        print_pieces(_as_json(sheet, iter(list(rows)) if where else rows))
     else:
         _print_rows(sheet, rows)
 

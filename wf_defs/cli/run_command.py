@@ -2,20 +2,22 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import click
 
-from wf_defs.cli.completion import complete_pipeline
-from wf_defs.cli.running import detach_option, follow, json_option, open_project, verbose_option
-
-if TYPE_CHECKING:
-    from wf_defs.spec.pipeline import Pipeline
+from wf_defs.cli.options import detach_option, input_option, json_option, pipeline_argument, verbose_option
+from wf_defs.cli.running import follow, open_project
+from wf_defs.engine.runs.notify import telling_of_refusal
+from wf_defs.engine.runs.options import Options
+from wf_defs.execution.launch import start
+from wf_defs.spec.inputs import parse_inputs
+from wf_defs.spec.overrides import parse_overrides
+from wf_defs.spec.pipeline import Pipeline
 
 
 @click.command("run")
-@click.argument("pipeline", shell_complete=complete_pipeline)
-@click.option("--input", "-i", "given", multiple=True, metavar="NAME=VALUE", help="An input of the pipeline.")
+@pipeline_argument
+@input_option
 @click.option("--partitions", metavar="FIRST..LAST", help="Make a run for each of these partitions, in turn.")
 @click.option("--preview", is_flag=True, help="Render the prompts and estimate the cost; call and change nothing.")
 @click.option("--fresh", is_flag=True, help="Reuse no answer of an earlier run.")
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 @verbose_option
 def command(
     pipeline: str,
-    given: tuple[str, ...],
+    given: dict[str, str],
     partitions: str | None,
     preview: bool,
     fresh: bool,
@@ -45,17 +47,9 @@ def command(
     verbose: bool,
 ) -> None:
     """Check a pipeline, then run it."""
-    if not all("=" in pair for pair in given):
-        raise click.BadParameter("write each input as NAME=VALUE.", param_hint="-i")
     project = open_project()
-    from wf_defs.engine.runs.notify import telling_of_refusal
-    from wf_defs.engine.runs.options import Options
-    from wf_defs.execution.launch import start
-    from wf_defs.spec.inputs import parse_inputs
-    from wf_defs.spec.overrides import parse_overrides
-
     secrets = project.secrets()
-    texts = {name: secrets.mask_text(text) for name, _, text in (pair.partition("=") for pair in given)}
+    texts = {name: secrets.mask_text(text) for name, text in given.items()}
     overrides = parse_overrides(map(secrets.mask_text, changes))
     with telling_of_refusal(project, pipeline, unless=preview):
         spec = project.pipeline(pipeline)
@@ -67,7 +61,7 @@ def command(
     follow(project, launches, as_json, verbose, as_list=partitions is not None)
 
 
-def _for_partitions(pipeline: "Pipeline", texts: dict[str, str], wanted: str) -> list[dict[str, str]]:
+def _for_partitions(pipeline: Pipeline, texts: dict[str, str], wanted: str) -> list[dict[str, str]]:
     if not (partitions := pipeline.partitions):
         raise click.BadParameter(f'"{pipeline.name}" has no `partitions`.', param_hint="--partitions")
     if partitions.input in texts:

@@ -1,74 +1,53 @@
 """What `wf run`, `wf resume` and `wf approve` share."""
 
 import contextlib
-import gc
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import NoReturn, TextIO
 
-import click
-
-if TYPE_CHECKING:
-    from wf_defs.cli.progress import Display
-    from wf_defs.engine.runs.options import Resume
-    from wf_defs.spec.project import Project
+from wf_defs.cli.printing import say
+from wf_defs.cli.progress import Display
+from wf_defs.cli.summary import print_ending, print_output
+from wf_defs.engine.runs.options import Resume
+from wf_defs.engine.runs.result import Result
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.execution.launch import resume
+from wf_defs.spec.loading.root import find_root
+from wf_defs.spec.project import Project, load_project
+from wf_defs.steps.functions.user_code import FUNCTION_THREAD
+from wf_resources.errors import UsageError, WfError
+from wf_resources.secrets import read_dotenv
 
 _EXIT_STATUS = {"succeeded": 0, "waiting": 3, "canceled": 130}
 _WORST_FIRST = (130, 2, 1, 3, 0)
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
-detach_option = click.option(
-    "--detach", is_flag=True, help="Do not wait for batches: exit with 3, for `wf resume` to collect."
-)
-verbose_option = click.option("--verbose", "-v", is_flag=True, help="Show Dagster's debug log.")
 
-
-def run_argument(function: Callable[..., Any]) -> Callable[..., Any]:
-    return click.argument("run", default="latest")(function)
-
-
-def open_project() -> "Project":
+def open_project() -> Project:
     """The project, with its .env in the environment for the functions and libraries that a run calls."""
-    # Loading Dagster makes objects by the million, and the collector would go through them again and again.
-    gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-    from wf_defs.spec.loading.root import find_root
-    from wf_defs.spec.project import load_project
-    from wf_resources.secrets import read_dotenv
-
     root = find_root()
     os.environ.update({**read_dotenv(root), **os.environ})
     return load_project(root)
 
 
-def go_on(request: "Resume", *, as_json: bool, verbose: bool, detach: bool = False) -> NoReturn:
+def go_on(request: Resume, *, as_json: bool, verbose: bool, detach: bool = False) -> NoReturn:
     project = open_project()
-    from wf_defs.execution.launch import resume
-
     follow(project, [partial(resume, project, request, verbose=verbose, detach=detach)], as_json, verbose)
 
 
 def follow(
-    project: "Project",
-    launches: Sequence[Callable[["Display"], str]],
+    project: Project,
+    launches: Sequence[Callable[[Display], str]],
     as_json: bool,
     verbose: bool,
     *,
     as_list: bool = False,
 ) -> NoReturn:
     """Shows the runs that are launched in turn, prints their results, and exits with the worst status."""
-    from wf_defs.cli.progress import Display
-    from wf_defs.cli.summary import print_ending, print_output, say
-    from wf_defs.engine.runs.result import Result
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.steps.functions.user_code import FUNCTION_THREAD
-    from wf_resources.errors import UsageError, WfError
-
     live = sys.stderr.isatty() and not verbose and os.environ.get("TERM") != "dumb"
     ended: list[str] = []
     exits: set[int] = set()
@@ -108,7 +87,6 @@ def follow(
     if {"canceled", "timed_out"} & {*ended} or any(t.name == FUNCTION_THREAD for t in threading.enumerate()):
         # A function that was cut short may have threads of its own, which an orderly exit would wait for.
         os._exit(status)
-    gc.freeze()
     sys.exit(status)
 
 

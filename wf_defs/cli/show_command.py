@@ -5,20 +5,24 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from wf_defs.cli.running import json_option, run_argument
-
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.result import Result
+from wf_defs.cli.options import json_option, run_argument
+from wf_defs.cli.printing import count, print_json, print_pieces, say
+from wf_defs.cli.summary import as_text, describe_usage, print_ending, print_output
+from wf_defs.engine.items.row_names import describe_item
+from wf_defs.engine.runs.result import Result, no_such_step
+from wf_defs.engine.runs.storage import open_storage
+from wf_defs.page.conversation import tool_exchange
+from wf_defs.spec.loading.root import find_root
+from wf_resources.values import encode, encode_in_pieces
 
 _ATTEMPTS_SHOWN = 10
 _CHARACTERS_SHOWN = 20_000
 
 
-@click.command("show", short_help="Show a run's result, or a step's prompts and replies.")
+@click.command("show")
 @run_argument
 @click.argument("step", required=False)
 @click.option("--item", type=click.IntRange(0), metavar="N", help="Only this item's attempts, counting from 0.")
@@ -42,12 +46,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Show a run's result (default: the latest), or one step with its prompts and replies."""
-    from wf_defs.cli.summary import print_json
-    from wf_defs.engine.runs.result import Result, no_such_step
-    from wf_defs.engine.runs.storage import open_storage
-    from wf_defs.spec.loading.root import find_root
-    from wf_resources.values import encode_in_pieces
-
     rows = rows or where is not None or export is not None
     if (item is not None or failed or rows) and step is None:
         option = "--rows" if rows else "--failed" if failed else "--item N"
@@ -60,7 +58,7 @@ def command(
         if events:
             for event in storage.journal.events(result.run.id):
                 if step in (None, event.get("step")):
-                    print_json(encode_in_pieces(event))
+                    print_json(event)
         elif step and rows:
             from wf_defs.cli.rows import show_rows
             from wf_defs.review.sheet import Sheet
@@ -70,18 +68,16 @@ def command(
         elif step and failed:
             _print_unfinished(result, step, as_json)
         elif step and as_json:
-            print_json(_step_as_json(result, step, item))
+            print_pieces(_step_as_json(result, step, item))
         elif step:
             _print_step(result, step, item)
         elif as_json:
-            print_json(result.as_json())
+            print_pieces(result.as_json())
         else:
             _print_run(result)
 
 
-def _step_as_json(result: "Result", step: str, item: int | None) -> Iterator[bytes]:
-    from wf_resources.values import encode, encode_in_pieces
-
+def _step_as_json(result: Result, step: str, item: int | None) -> Iterator[bytes]:
     yield b'{"attempts":['
     for number, attempt in enumerate(result.attempts(step, item)):
         yield b"," * bool(number) + encode(attempt)
@@ -90,16 +86,12 @@ def _step_as_json(result: "Result", step: str, item: int | None) -> Iterator[byt
     yield from pieces
 
 
-def _print_unfinished(result: "Result", step: str, as_json: bool) -> None:
-    from wf_defs.cli.summary import print_json, say
-    from wf_defs.engine.items.row_names import describe_item
-    from wf_resources.values import encode_in_pieces
-
+def _print_unfinished(result: Result, step: str, as_json: bool) -> None:
     key = result.steps[step].row_key
     lasts = result.unfinished(step)
     if as_json:
         shown = ("item", "context", "error", "waiting", "steps")
-        print_json(encode_in_pieces([{name: last[name] for name in shown} for last in lasts]))
+        print_json([{name: last[name] for name in shown} for last in lasts])
         return
     last = None
     for last in lasts:
@@ -109,9 +101,7 @@ def _print_unfinished(result: "Result", step: str, as_json: bool) -> None:
         say("No item has failed, and none waits.")
 
 
-def _print_run(result: "Result") -> None:
-    from wf_defs.cli.summary import describe_usage, print_ending, print_output, say
-
+def _print_run(result: Result) -> None:
     say(f"{result.run.pipeline}, run {result.run.id}")
     width = max(map(len, result.steps))
     for name, record in result.steps.items():
@@ -128,10 +118,7 @@ def _describe_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in counts.items())
 
 
-def _print_step(result: "Result", name: str, item: int | None) -> None:
-    from wf_defs.cli.plural import count
-    from wf_defs.cli.summary import as_text, say
-
+def _print_step(result: Result, name: str, item: int | None) -> None:
     def section(title: str, value: object) -> None:
         if value is not None:
             text = as_text(value)
@@ -162,12 +149,12 @@ def _print_step(result: "Result", name: str, item: int | None) -> None:
         section("prompt", attempt["prompt"])
         for call in attempt["calls"]:
             if call["kind"] == "tool":
-                section(f"tool {call['name']} is given", call["request"].get("arguments"))
-                section("and gives", call["error"] or call["reply"].get("text", call["reply"]))
+                given, gives = tool_exchange(call)
+                section(f"tool {call['name']} is given", given)
+                section("and gives", gives)
             elif not attempt["prompt"]:
-                section(
-                    "asked", call["request"][-1]["content"] if isinstance(call["request"], list) else call["request"]
-                )
+                request = call["request"]
+                section("asked", request[-1]["content"] if isinstance(request, list) else request)
                 section("answered", call["reply"])
         for key in ("reply", "error", "waiting"):
             section(key, attempt[key])

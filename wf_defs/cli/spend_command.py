@@ -1,26 +1,22 @@
 """`wf spend`."""
 
-import json
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import click
 
-from wf_defs.cli.running import json_option
+from wf_defs.cli.options import json_option
+from wf_defs.cli.printing import price, print_json, print_table
 from wf_defs.engine.runs.storage import open_storage
 from wf_defs.spec.loading.root import find_root
 from wf_resources.journal.records import Usage
 
+_By = Literal["pipeline", "model", "day"]
 _FIGURES = ("calls", "input_tokens", "output_tokens")
 
 
 @click.command("spend")
-@click.option(
-    "--by",
-    type=click.Choice(["pipeline", "model", "day"]),
-    default="pipeline",
-    help="What each line sums. Default: pipeline.",
-)
+@click.option("--by", type=click.Choice(get_args(_By)), default="pipeline", show_default=True, help="What a line sums.")
 @click.option(
     "--since",
     type=click.DateTime(["%Y-%m-%d", "%Y-%m"]),
@@ -28,12 +24,12 @@ _FIGURES = ("calls", "input_tokens", "output_tokens")
     help="The first day that counts, in UTC, such as 2026-12-01.",
 )
 @json_option
-def command(by: Literal["pipeline", "model", "day"], since: datetime | None, as_json: bool) -> None:
+def command(by: _By, since: datetime | None, as_json: bool) -> None:
     """Add up what was paid, also by runs that were cleaned."""
     with open_storage(find_root()) as storage:
         sums = dict(sorted(storage.journal.ledger.sums(by, since.date().isoformat() if since else "").items()))
     if as_json:
-        click.echo(json.dumps([_as_json(name, usage) for name, usage in sums.items()]))
+        print_json([_as_json(name, usage) for name, usage in sums.items()])
     elif sums:
         _print_table(by, sums)
     else:
@@ -48,11 +44,8 @@ def _as_json(name: str, usage: Usage) -> dict[str, object]:
 
 
 def _print_table(by: str, sums: dict[str, Usage]) -> None:
-    from wf_defs.cli.tables import print_table
-    from wf_defs.engine.steps.progress import dollars
-
     def line(name: str, usage: Usage) -> list[str]:
-        cost = "no price" if usage.cost_usd is None else "≥" * bool(usage.unpriced_calls) + dollars(usage.cost_usd)
+        cost = price(usage.cost_usd, usage.unpriced_calls) or "no price"
         return [name, *(f"{getattr(usage, figure):,}" for figure in _FIGURES), cost]
 
     total = Usage()

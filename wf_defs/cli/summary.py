@@ -1,35 +1,17 @@
 """A result in words."""
 
-import sys
 import textwrap
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
-import click
-
-from wf_defs.cli.plural import count
-from wf_defs.cli.progress import printable
+from wf_defs.cli.printing import count, say
+from wf_defs.engine.runs.result import Result
 from wf_defs.engine.steps.progress import cost, dollars
 from wf_resources.journal.records import Usage
 from wf_resources.values import Json, encode
 
-if TYPE_CHECKING:
-    from wf_defs.engine.runs.result import Result
-
 _SHOWN_BYTES = 20_000
 _PROMPT_CHARACTERS = 600
 _QUESTIONS_SHOWN = 10
-
-
-def say(text: str = "", file: TextIO | None = None) -> None:
-    click.echo(printable(text), file)
-
-
-def print_json(pieces: Iterator[bytes], file: TextIO | None = None) -> None:
-    stdout = (file or sys.stdout).buffer
-    stdout.writelines(pieces)
-    stdout.write(b"\n")
-    stdout.flush()
 
 
 def as_text(value: Json) -> str:
@@ -53,7 +35,7 @@ def describe_usage(usage: Usage) -> str:
     return text
 
 
-def print_ending(result: "Result", file: TextIO | None = None) -> None:
+def print_ending(result: Result, file: TextIO | None = None) -> None:
     """How the run went, what it cost, and what to do next."""
     run, short = result.run, result.run.id[:8]
     for kind, notes in (("Warning", result.warnings), ("Error", result.errors)):
@@ -72,7 +54,7 @@ def print_ending(result: "Result", file: TextIO | None = None) -> None:
     _print_batches(result, file)
 
 
-def _print_batches(result: "Result", file: TextIO | None) -> None:
+def _print_batches(result: Result, file: TextIO | None) -> None:
     short = result.run.id[:8]
     for name, record in result.steps.items():
         if record.status == "waiting" and record.batches:
@@ -84,7 +66,7 @@ def _print_batches(result: "Result", file: TextIO | None) -> None:
         say(f"Its batches go on at the vendor. {ways}", file)
 
 
-def _print_questions(result: "Result", file: TextIO | None) -> None:
+def _print_questions(result: Result, file: TextIO | None) -> None:
     gates, short = result.gates(), result.run.id[:8]
     for gate in gates[:_QUESTIONS_SHOWN]:
         whose = "" if gate.item is None else f" about item {gate.item}"
@@ -98,7 +80,7 @@ def _print_questions(result: "Result", file: TextIO | None) -> None:
         say(f"Answer with `{approve}`, or `{approve} --reject`.{one}", file)
 
 
-def print_output(result: "Result", file: TextIO | None = None) -> None:
+def print_output(result: Result, file: TextIO | None = None) -> None:
     """The output on stdout, or where to find it if it is large."""
     run, ref = result.run, result.run.output
     if run.preview:
@@ -113,7 +95,7 @@ def print_output(result: "Result", file: TextIO | None = None) -> None:
             say(as_text(result.load(ref)), file)
 
 
-def _print_first_prompts(result: "Result", file: TextIO | None) -> None:
+def _print_first_prompts(result: Result, file: TextIO | None) -> None:
     for name, step in result.run.outline.items():
         if step["kind"] == "prompt" and (first := next(result.attempts(name), None)) and first["prompt"]:
             prompt = first["prompt"]

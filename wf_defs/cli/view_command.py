@@ -1,16 +1,17 @@
 """`wf view`."""
 
 import contextlib
-import gc
 import os
 import threading
 
 import click
 
 from wf_defs.execution.page_address import DEFAULT_PORT, PORT_VARIABLE
+from wf_defs.page.server import Server
+from wf_defs.spec.loading.root import find_root
 
 
-@click.command("view", short_help="Read, compare and correct the project's rows in a browser.")
+@click.command("view")
 @click.option(
     "--port",
     "-p",
@@ -23,12 +24,7 @@ from wf_defs.execution.page_address import DEFAULT_PORT, PORT_VARIABLE
 @click.option("--until-input-ends", is_flag=True, hidden=True)
 def command(port: int, until_input_ends: bool) -> None:
     """Serve a page for the project's runs and rows, on localhost. Open the link that it prints."""
-    from wf_defs.page.server import Server
-    from wf_defs.spec.loading.root import find_root
-
     server = Server(find_root(), port)
-    # A long list is many small objects, which the collector would go through again and again.
-    gc.set_threshold(200_000)
     click.echo(f"Rows and answers: {server.link}")
     click.echo("Whoever has that link can read, correct and approve. Ctrl-C stops the page.", err=True)
 

@@ -6,6 +6,8 @@ import sys
 import click
 
 from wf_defs.cli.running import open_project
+from wf_defs.engine.runs.storage import open_storage, storage_setting
+from wf_resources.errors import UsageError
 
 
 @click.command("worker")
@@ -13,9 +15,6 @@ from wf_defs.cli.running import open_project
 def command(slots: int) -> None:
     """Do steps of this project's runs, whichever machine started them."""
     root = open_project().root
-    from wf_defs.engine.runs.storage import open_storage, storage_setting
-    from wf_resources.errors import UsageError
-
     url = storage_setting(root, "queue")
     if not url:
         raise UsageError(

@@ -94,16 +94,14 @@ class Api:
         with self._changing:
             # The file may have changed since the rows were read.
             sheet = Sheet(self._root, self._view(asked["run"]).result, asked["step"])
-            sheet.items, index = self._table(asked).sheet.items, _index(self._table(asked).sheet, asked)
+            shown = self._table(asked).sheet
+            sheet.items, sheet.outcomes, index = shown.items, shown.outcomes, _index(shown, asked)
             corrector = Corrector(sheet)
             if (fields := asked.get("fields")) is None:
                 return corrector.keep({}, [index])
-            holding = sheet.kept().holding(sheet.given.row(index, sheet.items[index]))
-            outcome = self._table(asked).sheet.outcomes[index]
-            outcome = outcome.own or outcome
-            if not (holding or fields or outcome.status == "succeeded"):
+            base = sheet.present_answer(index)
+            if base is None and not (fields or sheet.outcomes[index].status == "succeeded"):
                 raise UsageError("This row has no answer to confirm. Give it one.")
-            base = holding[0].output if holding else outcome.answer
             return corrector.keep({index: corrector.answer(index, dict(fields), base)})
 
     def approve(self, asked: Asked) -> Json:
@@ -113,10 +111,9 @@ class Api:
             if (run.leg, run.status) != (asked["leg"], "waiting"):
                 raise UsageError("The run has gone on since this question was shown. Look at it again.")
             flags = [f"--step={asked['step']}", f"--note={asked['note']}"]
-            flags += [f"--item={asked['item']}"] * (asked["item"] is not None) + ["--reject"] * (
-                asked["yes"] is not True
-            )
-            command = [sys.executable, "-P", "-c", "from wf_defs.cli import main; main()", "approve", run.id, *flags]
+            flags += [] if asked["item"] is None else [f"--item={asked['item']}"]
+            flags += [] if asked["yes"] is True else ["--reject"]
+            command = [sys.executable, "-P", "-m", "wf_defs.cli", "approve", run.id, *flags]
             process = subprocess.Popen(
                 command, cwd=self._root, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )

@@ -22,9 +22,8 @@ def conversation(result: Result, step: str, item: int | None) -> list[dict[str, 
     steps = [step]
     if item is None:
         for name, outline in result.run.outline.items():
-            steps += [name] * (
-                outline["inside"] in steps and not result.steps[name].items and not result.steps[name].counts
-            )
+            if outline["inside"] in steps and not (result.steps[name].items or result.steps[name].counts):
+                steps.append(name)
     attempts = chain.from_iterable(result.attempts(name, item) for name in steps)
     return entries(result, attempts if item is not None else sorted(attempts, key=lambda each: each["time"]))
 
@@ -55,6 +54,13 @@ def entries(result: Result, attempts: Iterable[dict[str, Json]]) -> list[dict[st
 
 def files_of(talk: Iterable[dict[str, Json]]) -> Iterator[str]:
     return (file["sha256"] for entry in talk for turn in entry["turns"] for file in turn.get("files", ()))
+
+
+def tool_exchange(call: dict[str, Json]) -> tuple[Json, Json]:
+    """What a tool was given, and what it gave."""
+    request, reply = call["request"], call["reply"]
+    given = request.get("arguments", request) if isinstance(request, dict) else request
+    return given, call["error"] or (reply.get("text", reply) if isinstance(reply, dict) else reply)
 
 
 def _outcome(attempt: dict[str, Json], kind: str | None, is_decision: bool) -> str:
@@ -101,8 +107,7 @@ def _turns_of_calls(calls: list[dict[str, Json]]) -> Iterator[dict[str, Json]]:
     for call in calls:
         request, reply = call["request"], call["reply"]
         if call["kind"] == "tool":
-            given = request.get("arguments", request) if isinstance(request, dict) else request
-            gives = call["error"] or (reply.get("text", reply) if isinstance(reply, dict) else reply)
+            given, gives = tool_exchange(call)
             yield _turn("tool", gives) | {"name": call["name"], "given": abridged(given), "failed": bool(call["error"])}
             continue
         asked = list(_asked(request or []))

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
+from wf_defs.engine.plans.plan import Plan
 from wf_defs.engine.runs.result import FOR_EACH, Result
 from wf_defs.page import graph
 from wf_defs.page.conversation import conversation
@@ -95,9 +96,7 @@ class RunView:
         """Of one without rows."""
         if name not in self.result.steps:
             raise UsageError(f'This run has no step "{name}".')
-        if (score := next((each for each in scores(self.result) if each.step == name), None)) and score.figures[
-            "count"
-        ]:
+        if score := next((each for each in scores(self.result) if each.step == name and each.figures["count"]), None):
             with contextlib.suppress(StorageError):
                 for step in (each["name"] for each in self.summary["steps"] if each["has_rows"]):
                     if self.table(step).scored == score.rules:
@@ -141,7 +140,7 @@ class RunView:
         yield {"examples": sum(turn["role"] == "user" for turn in asked) - 1}
 
     @cached_property
-    def _plan(self) -> Json:
+    def _plan(self) -> Plan | None:
         return present_plan(self._root, self._run.pipeline)
 
     @cached_property
@@ -149,9 +148,8 @@ class RunView:
         """Until its score step has run, the file says what it will compare."""
         if self._run.preview:
             return []
-        written = (
-            [step.score for step in self._plan.steps.values() if isinstance(step, ScoreStep)] if self._plan else []
-        )
+        steps = self._plan.steps.values() if self._plan else ()
+        written = [step.score for step in steps if isinstance(step, ScoreStep)]
         return [each.rules for each in scores(self.result)] or [Rules(**each.model_dump()) for each in written]
 
     def _step(self, name: str) -> dict[str, Json]:
@@ -215,11 +213,8 @@ class RunView:
     @property
     def _spans(self) -> dict[str, list[Span]]:
         spans = {name: [(start, start + max(took, 0)) for start, took, _ in own] for name, own in self._times.items()}
-        until = (
-            time.time()
-            if self._run.status == "running"
-            else max((e for own in spans.values() for _, e in own), default=0)
-        )
+        last = max((end for own in spans.values() for _, end in own), default=0)
+        until = time.time() if self._run.status == "running" else last
         for name, own in spans.items():
             for record in self.result.rounds(name):
                 if record.started:

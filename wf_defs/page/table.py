@@ -13,7 +13,7 @@ from wf_defs.page.quotes import quotes_shown
 from wf_defs.page.texts import MOST_CHARACTERS, abridged
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
-from wf_defs.spec.shapes.quotes import as_asked, has_quotes
+from wf_defs.spec.shapes.quotes import has_quotes
 from wf_resources.errors import UsageError
 from wf_resources.scoring import Mark, Rules, Tally, label, spelling
 from wf_resources.values import Json, elements_at
@@ -45,7 +45,7 @@ class Table:
             s for s in scored if any(among(answered, f) for f in s.got) and all(among(known, f) for f in s.got + s.want)
         )
         self.scored = next(own, None)
-        self._quoting = sheet.node.step if sheet.node and has_quotes(sheet.node.step.json_schema) else None
+        self._quoting = sheet.node.step if sheet.node and has_quotes(sheet.own_schema) else None
         self._columns: dict[int, list[str]] = {}
         self._kept = Corrected([], None)
         self._reviewed: set[int] | None = set()
@@ -74,12 +74,10 @@ class Table:
 
     def rows(self, indices: Sequence[int], most: int = MOST_CHARACTERS) -> Iterator[dict[str, Json]]:
         sheet = self.sheet
-        if isinstance(indices, range):
-            found = zip(indices, elements_at(sheet.items, indices), sheet.part(indices), strict=True)
-        else:
-            items = dict(zip(sorted(indices), elements_at(sheet.items, sorted(indices)), strict=True))
-            found = zip(indices, map(items.get, indices), map(sheet.outcomes.__getitem__, indices), strict=True)
-        return (self._row(index, item, outcome, most) for index, item, outcome in found)
+        items = elements_at(sheet.items, rising := sorted(indices))
+        if not isinstance(indices, range):
+            items = map(dict(zip(rising, items, strict=True)).get, indices)
+        return (self._row(index, item, sheet.outcomes[index], most) for index, item in zip(indices, items, strict=True))
 
     def tally(self, query: Mapping[str, str]) -> dict[str, Json]:
         """Each count is of the rows that the other filters let through."""
@@ -92,12 +90,9 @@ class Table:
             show: statuses[show] if show in _STATUSES else sum(map(self._shows(show), among))
             for show in ("wrong", *_STATUSES, "retried", "reviewed", "cascade")
         }
+        unreviewed = len(among) - counts["reviewed"] if self.reviewed else 0
         return {
-            "counts": {
-                "all": len(among),
-                **counts,
-                "unreviewed": len(among) - counts["reviewed"] if self.reviewed else 0,
-            },
+            "counts": {"all": len(among), **counts, "unreviewed": unreviewed},
             "facets": list(self._facets(query)),
             "score": score_shown(score) if score["count"] else None,
             "by_person": sum(outcome.by == "person" for outcome in outcomes),
@@ -140,7 +135,7 @@ class Table:
         if (step := self._quoting) and outcome.status == "succeeded":
             extras["quotes"] = quotes_shown(outcome.answer, step.json_schema, item, step.quoting)
         if self._kept.kept and (holding := self._kept.holding(self.sheet.given.row(index, item))):
-            fixed = dict.fromkeys(self._answers) | self._answer_fields(holding[0].output)
+            fixed = dict.fromkeys(self._answers) | self.sheet.typed_fields(holding[0].output)
             extras["fixed"] = {name: cell(value) for name, value in fixed.items()}
         if (mark := self._mark(item, outcome)).right is not None:
             row.update(right=mark.right, pair=_pair(mark))
@@ -149,13 +144,7 @@ class Table:
     def _fields(self, outcome: RowOutcome) -> dict[str, Json]:
         """Beside a score's mark stands the answer that it judged. The page lays the correction over that."""
         outcome = outcome.own or outcome
-        return self._answer_fields(outcome.answer) if outcome.status == "succeeded" else {}
-
-    def _answer_fields(self, answer: Json) -> dict[str, Json]:
-        """A quote is read, searched and corrected as its text."""
-        if answer is None:
-            return {}
-        return self.sheet.answer_fields(as_asked(answer, self._quoting.json_schema) if self._quoting else answer)
+        return self.sheet.typed_fields(outcome.answer) if outcome.status == "succeeded" else {}
 
     def _mark(self, item: Json, outcome: RowOutcome) -> Mark:
         if not self.scored or outcome.status in ("not_run", "waiting"):
@@ -213,9 +202,8 @@ class Table:
             if allowed.get(name) or (whole and is_few):
                 among = self._filtered(query, without=f"c{number}")
                 counts = whole if len(among) == len(texts) else Counter(filter(None, map(texts.__getitem__, among)))
-                unused = [
-                    (value, 0) for value in dict.fromkeys([*whole, *allowed.get(name, ())]) if value not in counts
-                ]
+                known = dict.fromkeys([*whole, *allowed.get(name, ())])
+                unused = [(value, 0) for value in known if value not in counts]
                 yield {"column": number, "name": name, "values": [*counts.most_common(), *unused][:1000]}
 
     def _filtered(self, query: Mapping[str, str], without: str = "") -> Sequence[int]:

@@ -20,6 +20,7 @@ from wf_defs.steps.data.new_files import renew
 from wf_defs.steps.quoting import Quoting
 from wf_resources.errors import ItemError, TemplateError, UsageError
 from wf_resources.scoring import fields_of, has_field, normal, spelling
+from wf_resources.secrets import Secrets
 from wf_resources.storage.corrections import Correction
 from wf_resources.values import Json, elements_at, encode
 
@@ -34,7 +35,7 @@ class Corrector:
         if run.preview:
             raise UsageError(f"Run {run.id[:8]} is a preview, whose answers are made up. Name a real run.")
         if (node := sheet.node) is None:
-            Project(sheet.root).pipeline(run.pipeline)
+            self._project.pipeline(run.pipeline)
             raise UsageError(f'"{run.pipeline}" no longer has a step "{sheet.step}", so no run would use a correction.')
         if refusal := why_not_correctable(node):
             raise UsageError(refusal)
@@ -62,7 +63,7 @@ class Corrector:
             output = values.get(next(iter(fields)), base)
         try:
             if has_quotes(schema):
-                quoting = Quoting(self._sheet.root, Project(self._sheet.root).secrets())
+                quoting = Quoting(self._sheet.root, self._secrets)
                 output = quoting.placed(output, schema, self._sheet.items[index], self._quoting)
             return Shape(schema).conform(output) if schema else output
         except ItemError as error:
@@ -72,13 +73,13 @@ class Corrector:
         """For each field of the answer, its allowed values, or none if it is free."""
         if self._choose:
             return {name: [] for name in next(filter(None, self._rows_to_choose(index)), self._choose.by)}
-        fields, _ = self._fields(self._schema_at(index), self._sheet.part(range(index, index + 1))[0].answer)
+        fields, _ = self._fields(self._schema_at(index), self._sheet.outcomes[index].answer)
         return {name: list(map(spelling, allowed(part))) for name, part in fields.items()}
 
     def keep(self, answers: Mapping[int, Json], drop: Collection[int] = ()) -> list[int]:
         """All or nothing. Gives the other rows that this changes too, since the step cannot tell them apart."""
-        sheet, project, now = self._sheet, Project(self._sheet.root), time.time()
-        run, secrets, changed = sheet.result.run, project.secrets(), sorted({*answers, *drop})
+        sheet, now = self._sheet, time.time()
+        run, secrets, changed = sheet.result.run, self._secrets, sorted({*answers, *drop})
         items, before = dict(zip(changed, elements_at(sheet.items, changed), strict=True)), sheet.kept()
         new: dict[str, tuple[int, Correction]] = {}
         for index, output in answers.items():
@@ -92,7 +93,7 @@ class Corrector:
         sheet.result.storage.journal.corrections.change(run.pipeline, sheet.step, self._step.corrections, kept, old)
         touched = sheet.holding(Corrected([*kept, *old], sheet.key))
         paths = (item_fields(item).get("path") for item in elements_at(sheet.items, sorted(touched)))
-        url = secrets.expand(project.config.storage.database or "")
+        url = secrets.expand(self._project.config.storage.database or "")
         renew(sheet.root, url, run.pipeline, run.id, {path if isinstance(path, str) else None for path in paths})
         return [index for index in touched if index not in items]
 
@@ -146,6 +147,14 @@ class Corrector:
             return with_data(self._schema, self._scope_at(index))
         except TemplateError as error:
             raise UsageError(f"The step's allowed values cannot be worked out from this run: {error}") from None
+
+    @cached_property
+    def _project(self) -> Project:
+        return Project(self._sheet.root)
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return self._project.secrets()
 
     @cached_property
     def _scope(self) -> dict[str, Json]:

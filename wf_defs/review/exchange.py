@@ -1,7 +1,7 @@
 """Rows as a file for a colleague to edit, and the corrections that come back in it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,13 @@ from wf_defs.engine.items.row_names import identity
 from wf_defs.review.correcting import Corrector
 from wf_defs.review.respelling import DIGITS_SHOWN, is_respelt, may_be_respelt
 from wf_defs.review.sheet import RowOutcome, Sheet, item_fields
-from wf_defs.spec.shapes.quotes import as_asked, has_quotes, map_quotes
+from wf_defs.spec.shapes.quotes import has_quotes, map_quotes
 from wf_defs.spec.templating.data import in_other_case
 from wf_resources.errors import ItemError, UsageError
 from wf_resources.scoring import spelling
 from wf_resources.sinks import write_file
 from wf_resources.sinks.exports import Export
+from wf_resources.sources.base import Warn
 from wf_resources.sources.files.source import read_file
 from wf_resources.values import Json, decode, digest, encode, map_text
 
@@ -54,7 +55,7 @@ class _Mark(NamedTuple):
         return cls(found[1], found[2], found[3] or "", found[4] == "c", tuple(texts.items()))
 
 
-def export(sheet: Sheet, rows: Iterable[tuple[int, Json, RowOutcome]], path: Path, warn: Callable[[str], None]) -> int:
+def export(sheet: Sheet, rows: Iterable[tuple[int, Json, RowOutcome]], path: Path, warn: Warn) -> int:
     """A row that has been corrected leaves with its correction. Returns how many there are."""
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"--export {path}: end the name in one of {', '.join(_FORMATS)}.")
@@ -62,7 +63,7 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, RowOutcome]], path: Pat
     corrected, lines = sheet.corrections(), []
     for index, item, outcome in rows:
         answer = corrected.get(index, outcome.answer)
-        fields = dict.fromkeys(sheet.answer_columns) | ({} if answer is None else _as_typed(sheet, answer))
+        fields = dict.fromkeys(sheet.answer_columns) | sheet.typed_fields(answer)
         own = {f"{name} (input)" if name in fields else name: value for name, value in item_fields(item).items()}
         error = {"_error": outcome.error} if outcome.status == "failed" else {}
         mark = _Mark(identity(item, sheet.key), _print_of(fields), _given(sheet, index, item), index in corrected)
@@ -77,7 +78,7 @@ def export(sheet: Sheet, rows: Iterable[tuple[int, Json, RowOutcome]], path: Pat
     return len(lines)
 
 
-def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], None]) -> dict[int, Json]:
+def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Warn) -> dict[int, Json]:
     """The answers that were edited, or exported as corrections. Raises UsageError, naming the rows that do not fit."""
     lines, run = _read(path, warn), sheet.result.run.id[:8]
     header = list({name: None for line in lines for name in line})
@@ -97,7 +98,7 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
         at = by_given.get(left.given) if left.given else by_row.get(left.row)
         present = None if at is None else corrected.get(at, sheet.outcomes[at].answer)
         # The first format of the mark did not hold the texts that a spreadsheet may respell.
-        for name, text in left.at_risk if left.given else _as_typed(sheet, present).items():
+        for name, text in left.at_risk if left.given else sheet.typed_fields(present).items():
             if name in typed and is_respelt(spelling(text), spelling(typed[name])):
                 respelt.append(f"{spelling(typed[name])} for {spelling(text)}")
                 typed[name] = text
@@ -105,7 +106,7 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
         if _print_of(typed) == _print_of({}) and not (corrector.chooses and (is_edited or left.is_correction)):
             continue
         if not is_edited and (not left.is_correction or at is None or at in corrected):
-            passed += left.is_correction and (at is None or _print_of(_as_typed(sheet, present or {})) != left.answer)
+            passed += left.is_correction and (at is None or _print_of(sheet.typed_fields(present)) != left.answer)
             continue
         try:
             if at is None and left.row in by_row:
@@ -115,7 +116,7 @@ def edits(sheet: Sheet, corrector: Corrector, path: Path, warn: Callable[[str], 
             answer = corrector.answer(at, typed, present)
             # Without all its columns, the file cannot tell what was edited, but the run can.
             is_unchanged = len(columns) < len(spelt) and answer == present and not left.is_correction
-            is_unchanged |= not left.is_correction and _print_of(_as_typed(sheet, answer)) == left.answer
+            is_unchanged |= not left.is_correction and _print_of(sheet.typed_fields(answer)) == left.answer
             if not is_unchanged and found.setdefault(at, answer) != answer:
                 raise UsageError("The same row is further up, with another answer.")
         except UsageError as error:
@@ -140,21 +141,15 @@ def _given(sheet: Sheet, index: int, item: Json) -> str:
     return sheet.given.given(index, item).name[:16] if sheet.node else "0"
 
 
-def _as_typed(sheet: Sheet, answer: Json) -> dict[str, Json]:
-    """A quote is edited as its text."""
-    return sheet.answer_fields(as_asked(answer, sheet.node and sheet.node.step.json_schema))
-
-
 def _pages(sheet: Sheet, answer: Json) -> dict[str, Json]:
-    schema = sheet.node and sheet.node.step.json_schema
-    if answer is None or not has_quotes(schema):
+    if answer is None or not has_quotes(schema := sheet.own_schema):
         return {}
     pages = map_quotes(answer, schema, lambda quote, *_: quote.get("page") if isinstance(quote, dict) else None)
-    texts = _as_typed(sheet, answer)
+    texts = sheet.typed_fields(answer)
     return {f"{name}_page": page for name, page in sheet.answer_fields(pages).items() if page != texts[name]}
 
 
-def _read(path: Path, warn: Callable[[str], None]) -> list[dict[str, Json]]:
+def _read(path: Path, warn: Warn) -> list[dict[str, Json]]:
     try:
         lines = read_file(path.resolve(), warn)
     except ItemError as error:

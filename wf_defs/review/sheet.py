@@ -14,6 +14,7 @@ from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.result import FOR_EACH, Result, no_such_step
 from wf_defs.spec.merging import Merging
 from wf_defs.spec.project import Project
+from wf_defs.spec.shapes.quotes import as_asked
 from wf_defs.spec.shapes.typed import resolved
 from wf_defs.spec.steps import BlockStep, Step, inner_steps
 from wf_resources.errors import UsageError, WfError
@@ -103,9 +104,6 @@ class Sheet:
             outcomes[index or 0] = outcome
         return outcomes
 
-    def part(self, span: range) -> list[RowOutcome]:
-        return self.outcomes[span.start : span.stop]
-
     def __iter__(self) -> Iterator[tuple[Json, RowOutcome]]:
         return zip(self.items, self.outcomes, strict=True)
 
@@ -134,11 +132,8 @@ class Sheet:
 
     @cached_property
     def answer_columns(self) -> list[str]:
-        first = self.part(range(min(len(self.items), _ROWS_LOOKED_AT)))
-        answers = [each.answer for each in first if each.status == "succeeded"]
-        answers = answers or list(islice((o.answer for o in self.outcomes if o.status == "succeeded"), _ROWS_LOOKED_AT))
-        answers = [answer for answer in answers if answer is not None]
-        seen = {name: None for answer in answers for name in self.answer_fields(answer)}
+        answers = (each.answer for each in self.outcomes if each.status == "succeeded" and each.answer is not None)
+        seen = {name: None for answer in islice(answers, _ROWS_LOOKED_AT) for name in self.answer_fields(answer)}
         declared = self.schema.get("properties", {}) if self.schema else {}
         if not seen.keys() <= declared.keys():
             declared = {}  # The run had another shape.
@@ -149,16 +144,23 @@ class Sheet:
         """The shape of its answers, as far as the file tells."""
         return self.node and _schema_of(self.node.step)
 
+    @property
+    def own_schema(self) -> Json:
+        return self.node and self.node.step.json_schema
+
     def answer_fields(self, answer: Json) -> dict[str, Json]:
         return answer if isinstance(answer, dict) else {self.merge if isinstance(self.merge, str) else ANSWER: answer}
+
+    def typed_fields(self, answer: Json) -> dict[str, Json]:
+        """An answer as people read, search and correct it: each quote is its text alone."""
+        return {} if answer is None else self.answer_fields(as_asked(answer, self.own_schema))
 
     def row(self, item: Json, outcome: RowOutcome) -> dict[str, Json]:
         """The item with its answer laid over it, as `merge` does."""
         if outcome.status == "succeeded":
-            merging = Merging(self.merge if isinstance(self.merge, str) else True, self._record.clears_error)
-            return merging.row(
-                item, outcome.answer if isinstance(self.merge, str) else self.answer_fields(outcome.answer)
-            )
+            merging = Merging(self.merge or True, self._record.clears_error)
+            answer = outcome.answer if isinstance(self.merge, str) else self.answer_fields(outcome.answer)
+            return merging.row(item, answer)
         return {**item_fields(item), "_error": outcome.error} if outcome.status == "failed" else item_fields(item)
 
     def kept(self) -> Corrected:
@@ -171,6 +173,11 @@ class Sheet:
         """Those that hold for each row, the newest first."""
         likely = (each for each in enumerate(self.items if kept.kept else ()) if kept.may_hold(each[1]))
         return {index: found for index, item in likely if (found := kept.holding(self.given.row(index, item)))}
+
+    def present_answer(self, index: int) -> Json:
+        """The answer that a new correction starts from: the row's correction as it stands now, or else the model's."""
+        holding, outcome = self.kept().holding(self.given.row(index, self.items[index])), self.outcomes[index]
+        return holding[0].output if holding else (outcome.own or outcome).answer
 
     def corrections(self) -> dict[int, Json]:
         """People's answers as they stand now, by index."""
