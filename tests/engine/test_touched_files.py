@@ -109,3 +109,42 @@ def test_a_command_sees_what_is_written_into_its_workspace_again(wf, in_block):
     wf.edit('"one"', '"two"')
     seen = outputs(wf.resume(ends="waiting"))
     assert (seen["each"][0] if in_block else seen["load"]) == "two"
+
+
+def test_a_file_that_a_person_has_removed_is_written_again(wf):
+    wait(wf, {"id": "save", "input": "one", "write": "data.txt"})
+    for _ in range(2):
+        (wf.root / "data.txt").unlink()
+        wf.resume(ends="waiting")
+        assert data(wf).strip() == "one"
+    wf.write("data.txt", "mine")
+    wf.resume(approve=True)
+    assert data(wf) == "mine"
+
+
+def test_a_file_that_is_put_back_as_it_was_is_read_once_more(wf):
+    wait(wf, LOAD, {"id": "revise", "python": "files:revise"})
+    for text in ("new", "old"):
+        wf.write("data.txt", text)
+        wf.resume(ends="waiting")
+        wf.resume(ends="waiting")
+    assert wf.notes == ["old", "new", "old"] and data(wf) == "old!"
+
+
+def test_a_file_that_the_run_has_moved_is_not_written_again(wf):
+    move = {"id": "move", "run": 'cd "$WF_PROJECT" && mv data.txt sent.txt'}
+    wait(wf, {"id": "save", "input": "one", "write": "data.txt"}, move)
+    wf.resume(approve=True)
+    assert not (wf.root / "data.txt").exists() and (wf.root / "sent.txt").exists()
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+def test_an_approval_of_a_file_is_asked_for_again_once_the_run_has_rewritten_it(wf, in_block):
+    steps = [{"id": "save", "input": "one", "write": "data.txt"}, GATE, {"id": "send", "python": "tools:note"}]
+    each = [{"id": "each", "for_each": [1], "steps": steps}]
+    wf.run(json.dumps({"steps": each if in_block else steps}), ends="waiting")
+    wf.edit('"one"', '"two"')
+    wf.resume(approve=True, ends="waiting")
+    wf.write("data.txt", "edited while it was reviewed")
+    wf.resume(approve=True)
+    assert len(wf.notes) == 1

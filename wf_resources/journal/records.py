@@ -122,6 +122,8 @@ class StepRecord:
     question: str | None = None
     """What an `approve` step asks, and with `asked` the digest of that and its input."""
     asked: str | None = None
+    first_written: list[str | None] = field(default_factory=list)
+    """The fingerprints of the `write` steps that it asks about, when it first asked."""
     answer: dict[str, Json] | None = None
     open_until: float | None = None
     """With a `timeout`: when the answer becomes no."""

@@ -1,7 +1,7 @@
 """Ties a step's work to the files that it touched, which its task cannot name beforehand.
 
 A file that it read counts by its bytes. A file that it changed counts until an earlier step replaces it again, so a
-person may edit what a run has written.
+person may edit what a run has written. Only a `write` is done again when its file is gone, since that is safe.
 """
 
 import time
@@ -16,22 +16,28 @@ from wf_resources.values import Json, decode, digest
 class FileMarks:
     def __init__(self, run: Run, node: Node) -> None:
         self._project, self._changes, self._key = run.services.project, run.own_changes, node.key
+        self._is_write = node.step.kind == "write"
         self._writers = [each.key for each in earlier(node) if each.step.kind in ("python", "write")]
 
     def of(self, touched: Touched, place: str | None) -> Json:
         """What an answer keeps of its attempt's files. `place` is that of the block's item."""
         read, changed = touched.sorted_out()
         self._changes.note_replaced({_name(name, self._key, place or ""): time.time() for name in touched.replaced})
-        contents = {name: self._changes.content(self._project / name) for name in read}
-        for name, content in contents.items():
-            self._changes.is_as_read(self._key, name, content, is_sure=True)
-        marks = {"read": contents, "changed": {name: self._replaced_at(name, place) for name in changed}}
+        marks = {
+            "read": {name: self._changes.content(self._project / name) for name in read},
+            "changed": {name: self._replaced_at(name, place) for name in changed},
+        }
+        for name, found in self._watched(marks).items():
+            self._changes.is_as_found(self._key, name, found, is_sure=True)
         return {kind: files for kind, files in marks.items() if files}
 
     def stand(self, marks: Json, place: str | None) -> bool:
         is_undone = any(self._replaced_at(name, place) > then for name, then in marks.get("changed", {}).items())
-        read = marks.get("read", {}).items()
-        return not is_undone and all(self._changes.is_as_read(self._key, name, then) for name, then in read)
+        watched = self._watched(marks).items()
+        return not is_undone and all(self._changes.is_as_found(self._key, name, found) for name, found in watched)
+
+    def _watched(self, marks: Json) -> dict[str, Json]:
+        return dict.fromkeys(marks.get("changed", ()), True) if self._is_write else dict(marks.get("read", {}))
 
     def _replaced_at(self, name: str, place: str | None) -> float:
         """When an earlier step last replaced the file, for this item or for one around it."""
@@ -47,7 +53,7 @@ def watch_what_was_read(run: Run, node: Node) -> None:
     for key in (each.key for each in node.with_inner() if each.step.kind in ("python", "run")):
         for outcome in run.storage.journal.outcomes.shown(run.id, key, run.record.leg):
             for name, content in decode(outcome.answer or "{}").get("file_marks", {}).get("read", {}).items():
-                run.own_changes.is_as_read(key, name, content, is_sure=True)
+                run.own_changes.is_as_found(key, name, content, is_sure=True)
 
 
 def _name(file: str, step: str, place: str) -> str:

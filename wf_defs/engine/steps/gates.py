@@ -3,6 +3,7 @@
 import time
 from typing import Literal
 
+from wf_defs.engine.plans.dataflow import sources
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.steps.scope import Names
@@ -51,7 +52,12 @@ def _is_answered(flow: Flow, node: Node, names: Names) -> bool:
     shown = run.checkouts.show(node.key, flow.position.place, is_answered=record.answer is not None)
     # An answer was given to one question about one input and one state of the files, and passes no other.
     about = {"question": question, "input": names.scope["input"]}
-    asked = digest_large({**about, "trees": shown.trees} if shown.trees else about)
+    if shown.trees:
+        about["trees"] = shown.trees
+    # The output of a `write` is only a path or a count, and stands for what it has written.
+    written = [flow.steps.record(each).fingerprint for each in sources(node) if isinstance(each.step, WriteStep)]
+    record.first_written = record.first_written or written
+    asked = digest_large(about if written == record.first_written else {**about, "written": written})
     if record.asked != asked:
         warning = f'"{node.name}" asks again, since its question or input has changed.'
         if record.answer and warning not in run.record.warnings:

@@ -70,10 +70,19 @@ class OwnChanges:
         files = digest(what)
         return self._reading(digest([step, reading_for.get(), files]), files, look, read)
 
-    def is_as_read(self, step: str, file: str, content: str | None, *, is_sure: bool = False) -> bool:
-        """Whether only the run has changed the file since the step found this content. It is watched from now on."""
-        look, read = partial(self.content, self._project / file), (lambda: content) if is_sure else None
-        return bool(self._reading(digest([step, file, content]), digest(["touched", file]), look, read) == content)
+    def is_as_found(self, step: str, file: str, found: str | bool | None, *, is_sure: bool = False) -> bool:
+        """Whether only the run has changed the file since the step `found` its content, or just that it is there.
+
+        From now on it is watched. `is_sure`: the step has just found it so.
+        """
+        path, is_there = self._project / file, found is True
+        name, files = digest([step, file, found]), digest([file, is_there])
+        look: Callable[[], Json] = path.exists if is_there else partial(self.content, path)
+        if self._reading(name, files, look, None) != found and is_sure:
+            with self._lock:
+                self._watched[files].readings[name] = found
+                self._save({name: (found, self._watched[files].state)})
+        return bool(self._watched[files].readings.get(name) == found)
 
     def note_replaced(self, times: dict[str, float]) -> None:
         """Each is named by a file and by who replaced it."""
