@@ -9,7 +9,7 @@ from tests.support.project import wait_for
 from wf_defs.steps.base import Rejection
 from wf_resources.errors import AccessDenied, AttemptTimeout, BadReply, CommandFailed, ItemError, TemplateError
 from wf_resources.git import refusals
-from wf_resources.workspace.checkouts import Checkouts
+from wf_resources.workspace.checkouts import Checkouts, ignored
 
 TOKEN = "token-5e1f0c77ab-0123"
 FILES = {"app.txt": "old\n", "src/a.py": "a\n", ".gitignore": "*.log\nbuild/\n", "kept.log": "tracked\n"}
@@ -100,6 +100,32 @@ async def test_what_a_failed_attempt_did_is_undone(bench, origin, ending, error)
     assert files(bench) == {**FILES, "mine": "1\n", "mine.log": "2\n"}
     await agent(bench, "git status", rejected=Rejection(None, "It failed."))
     assert "was undone" in bench.attempt.prompt
+
+
+@pytest.mark.parametrize(
+    "mess",
+    [
+        "echo x > mine.log; echo x >> build/deep/a; touch build/b; chmod 644 build/key",
+        "rm -r build mine.log src; mkdir mine.log; ln -s src build",
+        "mv src moved; ln -s moved src",
+    ],
+)
+async def test_so_is_what_it_did_to_ignored_files_and_through_links(bench, origin, mess):
+    made = "mkdir -p build/deep; echo 1 | tee build/deep/a build/key mine.log src/my.log; chmod 600 build/key"
+    await bench.run(id="before", run=made)
+    before = files(bench)
+    with pytest.raises(CommandFailed):
+        await bench.run(run=f"{mess}; exit 1")
+    assert files(bench) == before and (bench.workspace / "build/key").stat().st_mode & 0o777 == 0o600
+    assert not checkouts(bench).diff_of("a", None) and not list(bench.root.glob(".wf/**/*.tar"))
+
+
+async def test_an_ignored_folder_that_is_too_large_to_copy_stays_as_it_was_left(bench, origin, monkeypatch):
+    monkeypatch.setattr(ignored, "_MOST_FILES", 3)
+    await bench.run(id="before", run="mkdir build; touch build/a build/b build/c mine.log")
+    with pytest.raises(CommandFailed):
+        await bench.run(run="echo x | tee build/a mine.log; exit 1")
+    assert files(bench) == {**FILES, "build/a": "x\n", "build/b": "", "build/c": "", "mine.log": ""}
 
 
 async def test_so_is_what_a_stopped_one_did(bench, origin):

@@ -13,6 +13,7 @@ from wf_defs.execution.cluster.handovers import Handover, Order, Report, Signal,
 from wf_defs.execution.cluster.member import share_limits, version
 from wf_defs.execution.tags import dagster_run_of
 from wf_defs.spec.steps import PromptStep
+from wf_defs.steps.commands.shared_folder import mark_folder
 from wf_resources.errors import StepError
 from wf_resources.storage.broker import Broker
 
@@ -44,6 +45,7 @@ class Coordinator:
             op,
             again=again,
         )
+        mark_folder(run.services, [each.step for each in run.plan.every_node()], run.id, order.dagster_run)
         lost: list[str] = []
         while len(lost) < _MOST_DEATHS:
             handover = Handover(self._broker, self._app, order)

@@ -29,6 +29,7 @@ from wf_defs.execution.cluster.shards import Workers
 from wf_defs.execution.executor import execute_in_worker
 from wf_defs.execution.session import SESSION, Launcher, Session
 from wf_defs.spec.project import load_project
+from wf_defs.steps.commands.shared_folder import check_folder
 from wf_resources.errors import StepError, StorageError, UsageError, cause_of
 from wf_resources.secrets.masked_output import masked_output
 from wf_resources.storage.broker import LEASE_S, Broker
@@ -160,6 +161,7 @@ class Worker:
                         "with. The pipeline, the files and functions that it names, wf.yaml, each provider's address "
                         "and model, and the version of wf must be the same on all machines. Make them so, then resume."
                     )
+                check_folder(run.services, [each.step for each in run.plan.every_node()], run.id, order.dagster_run)
                 share_limits(run, self._broker)
                 yield session
 

@@ -13,6 +13,7 @@ from wf_resources.git import Git, GitFailed
 from wf_resources.secrets import Secrets
 from wf_resources.storage.state import replacing
 from wf_resources.values import digest, well_formed
+from wf_resources.workspace.checkouts.ignored import keep_copy, put_back
 from wf_resources.workspace.checkouts.trees import Trees, remove
 from wf_resources.workspace.leaks import secret_in
 
@@ -69,7 +70,7 @@ class History:
     """Its methods block, and any thread or process may call them. `who` names a step and its item."""
 
     def __init__(self, home: Path, secrets: Secrets) -> None:
-        self.home, self._secrets = home, secrets
+        self.home, self._secrets, self._ignored = home, secrets, home / "ignored-1.tar"
 
     def exists(self) -> bool:
         return (self.home / "state.json").exists()
@@ -131,6 +132,7 @@ class History:
                 state.found[who] = start
             was_undone, state.undone = state.undone == who, None
             state.turns.append(who)
+            keep_copy(self._folder(state), start["others"], self._ignored)
             state.unfinished = start
             return was_undone
 
@@ -242,6 +244,7 @@ class History:
     def _undo(self, state: _State, trees: Trees) -> None:
         if state.unfinished:
             trees.restore(**state.unfinished)
+            put_back(self._folder(state), self._ignored)
             state.unfinished, state.undone = None, state.turns[-1]
 
     def _folder(self, state: _State) -> Path:
@@ -257,6 +260,8 @@ class History:
             yield state, Trees(self.home, self._folder(state), state.base)
             if asdict(state) != before:
                 self._write(state)
+            if not state.unfinished:
+                self._ignored.unlink(missing_ok=True)
 
     def _read(self) -> _State:
         stored = json.loads((self.home / "state.json").read_bytes())

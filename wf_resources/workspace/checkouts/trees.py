@@ -1,9 +1,7 @@
 """A workspace's files as git trees. The repository lies elsewhere, so git heeds no setting made in there."""
 
-import contextlib
 import os
 import shutil
-import stat
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -54,9 +52,11 @@ class Trees:
     def restore(self, tree: str, others: Collection[str]) -> None:
         """Leaves the tree's files, these others, and a new repository at the base for commands to use."""
         remove(self._folder / ".git")
-        self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+        # The others go first: through a link in a folder's place, git would take that folder's files for present.
+        self._git("read-tree", "--reset", tree)
         for name in set(self.others()) - set(others):
             remove(self._folder / name)
+        self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
         git, folder = self._plain, self._folder
         git.start(folder, "sha1" if len(self._base) == 40 else "sha256", "work")
         git(folder, "fetch", "--quiet", "--depth=1", "--no-write-fetch-head", str(self._home), _BASE)
@@ -83,12 +83,7 @@ class Trees:
 
     def _is_file(self, name: str) -> bool:
         path = self._folder / name
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            return real(path.parent) == path.parent and stat.S_IFMT(path.lstat().st_mode) in (
-                stat.S_IFREG,
-                stat.S_IFLNK,
-            )
-        return False
+        return real(path.parent) == path.parent and (path.is_symlink() or path.is_file())
 
     def _update(self, lines: Iterable[str], *options: str, source: str = "--stdin") -> None:
         if text := "".join(f"{line}\0" for line in lines):
