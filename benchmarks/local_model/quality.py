@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from wf_resources.providers.base import Request
-from wf_resources.providers.local import LocalProvider
+from wf_resources.providers.local.provider import LocalProvider
 from wf_resources.providers.local.settings import DEFAULT_CHAT_MODEL
 from wf_resources.secrets import Secrets
 

@@ -71,3 +71,17 @@ def test_a_step_that_has_no_diff_can_be_read_as_a_whole(wf, first):
     steps = "{id: b, template: x}, {id: c, template: '{{ [steps.a, steps.b] }}'}"
     a, b = wf.run(f"steps: [{{id: a, {first}}}, {steps}]")["output"]
     assert ("diff" in a, "diff" in b) == ("checkout" in first, False)
+
+
+def test_an_approval_before_the_checkout_is_not_about_it(wf):
+    steps = """
+        steps:
+          - {id: begin, approve: Begin?}
+          - {id: code, checkout: a}
+          - {id: build, agent: bot, prompt: first}
+          - {id: sign, approve: Push?}
+          - {id: ship, push: {branch: wf/new}}
+    """
+    wf.run(steps, ends="waiting")
+    wf.resume(approve=True, ends="waiting")
+    assert not wf.resume(approve=True)["warnings"] and pushed(wf, "a") == ["first"]

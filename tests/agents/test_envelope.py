@@ -63,3 +63,9 @@ def test_a_code_fence_inside_the_tags_is_harmless():
 def test_the_instruction_is_no_reply(shape):
     with pytest.raises(BadReply):
         read_envelope(envelope_instruction(shape))
+
+
+def test_its_json_is_read_like_that_of_any_reply():
+    assert read_envelope('[workflow_result]{"notes": "one\ntwo"}[/workflow_result]') == {"notes": "one\ntwo"}
+    with pytest.raises(BadReply, match="not a finite number"):
+        read_envelope('[workflow_result]{"n": 1e999}[/workflow_result]')

@@ -9,7 +9,7 @@ AGENT = "{id: a, agent: bot, prompt: go}"
 def check(folder, steps):
     folder.configure(providers={"bot": {"type": "claude"}, "chat": {"type": "openai", "model": "m"}})
     folder.pipeline(f"steps: [{steps}]")
-    Project(folder.root).pipeline("main")
+    return Project(folder.root).pipeline("main")
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,13 @@ def check(folder, steps):
         (AGENT + ", {id: b, run: sh $WF_PROJECT/check.sh}", "cannot reach check.sh.*sandbox: false"),
         (AGENT + ", {id: b, template: '{{ steps.a.diff }}'}", "only after a `checkout`"),
         ("{id: a, push: {branch: x}}", "needs a `checkout`"),
+        ("{id: a, for_each: [1], steps: [{id: b, checkout: r}]}, {id: c, push: {branch: x}}", "same workspace"),
+        ("{id: a, checkout: r}, {id: b, for_each: [1], steps: [{id: c, push: {branch: x}}]}", "same workspace"),
+        (
+            "{id: a, checkout: r}, {id: b, for_each: [1], steps: [{id: c, run: ls}, "
+            "{id: d, run: ['{{ steps.c.diff }}']}]}",
+            'step "c" has a `diff` only',
+        ),
         ("{id: a, checkout: 'ext::sh'}", "must be a path"),
         ("{id: a, checkout: r}, {id: b, push: {branch: a b}}", "cannot name a branch"),
         ("{id: a, checkout: r}, {id: b, template: '{{ steps.a.output.comit }}'}", "commit"),
@@ -31,3 +38,9 @@ def check(folder, steps):
 def test_a_mistake_is_found_before_the_run(folder, steps, said):
     with pytest.raises(UsageError, match=said):
         check(folder, steps)
+
+
+@pytest.mark.parametrize("workspace", ["run", "'{{ \"run\" }}'"])
+def test_an_item_may_push_the_runs_checkout(folder, workspace):
+    inner = f"{{id: c, push: {{branch: x}}, workspace: {workspace}}}"
+    assert check(folder, f"{{id: a, checkout: r}}, {{id: b, for_each: [1], steps: [{inner}]}}")

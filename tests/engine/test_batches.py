@@ -100,6 +100,12 @@ def test_lines_that_keep_expiring_are_given_up(wf, server):
     assert "answered no line" in wf.run(PIPELINE, ends="failed")["errors"][0]["message"]
 
 
+def test_so_is_what_only_the_message_of_a_refusal_names(wf, server):
+    refusal = Response("The system role is not supported.", status=400, param="messages")
+    server.respond = lambda call: refusal if call.body["messages"][0]["role"] == "system" else "fine"
+    assert wf.run("steps: [{id: a, system: Be brief., prompt: hi, batch: true}]")["output"] == "fine"
+
+
 def test_batches_keep_to_the_vendors_limits_and_wait_for_room(wf, server, monkeypatch):
     monkeypatch.setattr("wf_resources.providers.batches.openai.OpenAIBatches.most_lines", 4)
     server.most_queued = 2

@@ -10,7 +10,7 @@ from tests.support.needs import program
 from wf_resources import outbound
 from wf_resources.errors import AttemptTimeout, BadReply, ItemError, ProviderUnusable
 from wf_resources.providers.base import Request
-from wf_resources.providers.hosted import OpenAIProvider
+from wf_resources.providers.hosted.provider import OpenAIProvider
 from wf_resources.providers.hosted.settings import OpenAISettings
 from wf_resources.secrets import Secrets
 

@@ -8,9 +8,9 @@ from wf_resources.providers.base import Provider
 PROVIDERS: Registry[type[Provider[Any]]] = Registry(
     "wf.providers",
     {
-        "openai": "wf_resources.providers.hosted:OpenAIProvider",
-        "anthropic": "wf_resources.providers.hosted:AnthropicProvider",
-        "local": "wf_resources.providers.local:LocalProvider",
+        "openai": "wf_resources.providers.hosted.provider:OpenAIProvider",
+        "anthropic": "wf_resources.providers.hosted.provider:AnthropicProvider",
+        "local": "wf_resources.providers.local.provider:LocalProvider",
         "claude": "wf_resources.agents.claude:ClaudeProvider",
         "codex": "wf_resources.agents.codex:CodexProvider",
         "command": "wf_resources.agents.command:CommandProvider",

@@ -222,11 +222,7 @@ class Secrets:
         return MASK if self._holds_secret(value) else value
 
     def _holds_secret(self, value: Json) -> bool:
-        for text in self._texts(value):
-            for form in self._forms:
-                if form in text:
-                    return True
-        return False
+        return any(self._forms_in(value))
 
     def _texts(self, value: Json) -> Iterator[str]:
         """Those that are long enough to hold a secret."""

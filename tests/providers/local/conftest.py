@@ -1,6 +1,6 @@
 import pytest
 
-from wf_resources.providers.local import LocalProvider
+from wf_resources.providers.local.provider import LocalProvider
 from wf_resources.secrets import Secrets
 
 

@@ -117,7 +117,7 @@ async def test_missing_openmp_gets_its_install_command(local, observer, tmp_path
 def test_the_runtime_stays_unloaded_until_a_call(tmp_path):
     script = """
 import asyncio, pathlib, sys
-from wf_resources.providers.local import LocalProvider
+from wf_resources.providers.local.provider import LocalProvider
 from wf_resources.secrets import Secrets
 provider = LocalProvider("small", LocalProvider.Settings(type="local"), Secrets(pathlib.Path()), pathlib.Path())
 provider.identity(None)

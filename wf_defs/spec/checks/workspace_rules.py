@@ -24,6 +24,7 @@ from wf_resources.sources.base import holds_template
 
 # Programs in a hidden folder, such as .venv, may be open through PATH.
 _FILE_OF_THE_PROJECT = re.compile(r"(?:\$\{?WF_PROJECT\}?|\{\{ *run\.project *\}\})\"?/(\w[\w./-]*)")
+_SAME_WORKSPACE = ", in the same workspace. Each item of a `for_each` block has its own."
 
 
 def has_workspace(step: Step, project: Catalog) -> bool:
@@ -41,12 +42,13 @@ def workspace_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
         yield from _closed_files(step, draft, project)
     if isinstance(step, CheckoutStep | PushStep):
         yield from _repository(step)
-    if isinstance(step, PushStep) and not _has_checkout(draft, project):
-        yield ("push",), "`push` needs a `checkout` before it."
+    if isinstance(step, PushStep) and not _has_checkout(step, draft, project):
+        yield ("push",), f"`push` needs a `checkout` before it{_SAME_WORKSPACE}"
     for template in templates_of(step):
-        reads_diff = any(name[0] in ("steps", "last") and name[2:3] == ("diff",) for name in references(template))
-        if reads_diff and not _has_checkout(draft, project):
-            yield template.where, "a step has a `diff` only after a `checkout`."
+        named = {name[1] for name in references(template) if name[0] in ("steps", "last") and name[2:3] == ("diff",)}
+        for other in all_steps(draft.pipeline.steps):
+            if other.id in named and not _has_checkout(other, draft, project):
+                yield template.where, f'step "{other.id}" has a `diff` only after a `checkout`{_SAME_WORKSPACE}'
 
 
 def _limits(step: PromptStep | RunStep, project: Catalog) -> Problems:
@@ -84,10 +86,22 @@ def _repository(step: CheckoutStep | PushStep) -> Problems:
             yield from (((step.kind, key), problem) for problem in refusals(**{name: written[key]}))
 
 
-def _has_checkout(draft: Draft, project: Catalog) -> bool:
-    """One may also lie in a pipeline that calls this one, or that it calls."""
-    if draft.damaged or any(isinstance(each, CheckoutStep) for each in all_steps(draft.pipeline.steps)):
+def _has_checkout(step: Step, draft: Draft, project: Catalog) -> bool:
+    """Whether the step's workspace may hold one. It may also come from a pipeline that calls this one or is called."""
+    checkouts = [each for each in all_steps(draft.pipeline.steps) if isinstance(each, CheckoutStep)]
+    ours, *theirs = (_workspace_of(each, draft, project) for each in (step, *checkouts))
+    if draft.damaged or (theirs and (None in (ours, *theirs) or ours in theirs)):
         return True
     drafts = filter(None, map(project.draft, project.names()))
     kinds = {type(each) for other in drafts for each in all_steps(other.pipeline.steps)}
     return {CheckoutStep, CallStep} <= kinds
+
+
+def _workspace_of(step: Step, draft: Draft, project: Catalog) -> tuple[str, str] | None:
+    """Its name and, if each item has its own, the id of the step that has the items. None: only a run can tell."""
+    loops = [each for each in path_to(step, draft.pipeline.steps) if each.for_each is not None]
+    blocks = [each for each in loops if each is not step]
+    name = "item" if blocks and "workspace" not in step.model_fields_set else step.workspace
+    if name != "item" or name in project.config.workspaces:
+        return None if holds_template(name) else (name, "")
+    return (name, (blocks or loops)[-1].id) if loops else None

@@ -41,6 +41,7 @@ class CheckoutRunner(StepRunner[CheckoutStep]):
         checkouts, name = self._workplace.checkouts, _public(url, self.context)
         history = checkouts.history(access.folder, place if task["workspace"] == "item" else None)
         origin = Origin(url=name, has_login=name != url, pipeline=self.context.pipeline, step=self.step.id, place=place)
+        origin["follows"] = list(self.context.follows())
         way = os.path.relpath(access.folder, history.home)
         async with turn_in(history, to_write=True):
             commit, modules = await _with_git(lambda git: history.start(git, url, ref, access.folder, way, origin))

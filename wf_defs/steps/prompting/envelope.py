@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from wf_defs.steps.prompting.mending import mended, requoted
+from wf_defs.steps.prompting.mending import parse_leniently
 from wf_defs.steps.prompting.replies import as_meant
 from wf_resources.errors import BadReply
-from wf_resources.values import Json, decode, encode, well_formed
+from wf_resources.values import Json, encode
 
 if TYPE_CHECKING:
     from wf_defs.spec.shapes import Shape
@@ -46,7 +46,7 @@ def read_envelope(text: str, shape: Shape | None = None) -> Json:
     if body.startswith("```") and body.endswith("```"):
         body = body[3:-3].removeprefix("json").removeprefix("JSON")
     try:
-        result = decode(mended(requoted(well_formed(body))))
+        result = parse_leniently(body)
     except ValueError as error:
         cause = f"{OPEN} is written twice" if OPEN in body else error
         raise BadReply(f"The envelope does not hold valid JSON: {cause}.") from None

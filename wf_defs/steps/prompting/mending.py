@@ -1,6 +1,11 @@
 """Mends the slips in a model's JSON that can mean only one thing. What is cut stays cut."""
 
+import json
+import math
 import re
+from contextlib import suppress
+
+from wf_resources.values import Json, decode, map_text, well_formed
 
 _STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{,]\s*+,)|,(?=\s*+[\]}])', re.DOTALL)
 _MAY_NEED_MENDING = re.compile(r',\s*+[\]}]|\\[^"\\/]')
@@ -14,6 +19,27 @@ _SURELY_LATEX = {
     *("rangle", "rfloor", "rceil", "nabla", "notin"),
 }
 _PERHAPS_LATEX = {"text", "tan", "tanh", "tau", "to", "top", "rho", "right", "nu", "neq", "neg", "not"}
+_MAY_OVERFLOW = re.compile(r"\d[eE]\+?\d{3}")
+
+
+def parse_leniently(text: str) -> Json:
+    """Raises ValueError."""
+    text = mended(requoted(text))
+    if not _MAY_OVERFLOW.search(text):
+        with suppress(ValueError, TypeError):
+            return decode(text)
+    # This slower way also takes what models write by mistake: line breaks in a string, and half an emoji.
+    try:
+        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
+        return decode(json.dumps(map_text(value, well_formed)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _finite(digits: str) -> float:
+    if not math.isfinite(number := float(digits)):
+        raise ValueError(f"{digits[:20]} is not a finite number")
+    return number
 
 
 def mended(text: str) -> str:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.shapes.schemas import repaired
-from wf_defs.steps.prompting.mending import mended, requoted
+from wf_defs.steps.prompting.mending import parse_leniently
 from wf_resources.errors import BadReply
 from wf_resources.providers.hosted.schemas import WRAPPER, needs_wrapper
-from wf_resources.values import Json, decode, map_text, well_formed
+from wf_resources.values import Json
 
 if TYPE_CHECKING:
     from wf_defs.spec.shapes import Shape
@@ -35,7 +33,6 @@ _OPENING = re.compile(
 )
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]++|\\.)*+"?|(?<=[\[{,:])\s*+'(?:[^'\\\n]++|\\.)*+'|[\[\]{}]""", re.DOTALL)
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
-_MAY_OVERFLOW = re.compile(r"\d[eE]\+?\d{3}")
 
 
 def without_thinking(text: str) -> str:
@@ -67,7 +64,7 @@ def find_json(text: str, shape: Shape | None, *, by_model: bool = True) -> Json:
     shape = shape and shape.asked
 
     def read(piece: str) -> Json:
-        value = _unwrapped(_parse(piece), shape)
+        value = _unwrapped(parse_leniently(piece), shape)
         return as_meant(value, shape) if by_model else value
 
     with suppress(ValueError):
@@ -124,26 +121,6 @@ def _bracketed(text: str) -> Iterator[str]:
                 end = mark.end()
                 break
         yield text[opening.start() : end]
-
-
-def _parse(text: str) -> Json:
-    """Raises ValueError."""
-    text = mended(requoted(text))
-    if not _MAY_OVERFLOW.search(text):
-        with suppress(ValueError, TypeError):
-            return decode(text)
-    # This slower way also takes what models write by mistake: line breaks in a string, and half an emoji.
-    try:
-        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
-        return decode(json.dumps(map_text(value, well_formed)))
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
-def _finite(digits: str) -> float:
-    if not math.isfinite(number := float(digits)):
-        raise ValueError(f"{digits[:20]} is not a finite number")
-    return number
 
 
 def _unwrapped(value: Json, shape: Shape | None) -> Json:

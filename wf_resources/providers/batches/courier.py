@@ -6,7 +6,6 @@ receipt was lost is looked for before its lines may go into another.
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from wf_resources.providers.batches.api import Status
 from wf_resources.providers.batches.openai import OpenAIBatches
 from wf_resources.providers.hosted.faults import Fault, Kind, find_fault
 from wf_resources.providers.hosted.provider import HostedProvider
-from wf_resources.providers.hosted.quirks import REFUSALS, Quirk
+from wf_resources.providers.hosted.quirks import REFUSALS, Quirk, named_in
 from wf_resources.providers.hosted.wires import WIRES, Wire
 from wf_resources.values import Json, encode
 
@@ -75,10 +74,8 @@ class Courier:
         if fault.kind in _PASSING:
             raise SendAgain(fault.summary)
         used = [*wire.known_quirks, *quirks_of(batch)]
-        for quirk in REFUSALS if fault.kind in (Kind.REJECTED, Kind.SETTING) else ():
-            is_named = re.search(quirk.named_by, fault.param or fault.message, re.IGNORECASE)
-            if is_named and wire.encode(request, (*used, quirk)) != wire.encode(request, used):
-                raise SendAgain(fault.summary, quirk)
+        if fault.kind in (Kind.REJECTED, Kind.SETTING) and (quirk := named_in(fault, wire.untried(request, used))):
+            raise SendAgain(fault.summary, quirk)
         kind = (
             ItemError if fault.kind in _OF_THE_LINE else BadReply if fault.kind is Kind.NOT_JSON else ProviderUnusable
         )

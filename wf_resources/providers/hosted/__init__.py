@@ -1,5 +1,1 @@
 """Models behind an HTTP API. Each wire knows one vendor's format; all else here is the same for every vendor."""
-
-from wf_resources.providers.hosted.provider import AnthropicProvider, OpenAIProvider
-
-__all__ = ["AnthropicProvider", "OpenAIProvider"]

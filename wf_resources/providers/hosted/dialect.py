@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from wf_resources.providers.base import JSON_REQUEST, Reply, Request
 from wf_resources.providers.hosted.faults import Fault, Kind
-from wf_resources.providers.hosted.quirks import JSON_OBJECT, REFUSALS, SCHEMA_IN_PROMPT, Quirk
+from wf_resources.providers.hosted.quirks import JSON_OBJECT, SCHEMA_IN_PROMPT, Quirk, named_in
 from wf_resources.providers.hosted.schemas import keeps_to
 from wf_resources.providers.hosted.wires import Body, Wire
 from wf_resources.providers.messages import text_of
@@ -56,16 +56,15 @@ class Dialect:
         while True:
             is_ignored = request.schema is not None and self._ignores_schemas and JSON_OBJECT not in quirks
             used = (*quirks, SCHEMA_IN_PROMPT) if is_ignored else quirks
-            body = self.wire.encode(request, used)
             try:
                 with form.trial():
-                    reply = await send(body)
+                    reply = await send(self.wire.encode(request, used))
                 break
             except Fault as fault:
                 if fault.kind not in (Kind.REJECTED, Kind.SETTING):
                     raise
-                untried = [quirk for quirk in REFUSALS if self.wire.encode(request, (*used, quirk)) != body]
-                if not (remedy := _named_in(fault, untried)):
+                untried = self.wire.untried(request, used)
+                if not (remedy := named_in(fault, untried)):
                     _raise_dead_end(fault, causes)
                     unexplained = unexplained or fault
                     remedy = await _guess(fault, untried, form)
@@ -108,14 +107,6 @@ class Dialect:
         """Those that change the request."""
         encode = self.wire.encode
         return tuple(quirk for quirk in quirks if encode(request, (quirk,)) != encode(request))
-
-
-def _named_in(fault: Fault, quirks: list[Quirk]) -> Quirk | None:
-    for said in (f"{fault.param} {fault.message}" if "reasoning" in fault.param else fault.param, fault.message):
-        for quirk in quirks:
-            if re.search(quirk.named_by, said, re.IGNORECASE):
-                return quirk
-    return None
 
 
 def _raise_dead_end(fault: Fault, causes: dict[Quirk, Fault]) -> None:

@@ -1,8 +1,9 @@
 """What some servers and models refuse. Each wire knows what to send instead."""
 
+import re
 from dataclasses import dataclass
 
-from wf_resources.providers.hosted.faults import Kind
+from wf_resources.providers.hosted.faults import Fault, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +68,11 @@ SCHEMA_IN_PROMPT = Quirk(
     "schema in prompt", "", "does not keep to the schema that it is sent, so the prompt now states it too."
 )
 """Learnt from replies: the server takes a schema, and ignores it."""
+
+
+def named_in(fault: Fault, quirks: list[Quirk]) -> Quirk | None:
+    for said in (f"{fault.param} {fault.message}" if "reasoning" in fault.param else fault.param, fault.message):
+        for quirk in quirks:
+            if re.search(quirk.named_by, said, re.IGNORECASE):
+                return quirk
+    return None

@@ -53,7 +53,7 @@ class Checkouts:
 
     def show(self, key: str, place: str | None, *, is_answered: bool) -> Changes:
         trees, text = [], ""
-        for number, history in enumerate(self._around(place)):
+        for number, history in enumerate(self._before(key, place)):
             tree, patch = history.show(digest([key, place]), is_answered=is_answered)
             if len(patch) > _SHOWN_CHARACTERS:
                 whole = self.keep_diff(f"{key}:{number}", place, patch)
@@ -63,7 +63,7 @@ class Checkouts:
         return Changes(trees, text)
 
     def approve(self, key: str, place: str | None) -> None:
-        for history in self._around(place):
+        for history in self._before(key, place):
             history.approve(digest([key, place]))
 
     def drop_those_with_secrets(self) -> None:
@@ -71,10 +71,12 @@ class Checkouts:
         for mark in list(self._root.glob(f"*/*/{HOLDS_SECRET}")):
             remove(mark.parent)
 
-    def _around(self, place: str | None) -> Iterator[History]:
+    def _before(self, key: str, place: str | None) -> Iterator[History]:
+        """Those that an approval is about. A resume also finds there the checkouts that were made after it."""
         for each in with_outer(place):
             for state in sorted((self._root / digest(each)).glob("*/state.json")):
-                yield History(state.parent, self._secrets)
+                if key not in (history := History(state.parent, self._secrets)).origin.get("follows", ()):
+                    yield history
 
     def _diff_file(self, key: str, place: str | None) -> Path:
         return self._root / "diffs" / f"{digest([key, place or None])[:24]}.patch"

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Set
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from wf_resources.errors import ItemError, StorageError
 from wf_resources.git import Git, GitFailed
@@ -29,6 +29,8 @@ class Origin(TypedDict):
     pipeline: str
     step: str
     place: str | None
+    follows: NotRequired[list[str]]
+    """The keys of the steps that came before it."""
 
 
 class _Start(TypedDict):

@@ -10,7 +10,14 @@ from typing import ClassVar, TypeAlias
 
 from wf_resources.providers.base import JSON_REQUEST, Reply, Request, json_instruction
 from wf_resources.providers.hosted.answers import amount, mapping
-from wf_resources.providers.hosted.quirks import JSON_OBJECT, NO_SYSTEM_ROLE, NO_TEMPERATURE, SCHEMA_IN_PROMPT, Quirk
+from wf_resources.providers.hosted.quirks import (
+    JSON_OBJECT,
+    NO_SYSTEM_ROLE,
+    NO_TEMPERATURE,
+    REFUSALS,
+    SCHEMA_IN_PROMPT,
+    Quirk,
+)
 from wf_resources.providers.hosted.schemas import as_object
 from wf_resources.providers.hosted.settings import is_vendors_own
 from wf_resources.providers.messages import File, Message, ToolCall, estimate_size, text_of, with_text
@@ -106,6 +113,11 @@ class Wire(ABC):
         if said.ending == "pause_turn" and said.native:
             reply.is_paused, reply.native = True, {"origin": self._origin, "data": said.native}
         return reply
+
+    def untried(self, request: Request, used: Collection[Quirk]) -> list[Quirk]:
+        """The further quirks that would change what is sent."""
+        body = self.encode(request, used)
+        return [quirk for quirk in REFUSALS if self.encode(request, (*used, quirk)) != body]
 
     def has_foreign_calls(self, request: Request) -> bool:
         """Whether another model began the conversation."""
