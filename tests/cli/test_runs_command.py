@@ -64,3 +64,11 @@ def test_a_newer_journal_is_refused(project):
     with closing(sqlite3.connect(project.root / ".wf/journal.db")) as connection, connection:
         connection.execute("UPDATE wf_formats SET version = 99")
     assert "format version 99" in project.wf("runs", exits=1).stderr
+
+
+def test_the_list_gives_each_run_the_cost_of_its_result(wf):
+    wf.configure({"price": {"input": 100, "output": 100}}, providers={"free": wf.folder.main | {"model": "other"}})
+    wf.pipeline("steps: [{id: a, for_each: [x, y], prompt: '{{ item }}'}, {id: b, prompt: z, agent: free}]")
+    used = [wf.run(**options)["usage"] for options in ({"preview": True}, {"limit": 1}, {}, {})]
+    figures = [(run["cost_usd"], run["unpriced_calls"]) for run in reversed(wf.folder.json("runs"))]
+    assert figures == [(each["cost_usd"], each["unpriced_calls"]) for each in used] and all(figures[1])

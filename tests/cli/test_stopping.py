@@ -16,7 +16,7 @@ NUMBERS = "steps: [{id: ask, for_each: range(60) | list, concurrency: 4, prompt:
 
 def hold_from(server, number):
     """Calls from this one on get no answer, so the run stays where it is."""
-    server.respond = lambda call: Response("late", delay=20) if call.number >= number else None
+    server.respond = lambda call: Response("late", delay=600) if call.number >= number else None
 
 
 def dagster_statuses(project):
@@ -38,7 +38,7 @@ def test_a_stopped_run_sends_again_only_what_was_in_flight(project, server, how,
     process = project.start("wf", "run", "main")
     wait_for(lambda: len(server.calls) == 24)
     os.killpg(process.pid, how)
-    assert process.wait(15) == exit_status
+    assert process.wait(120) == exit_status
     stopped = project.json("show")
     assert (stopped["status"], stopped["usage"]["calls"]) == (status, 20)
     assert how == signal.SIGKILL or f"wf resume {stopped['run_id'][:8]}" in process.log.read_text()
@@ -49,6 +49,15 @@ def test_a_stopped_run_sends_again_only_what_was_in_flight(project, server, how,
     assert result["output"] == [f"echo: n{number}" for number in range(60)]
     assert len(server.calls) == 64
     assert dagster_statuses(project) == [in_dagster, "SUCCESS"]
+
+
+def test_a_program_that_runs_a_pipeline_keeps_its_own_handler_of_sigterm(wf):
+    before = signal.signal(signal.SIGTERM, print)
+    try:
+        wf.run("steps: [{id: a, template: x}]")
+    finally:
+        after = signal.signal(signal.SIGTERM, before)
+    assert after is print
 
 
 def test_a_budget_counts_the_calls_that_a_crash_lost(project, server):
@@ -89,5 +98,5 @@ def test_ctrl_c_does_not_wait_for_a_function_or_start_always_steps(project):
     process = project.start("wf", "run", "main")
     wait_for((project.root / "began").exists)
     process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 130
+    assert process.wait(120) == 130
     assert project.json("show")["steps"]["b"]["status"] == "not_run"

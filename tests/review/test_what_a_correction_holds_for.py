@@ -119,6 +119,36 @@ def test_it_makes_its_file_new_again_and_so_does_its_undoing(plain, cli):
     assert plain.run()["output"] == ["model"]
 
 
+def test_one_that_comes_or_goes_through_git_makes_its_file_new_again(plain, cli):
+    for name in "ab":
+        plain.write(f"in/{name}.txt", name)
+    ask = "{id: label, for_each: steps.f.output, prompt: '{{ item.text }}', corrections: gold.jsonl}"
+    plain.run(f"steps: [{{id: f, read: {{path: in, only: new}}}}, {ask}]")
+    cli(*CORRECT, "answer=theirs")
+    theirs = (file := plain.root / "gold.jsonl").read_text()
+    file.unlink()
+    shutil.rmtree(plain.root / ".wf")
+    assert plain.run()["output"] == ["model", "model"]
+    for pulled, output in [(theirs, "theirs"), (theirs.replace("theirs", "better"), "better"), ("", "model")]:
+        file.write_text(pulled)
+        assert [plain.run()["output"] for _ in range(2)] == [[output], []]
+
+
+@pytest.mark.parametrize(
+    "step", [OWN + "}", f"  - {{id: each, for_each: steps.rows.output, as: row, steps: {INNER}}}"], ids=["own", "block"]
+)
+def test_a_row_with_no_key_does_not_lose_it_in_silence(plain, cli, step):
+    def run(text, **row):
+        plain.write("r.jsonl", json.dumps({"text": text, **row}))
+        result = plain.run(START + step)
+        return result["output"], str(result["warnings"]).count("set aside")
+
+    run("It crashes")
+    cli(*CORRECT, "answer=mine")
+    assert run("It crashes", seen=1) == (["mine"], 0)
+    assert [run("It crashed") for _ in range(2)] == [(["model"], 1), (["model"], 0)]
+
+
 def test_one_made_during_a_run_is_used_or_else_mentioned(pets, server):
     def respond(call):
         if step := {"Row 5": 6, "Row 55": 7}.get(call.text):

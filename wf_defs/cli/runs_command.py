@@ -6,16 +6,16 @@ import click
 
 from wf_defs.cli.options import json_option
 from wf_defs.cli.printing import percent, price, print_json, print_table
-from wf_defs.engine.runs.result import Result
 from wf_defs.engine.runs.storage import open_storage
-from wf_defs.review.scores import run_line
+from wf_defs.review.scores import run_figures
 from wf_defs.spec.loading.root import find_root
 from wf_resources.journal.records import RunLine
 from wf_resources.journal.times import timestamp
-from wf_resources.values import shortened
+from wf_resources.values import pieces, shortened
 
 _LINES = 30
 _CHARACTERS = 40
+_RUNS_AT_ONCE = 500
 
 
 @click.command("runs")
@@ -26,10 +26,11 @@ def command(pipeline: str | None, everything: bool, as_json: bool) -> None:
     """List the runs, newest first, however they were started."""
     with open_storage(find_root()) as storage:
         runs = storage.journal.runs(pipeline)
-        for run in runs if as_json or everything else runs[:_LINES]:
-            record = storage.journal.run(run["run_id"])
-            # A run keeps only the inputs that differ from their defaults.
-            run.update(run_line(Result(storage, record)), partition=record.partition, inputs=record.options["inputs"])
+        for some in pieces(runs if as_json or everything else runs[:_LINES], _RUNS_AT_ONCE):
+            records = [storage.journal.run(run["run_id"]) for run in some]
+            for run, record, figures in zip(some, records, run_figures(storage, records), strict=True):
+                # A run keeps only the inputs that differ from their defaults.
+                run.update(figures, partition=record.partition, inputs=record.options["inputs"])
     if as_json:
         print_json(list(map(_as_json, runs)))
     elif runs:

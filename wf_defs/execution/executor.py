@@ -7,6 +7,7 @@ starting other ops. This one runs ready ops on threads, and leaves to the leg wh
 import contextlib
 import json
 import logging
+import signal
 import sqlite3
 import threading
 import time
@@ -287,6 +288,17 @@ def execute_in_worker(
     return [event for event in events if dg.deserialize_value(event, dg.DagsterEvent).is_step_failure]
 
 
+@contextlib.contextmanager
+def _sigterm_restored() -> Iterator[None]:
+    """Dagster leaves SIGTERM with the handler of SIGINT, and the calling program may have had one of its own."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
 def execute_here(
     job: dg.JobDefinition,
     instance: dg.DagsterInstance,
@@ -302,7 +314,7 @@ def execute_here(
         # Even with none to add, Dagster would set up logging anew. That closes the calling program's handlers, and
         # deadlocks with a run on another thread.
         instance.get_yaml_python_handlers = list  # type: ignore[method-assign]
-    with capture_interrupts(), _pointer_to(job) as pointer:
+    with _sigterm_restored(), capture_interrupts(), _pointer_to(job) as pointer:
         run = instance.create_run_for_job(
             job,
             run_id=run_id,

@@ -15,7 +15,7 @@ from wf_defs.page.table import Table, score_shown
 from wf_defs.page.texts import abridged
 from wf_defs.page.timeline import Span, Timeline
 from wf_defs.review.diff import diff
-from wf_defs.review.scores import run_line, scores
+from wf_defs.review.scores import run_figures, scores
 from wf_defs.review.sheet import Sheet, has_rows, present_plan
 from wf_defs.review.trials import EVERY_ROW
 from wf_defs.spec.steps import ScoreStep
@@ -52,7 +52,7 @@ class RunView:
             "rows": max(rows, default=None) or None,
             "sample": None if size == EVERY_ROW else size,
             "set": {name: abridged(value, _MOST_OF_A_SUMMARY) for name, value in options.get("overrides", {}).items()},
-            **run_line(self.result),
+            **next(run_figures(self.result.storage, [run])),
         }
 
     @cached_property

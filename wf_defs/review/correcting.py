@@ -6,7 +6,8 @@ from functools import cached_property
 
 from wf_defs.engine.corrections.finding import Corrected
 from wf_defs.engine.corrections.given import why_not_correctable
-from wf_defs.review.sheet import Sheet, item_fields
+from wf_defs.engine.runs.new_files import paths_of
+from wf_defs.review.sheet import Sheet
 from wf_defs.spec.project import Project
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.shapes.fields import FROM_DATA
@@ -92,9 +93,8 @@ class Corrector:
             return []
         sheet.result.storage.journal.corrections.change(run.pipeline, sheet.step, self._step.corrections, kept, old)
         touched = sheet.holding(Corrected([*kept, *old], sheet.key))
-        paths = (item_fields(item).get("path") for item in elements_at(sheet.items, sorted(touched)))
         url = secrets.expand(self._project.config.storage.database or "")
-        renew(sheet.root, url, run.pipeline, run.id, {path if isinstance(path, str) else None for path in paths})
+        renew(sheet.root, url, run.pipeline, run.id, paths_of(elements_at(sheet.items, sorted(touched))))
         return [index for index in touched if index not in items]
 
     def _chosen(self, index: int, typed: Mapping[str, Json], base: Json) -> Json:

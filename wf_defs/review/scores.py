@@ -1,10 +1,12 @@
 """What a run's `score` steps found. A step that failed its `expect` has found something too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wf_defs.engine.runs.result import FOR_EACH, Result
+from wf_defs.engine.runs.storage import Storage
 from wf_resources.errors import StorageError
+from wf_resources.journal.records import RunRecord, Usage
 from wf_resources.scoring import Rules
 from wf_resources.values import Json
 
@@ -29,12 +31,16 @@ def scores(result: Result) -> Iterator[Score]:
                     yield Score(name, Rules(**rules), figures)
 
 
-def run_line(result: Result) -> dict[str, Json]:
-    """What a list of runs says of one, besides its status."""
-    usage, score = result.usage(), next(scores(result), None)
-    return {
-        "trial": any(result.run.options.get(name) is not None for name in ("limit", "sample")),
-        "cost_usd": usage.cost_usd and round(usage.cost_usd, 10),
-        "unpriced_calls": usage.unpriced_calls,
-        "accuracy": score.figures["accuracy"] if score else None,
-    }
+def run_figures(storage: Storage, runs: Sequence[RunRecord]) -> Iterator[dict[str, Json]]:
+    """What a list says of each of these runs, besides its status. Only a score or an estimate needs the run's steps."""
+    costs = storage.journal.attempts.costs([run.id for run in runs])
+    for run in runs:
+        has_score = any(step["kind"] == "score" for step in run.outline.values())
+        score = next(scores(Result(storage, run)), None) if has_score else None
+        usage = Result(storage, run).usage() if run.preview else costs.get(run.id, Usage())
+        yield {
+            "trial": any(run.options.get(name) is not None for name in ("limit", "sample")),
+            "cost_usd": usage.cost_usd and round(usage.cost_usd, 10),
+            "unpriced_calls": usage.unpriced_calls,
+            "accuracy": score.figures["accuracy"] if score else None,
+        }

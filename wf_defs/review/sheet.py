@@ -171,8 +171,7 @@ class Sheet:
 
     def holding(self, kept: Corrected) -> dict[int, list[Correction]]:
         """Those that hold for each row, the newest first."""
-        likely = (each for each in enumerate(self.items if kept.kept else ()) if kept.may_hold(each[1]))
-        return {index: found for index, item in likely if (found := kept.holding(self.given.row(index, item)))}
+        return self.given.holding(kept, self.items) if kept.kept else {}
 
     def present_answer(self, index: int) -> Json:
         """The answer that a new correction starts from: the row's correction as it stands now, or else the model's."""

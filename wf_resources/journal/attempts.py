@@ -32,6 +32,7 @@ _ANSWERS = f"SELECT {', '.join(Answer._fields)} FROM {attempts.name} WHERE failu
 _SOURCE = Outcome._fields.index("source")
 
 _c, _o, _source = attempts.c, outcomes.c, attempts.alias("source")
+_UNPRICED = sa.case((_c.cost_usd.is_(None), _c.calls), else_=0)
 _outcomes_of_runs = outcomes.join(step_ids, step_ids.c.id == _o.step).outerjoin(_source, _source.c.id == _o.source)
 
 
@@ -97,8 +98,7 @@ class AttemptLog:
     def totals(self, run_id: str) -> dict[str, tuple[int, Usage]]:
         """The number of attempts and their usage, for each step of the run. An answer that took none counts as one."""
         is_reuse = _c.source.is_not(None)
-        unpriced = sa.case((_c.cost_usd.is_(None), _c.calls), else_=0)
-        summed = _c.calls, _c.input_tokens, _c.output_tokens, _c.cached_tokens, unpriced, _c.resent
+        summed = _c.calls, _c.input_tokens, _c.output_tokens, _c.cached_tokens, _UNPRICED, _c.resent
         counts = sa.func.count(), sa.func.count(_c.turn), *(sa.func.sum(column) for column in summed)
         query = sa.select(_c.step, is_reuse, sa.func.sum(_c.cost_usd), *counts).where(_c.run_id == run_id)
         totals: dict[str, tuple[int, Usage]] = {}
@@ -115,6 +115,12 @@ class AttemptLog:
             usage.add(Usage(reused=int(reused), saved_tokens=int(tokens or 0), saved_usd=cost))
             totals[step] = before + rows, usage
         return totals
+
+    def costs(self, run_ids: Sequence[str]) -> dict[str, Usage]:
+        """Gives the `cost_usd` and `unpriced_calls` of many runs in one query. A run that paid nothing is left out."""
+        query = sa.select(_c.run_id, sa.func.sum(_c.cost_usd), sa.func.sum(_UNPRICED)).group_by(_c.run_id)
+        sums = self._stream(query.where(_c.run_id.in_(run_ids), _c.source.is_(None)))
+        return {run_id: Usage(cost_usd=cost, unpriced_calls=int(unpriced)) for run_id, cost, unpriced in sums}
 
     def details(self) -> Iterator[str]:
         """Of every prompt and call on record, as JSON."""

@@ -232,11 +232,9 @@ class Journal:
             return sorted((_load(StepRecord, text) for text in stored), key=lambda record: record.position)
 
     def _stored_run(self, run_id: str) -> RunRecord:
-        with self._database.reading() as connection:
-            text = connection.scalar(sa.select(runs.c.record).where(runs.c.id == run_id))
-        if text is None:
-            raise UsageError(f'There is no run "{run_id}". `wf runs` lists them.')
-        return _load(RunRecord, text)
+        for (text,) in self._database.query(f"SELECT record FROM {runs.name} WHERE id = ?", [run_id]):
+            return _load(RunRecord, text)
+        raise UsageError(f'There is no run "{run_id}". `wf runs` lists them.')
 
     def _last_sign_of_life(self, run_id: str) -> float:
         query = sa.select(sa.func.max(attempts.c.time + attempts.c.duration_s)).where(attempts.c.run_id == run_id)

@@ -26,7 +26,7 @@ _given = sa.Column("given", sa.Text)
 _present = sa.table(_corrections.name, *(sa.column(each.name) for each in (*_corrections.columns, _given)))
 
 
-class Given(BaseModel, frozen=True, extra="forbid"):
+class Given(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """What a step was given for one row."""
 
     read: tuple[str, ...] | None
@@ -42,7 +42,7 @@ class Given(BaseModel, frozen=True, extra="forbid"):
         return digest([self.read, canonical(self.item), sorted(self.inputs.items()), self.files])
 
 
-class Correction(BaseModel, frozen=True, extra="forbid"):
+class Correction(BaseModel, frozen=True, extra="forbid", defer_build=True):
     format: Literal[1] = 1
     row: str
     """Tells which row it was made for, also once that has changed."""

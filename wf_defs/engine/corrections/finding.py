@@ -1,7 +1,7 @@
 """Finds the correction that holds for a row: the one that was made for what the step is given now."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from wf_resources.journal.records import RunRecord, StepRecord
 from wf_resources.storage.corrections import Correction, Given, canonical
 from wf_resources.values import Json, digest
 
-_USUAL_KEYS = ("id", "path", "page")
+USUAL_KEYS = ("id", "path", "page")
 """With no `key`, these tell rows apart that the step reads alike."""
 
 
@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 def row_name(item: Json, key: str | None) -> str:
-    usual = key is None and isinstance(item, dict) and {name: item[name] for name in _USUAL_KEYS if name in item}
+    usual = key is None and isinstance(item, dict) and {name: item[name] for name in USUAL_KEYS if name in item}
     return identity(usual or item, key)
 
 
@@ -97,8 +97,13 @@ class RowsOfRun:
     def row(self, index: int, item: Json) -> Row:
         return Row(item, self._inputs, cache(partial(self._files, index, item)))
 
+    def holding(self, corrected: Corrected, items: Iterable[Json]) -> dict[int, list[Correction]]:
+        """By a row's index, the corrections that hold for it, the newest first."""
+        likely = (each for each in enumerate(items if corrected.kept else ()) if corrected.may_hold(each[1]))
+        return {index: found for index, item in likely if (found := corrected.holding(self.row(index, item)))}
+
     def given(self, index: int, item: Json) -> Given:
-        keys = [self.key] if self.key else [name for name in _USUAL_KEYS if isinstance(item, dict) and name in item]
+        keys = [self.key] if self.key else [name for name in USUAL_KEYS if isinstance(item, dict) and name in item]
         read = None if self._read is None else tuple(sorted({*self._read, *keys})) or None
         inputs = {name: self._inputs[name] for name in self._named}
         return Given(read=read, item=part_of(item, read), inputs=inputs, files=self._files(index, item))

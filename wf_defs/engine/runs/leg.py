@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+from wf_defs.engine.corrections.earlier_runs import lost_corrections, renew_corrected_files
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.plans.schedule import Schedule
 from wf_defs.engine.runs.flow import Flow
@@ -46,6 +47,10 @@ class Leg:
         self._announce("start", resumed=run.record.leg > 1)
         if run.settled:
             self._carry_over()
+        try:
+            renew_corrected_files(run)
+        except WfError as error:
+            self.abort(str(error))
 
     def cancel(self) -> None:
         self._canceled = True
@@ -131,6 +136,8 @@ class Leg:
             self._tell_of_unused_batches()
             record.warnings += run.services.guard.clean_up(run.id, run.services.secrets)
         self._tell_of_late_corrections()
+        with contextlib.suppress(WfError):  # The next run says what is wrong with their file.
+            record.warnings += run.services.secrets.mask(list(lost_corrections(run)))
         if run.options.preview:
             record.warnings += run.budgets.overruns({key: step.usage for key, step in run.progress.items()})
         elapsed = time.time() - record.leg_started

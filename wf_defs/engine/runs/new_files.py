@@ -1,6 +1,6 @@
 """`only: new`, at the end of a run that succeeded: which of its files are done with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wf_defs.engine.plans.plan import Node
 from wf_defs.engine.runs.run import Run
@@ -12,7 +12,7 @@ from wf_resources.values import Json, elements_at
 def confirm_new_files(run: Run) -> list[str]:
     """A file stays new while a row made from it has failed. Gives the warnings."""
     nodes, steps = run.plan.nodes.values(), run.steps
-    readers = [node for node in nodes if any(map(_takes_only_new, node.with_inner()))]
+    readers = [node for node in nodes if any(map(takes_only_new, node.with_inner()))]
     is_selection = any(
         steps.record(node).origin or steps.status(node) == "not_run" for node in nodes if steps.current(node)
     )
@@ -21,13 +21,16 @@ def confirm_new_files(run: Run) -> list[str]:
     from wf_defs.steps.data.new_files import confirm
 
     failed = (item for node in run.plan.downstream(readers) for item in _failed_items(run, node))
-    paths = {
-        item.get("path") if isinstance(item, dict) and isinstance(item.get("path"), str) else None for item in failed
-    }
-    return confirm(run.services, run.id, paths)
+    return confirm(run.services, run.id, paths_of(failed))
 
 
-def _takes_only_new(node: Node) -> bool:
+def paths_of(items: Iterable[Json]) -> set[str | None]:
+    """The files that these rows were made from. None stands for a row that does not tell."""
+    paths = (item.get("path") if isinstance(item, dict) else None for item in items)
+    return {path if isinstance(path, str) else None for path in paths}
+
+
+def takes_only_new(node: Node) -> bool:
     return isinstance(node.step, ReadStep) and node.step.takes_only_new
 
 
