@@ -19,3 +19,11 @@ def bench(tmp_path, home):
     if not landlock.version():
         missing("Landlock", "a Linux kernel of version 5.13 or later")
     return Bench(tmp_path / "a project")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each attempt on the bench starts a launcher and a command, and in a checkout dozens of git's."""
+    for item in items:
+        if "bench" in item.fixturenames:
+            item.add_marker("slow")

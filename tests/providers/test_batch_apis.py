@@ -51,6 +51,7 @@ def batch():
     return Batch("run", "step", "main", "address", "chat", count=3, time=time.time())
 
 
+@pytest.mark.slow
 async def test_requests_agree_with_the_sdk(vendor, batch, tmp_path):
     from openai import AsyncOpenAI
 

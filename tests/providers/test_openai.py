@@ -22,6 +22,7 @@ def completion(content, **rest):
     return Response(body={"choices": [{"message": {"content": content}}], **rest})
 
 
+@pytest.mark.slow
 async def test_requests_and_replies_agree_with_the_sdk(server, ask):
     from openai import AsyncOpenAI
 

@@ -68,6 +68,7 @@ def assert_same_as_the_sdks(server, params, *headers):
         pending += part.values() if isinstance(part, dict) else part if isinstance(part, list | Iterator) else ()
 
 
+@pytest.mark.slow
 async def test_chat_completions_agree_with_the_sdk(server, ask):
     from openai import AsyncOpenAI
     from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
@@ -89,6 +90,7 @@ async def test_chat_completions_agree_with_the_sdk(server, ask):
     assert ours.text == theirs.choices[0].message.content
 
 
+@pytest.mark.slow
 async def test_responses_agree_with_the_sdk(server, ask):
     from openai import AsyncOpenAI
     from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
@@ -120,6 +122,7 @@ async def test_responses_agree_with_the_sdk(server, ask):
     assert (ours.text, ours.invocation["thinking"]) == (theirs.output_text, "Hm.")
 
 
+@pytest.mark.slow
 async def test_messages_agree_with_the_sdk(server, ask):
     from anthropic import AsyncAnthropic
     from anthropic.types.message_create_params import MessageCreateParamsNonStreaming

@@ -44,6 +44,7 @@ def model(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_callers_at_the_same_time_convert_once(model, tmp_path, cache):
     news = []
     with ThreadPoolExecutor(4) as pool:
