@@ -75,7 +75,7 @@ def _pandas_cell(cell: Any) -> Json:
 
 
 def _arrow_values(column: Any) -> Json:
-    values = _in_microseconds(column).to_pylist(maps_as_pydicts="lossy")
+    values = _in_microseconds(column).to_pylist(maps_as_pydicts="strict")
     return values if str(column.type).startswith(("string", "large_string", "int6", "int3", "bool")) else plain(values)
 
 

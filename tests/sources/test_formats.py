@@ -92,6 +92,19 @@ def test_documents_in_a_folder_are_text(read):
     assert damaged.keys() == {"path", "_error"} and damaged["_error"].startswith("d/b.pdf: it is damaged")
 
 
+def test_parquet_keeps_what_spark_and_pandas_store_in_ways_of_their_own(read):
+    import pandas as pd
+
+    path, never = read.root / "a.parquet", dt.datetime(9999, 12, 31)
+    pyarrow.parquet.write_table(pa.table({"until": [never]}), path, use_deprecated_int96_timestamps=True)
+    assert read(path="a.parquet") == [{"until": "9999-12-31T00:00:00"}]
+    pd.DataFrame({"text": ["a", "b"]}, pd.RangeIndex(7, 9, name="id")).to_parquet(path)
+    assert read(path="a.parquet") == [{"id": 7, "text": "a"}, {"id": 8, "text": "b"}]
+    pd.DataFrame({"month": pd.period_range("2026-01", periods=1, freq="M")}).to_parquet(path)
+    with pytest.raises(ItemError, match='"month" holds periods'):
+        read(path="a.parquet")
+
+
 def test_parquet_values_take_their_json_forms(read):
     table = {
         "day": [dt.date(2026, 1, 2)],

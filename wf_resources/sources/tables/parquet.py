@@ -28,7 +28,7 @@ def parquet_problems() -> list[str]:
 
 def parquet_columns(path: Path) -> list[str]:
     with _opened(path) as file:
-        return list(file.schema_arrow.names)
+        return [*_counted_index(file), *file.schema_arrow.names]
 
 
 def parquet_rows(path: Path, declare: Callable[[Json], None] = lambda columns: None) -> Iterator[Json]:
@@ -36,10 +36,14 @@ def parquet_rows(path: Path, declare: Callable[[Json], None] = lambda columns: N
         names = file.schema_arrow.names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise Unreadable(f'it repeats the column "{repeated[0]}". Rename one of them.')
+        if periods := [field.name for field in file.schema_arrow if _is_period(field)]:
+            raise Unreadable(f'"{periods[0]}" holds periods, which only pandas can read. Save them as text or dates.')
         declare({field.name: _declared(str(field.type)) for field in file.schema_arrow})
+        index = _counted_index(file)
         for batch in file.iter_batches(batch_size=_BATCH_ROWS, use_threads=False):
             check_size(batch.nbytes)
-            yield from arrow_rows(batch)
+            for row in arrow_rows(batch):
+                yield {name: next(numbers) for name, numbers in index.items()} | row if index else row
 
 
 def parquet_text(path: Path) -> Parsed:
@@ -52,6 +56,21 @@ def parquet_text(path: Path) -> Parsed:
     return Parsed(["\n".join(lines)])
 
 
+def _counted_index(file: Any) -> dict[str, Iterator[int]]:
+    """pandas stores no column for a named index of evenly spaced numbers, such as ids from 1 on."""
+    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    named = (
+        each for each in indexes if isinstance(each, dict) and each["name"] not in (None, *file.schema_arrow.names)
+    )
+    ranges = {each["name"]: range(each["start"], each["stop"], each["step"]) for each in named}
+    # Another program may have dropped rows, and kept pandas' note.
+    return {name: iter(numbers) for name, numbers in ranges.items() if len(numbers) == file.metadata.num_rows}
+
+
+def _is_period(field: Any) -> bool:
+    return "pandas.period" in f"{field.type} {field.metadata}"
+
+
 def _declared(arrow_type: str) -> Json:
     return next(({"type": kind} for start, kind in _TYPES.items() if arrow_type.startswith(start)), {})
 
@@ -61,5 +80,5 @@ def _opened(path: Path) -> Any:
         raise Unreadable(problems[0])
     import pyarrow.parquet  # type: ignore[import-untyped]
 
-    # Otherwise a row group, which may be the whole file, is read in one piece.
-    return pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER, pre_buffer=False)
+    # Otherwise a row group, which may be the whole file, is read in one piece; and Spark's year 9999 becomes 1816.
+    return pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER, pre_buffer=False, coerce_int96_timestamp_unit="us")
