@@ -241,6 +241,15 @@ def test_the_check_refuses_writes_that_would_lose_earlier_rows(folder):
     """)
     done = folder.wf("check", exits=2)
     assert re.findall(r'step "(\w+)"', done.stdout + done.stderr) == ["fixed", "all", "keyless"]
+    folder.pipeline("""
+        inputs: {day: string}
+        partitions: {daily: 2026-01-01, input: day}
+        steps:
+          - {id: all, input: [], write: {sql: "sqlite:///a.db", table: t, key: id, prune: true}}
+          - {id: own, write: {sql: "sqlite:///a.db", table: "t{{ inputs.day }}", key: id, prune: true}}
+    """)
+    done = folder.wf("check", exits=2)
+    assert re.findall(r'step "(\w+)"', done.output) == ["all"] and 'prune: {day: "{{ inputs.day }}"}' in done.output
 
 
 async def test_only_new_files_are_read_until_a_run_is_confirmed(runner, folder):

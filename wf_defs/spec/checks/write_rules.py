@@ -8,6 +8,7 @@ from wf_defs.spec.links import wait_graph
 from wf_defs.spec.loading.pipeline import Draft
 from wf_defs.spec.steps import ReadStep, Step, WriteStep, all_steps, inner_steps, path_to
 from wf_defs.spec.templates import is_template
+from wf_resources.values import Json
 
 ONLY_NEW_ADVICE = (
     "after `only: new` the rows of earlier runs would be replaced by those of the new files. "
@@ -29,6 +30,14 @@ def write_problems(step: WriteStep, draft: Draft) -> Problems:
     elif step.write.get("prune") is True and is_after_only_new:
         advice = "Name the field that tells a row's file, as in `prune: [path]`."
         yield ("write", "prune"), f"after `only: new`, `prune: true` would remove the rows of all older files. {advice}"
+    elif step.write.get("prune") is True and (partitions := draft.pipeline.partitions) and not _varies(step.write):
+        advice = f'Name its own, as in `prune: {{{partitions.input}: "{{{{ inputs.{partitions.input} }}}}"}}`.'
+        yield ("write", "prune"), f"with `prune: true`, each partition would remove the others' rows. {advice}"
+
+
+def _varies(options: dict[str, Json]) -> bool:
+    """Whether each run may write to a table of its own."""
+    return any(is_template(str(options.get(place))) for place in ("sql", "table"))
 
 
 def _before(step: Step, steps: Sequence[Step]) -> Iterator[Step]:

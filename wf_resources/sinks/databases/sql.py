@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import threading
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -33,8 +34,14 @@ Note = Callable[[Iterable[dict[str, Json]]], None]
 _LOCK_WAIT_S = 60
 # Otherwise MySQL cuts and rounds what does not fit, and calls that success.
 _STRICT = "SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')"
+_LOCKS = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": "SELECT pg_advisory_xact_lock({})",
+    "mysql": "SELECT GET_LOCK('wf table {}', 86400)",
+}
+"""Writes to one table take turns. Else the runs of a backfill would each make it, or prune it into a deadlock."""
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-"""Items that run side by side would each find their table missing, and make it."""
+"""The items of one process wait here, and not each on a connection of its own."""
 
 
 class TableWrite:
@@ -94,8 +101,8 @@ class TableWrite:
             try:
                 if product is MYSQL and not connection.dialect.default_schema_name:
                     raise ItemError("the URL names no database. End it in /NAME.")
-                if product is SQLITE:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                lock = _LOCKS[product.dialect].format(zlib.crc32(self._options.table.lower().encode()))
+                connection.exec_driver_sql(lock)
                 table = TargetTable(connection, self._options.table, self._options.key)
                 self._put(connection, table, None if self._options.key else receipt)
                 note(row for _, row in self._rows())
