@@ -112,6 +112,17 @@ def test_in_its_own_list_a_row_is_offered_only_earlier_ones(job, server):
     assert [row and row["id"] for row in result["output"]] == [None, 7, 8] and len(server.calls) == 3
 
 
+@pytest.mark.parametrize(
+    ("some", "offered"), [("reverse | list", [[1], [1, 8]]), ("rejectattr('id', 'eq', 8) | list", [[8], [7, 8]])]
+)
+def test_nor_is_it_offered_itself_where_that_list_is_sorted_or_filtered(job, server, some, offered):
+    server.respond = lambda call: {"choice": 0}
+    choose = "{from: '{{ steps.rows.output }}', by: id}"
+    job.run(START + f'  - {{id: a, for_each: "steps.rows.output | {some}", {ASK}, choose: {choose}}}')
+    lists = [sorted(map(int, re.findall(r'"id":(\d)', call.text))) for call in server.calls]
+    assert sorted(lists) == sorted(offered)
+
+
 def test_with_an_embedding_meaning_counts_and_is_paid_for_once(job, server, monkeypatch):
     server.respond = lambda call: {"choice": 1}
     monkeypatch.setattr(chat_server, "vector", lambda text: [1, 0] if text in ("charged twice", "money") else [0, 1])

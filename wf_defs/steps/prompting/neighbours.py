@@ -1,7 +1,7 @@
 """The rows of another list that are most like an item: as `examples` for it, or to `choose` among."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 
@@ -25,10 +25,11 @@ _SEARCHES_KEPT = 200_000
 
 
 class _Pool:
-    """`answers` go with the rows of examples. `is_own`: the rows are the step's own items."""
+    """`answers` go with the rows of examples. From `first_item` on, the rows are the step's own items."""
 
-    def __init__(self, rows: Sequence[Json], answers: list[Json], by: list[str], key: str | None, is_own: bool) -> None:
-        self.rows, self.answers, self.is_own = rows, answers, is_own
+    def __init__(self, rows: Sequence[Json], answers: list[Json], by: list[str], key: str | None) -> None:
+        self.rows, self.answers = rows, answers
+        self.first_item: int | None = None
         self.texts = [_text_of(row, by) for row in rows]
         self.gaps = {index for index, row in enumerate(rows) if row is None}
         self.namesakes: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
@@ -104,7 +105,8 @@ class Neighbours:
     def _found(self, scope: Scope) -> tuple[_Pool, Sequence[int]]:
         pool, like, item = self._pool(scope), self._like(scope), scope.get("item")
         names = _names(item, [like, _text_of(item, self._how.by)], self._key) if pool.answers else ()
-        return pool, self._nearest(pool, like, scope["index"] if pool.is_own else None, names)
+        before = None if pool.first_item is None else pool.first_item + scope["index"]
+        return pool, self._nearest(pool, like, before, names)
 
     def _search(self, pool: _Pool, like: str, before: int | None, names: Sequence[tuple[str, str]]) -> Sequence[int]:
         if not pool.rows:
@@ -149,7 +151,7 @@ class Neighbours:
         if not rows and self._is_shared and not self._context.preview:
             self._context.observer.warn(f"The list that {self._user} takes its rows from is empty.")
         if self._step.choose:
-            return _Pool(rows, [], by, None, self._is_own_list(rows, scope))
+            return self._of_choices(rows, scope)
         pool = self._of_examples(((row, self._answer_in(row, scope)) for row in filled), scope)
         if filled and not pool.rows and self._is_shared and not self._context.preview:
             raise self._fault("no row of `from` has an answer that fits the step. Name it with `reply`.")
@@ -176,8 +178,8 @@ class Neighbours:
                 rows.append(row)
                 answers.append(answer)
         if faults:
-            self._context.observer.warn(f"{len(faults):,} rows are left out of `examples`. The first: {faults[0]}")
-        return _Pool(rows, answers, self._how.by, self._key, False)
+            self._context.observer.warn(f"`examples` leaves out {len(faults):,} of its rows. The first: {faults[0]}")
+        return _Pool(rows, answers, self._how.by, self._key)
 
     def _answer_in(self, row: Json, scope: Scope) -> Json:
         how, schema = self._how, self._context.shape.schema if self._context.shape else {}
@@ -194,19 +196,22 @@ class Neighbours:
         answer = as_asked(answer, schema)
         return {name: parsed(value, resolved(fields.get(name), schema)) for name, value in answer.items()}
 
-    def _is_own_list(self, rows: list[Json], scope: Scope) -> bool:
-        """Two steps may well give equal lists."""
-        written = self._context.listing.for_each
+    def _of_choices(self, rows: list[Json], scope: Scope) -> _Pool:
+        """Where the step goes through these rows, or some of them, no item is offered itself or a later item."""
+        written, by = self._context.listing.for_each, self._how.by
         if written is None or not self._is_shared or "index" not in scope:
-            return False
-        named = references(Template((), written, True)) if isinstance(written, str) else _references(written)
-        ours, theirs = (
-            {name[1:2] for name in each if name[0] == "steps"} for each in (named, _references(self._how.source))
-        )
-        if ours and theirs and ours != theirs:
-            return False
-        items = evaluate(written, scope) if isinstance(written, str) else render(written, scope)
-        return len(items) == len(rows) and all(item == row for item, row in zip(items, rows, strict=True))
+            return _Pool(rows, [], by, None)
+        ours = set(references(Template((), written, True))) if isinstance(written, str) else _references(written)
+        theirs = _references(self._how.source)
+        # Two steps may well give equal lists.
+        our_steps, their_steps = ({name[1:2] for name in each if name[0] == "steps"} for each in (ours, theirs))
+        if our_steps and their_steps and our_steps.isdisjoint(their_steps):
+            return _Pool(rows, [], by, None)
+        items = list(evaluate(written, scope) if isinstance(written, str) else render(written, scope))
+        others = [] if items == rows else _rest(rows, items) if theirs and theirs <= ours else None
+        pool = _Pool(rows if others is None else others + items, [], by, None)
+        pool.first_item = None if others is None else len(others)
+        return pool
 
     def _scope_of(self, row: Json, scope: Scope) -> Scope:
         return Layer({"item": row, self._alias or "item": row}, scope)
@@ -225,6 +230,17 @@ class _KeptForRun:
 
 def _references(value: Json) -> set[tuple[str, ...]]:
     return {name for template in templates_in(value) for name in references(template)}
+
+
+def _rest(rows: list[Json], items: list[Json]) -> list[Json] | None:
+    """The rows that are not among the items. None: an item is not among the rows."""
+    wanted, rest = Counter(map(digest, items)), []
+    for row in rows:
+        if wanted[name := digest(row)]:
+            wanted[name] -= 1
+        else:
+            rest.append(row)
+    return None if wanted.total() else rest
 
 
 def _text_of(row: Json, by: list[str]) -> str:
