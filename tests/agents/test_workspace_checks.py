@@ -30,6 +30,10 @@ def check(folder, steps):
             "{id: d, run: ['{{ steps.c.diff }}']}]}",
             'step "c" has a `diff` only',
         ),
+        (
+            f"{{id: b, checkout: r}}, {{id: c, for_each: [1], steps: [{AGENT}]}}, {{id: d, push: {{branch: x}}}}",
+            "no step can change what it pushes.*`workspace: run`",
+        ),
         ("{id: a, checkout: 'ext::sh'}", "must be a path"),
         ("{id: a, checkout: r}, {id: b, push: {branch: a b}}", "cannot name a branch"),
         ("{id: a, checkout: r}, {id: b, template: '{{ steps.a.output.comit }}'}", "commit"),

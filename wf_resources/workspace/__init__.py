@@ -1,1 +1,1 @@
-"""Where commands run: the guard that grants folders, the sandbox that holds them to it, and their processes."""
+"""Where commands run: the guard that grants folders, the sandbox, their processes, and checkouts."""

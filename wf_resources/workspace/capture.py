@@ -1,7 +1,5 @@
 """A command's output, held in bounded memory and cut so that no part of a secret is left."""
 
-from collections import deque
-
 from wf_resources.secrets import Secrets
 
 
@@ -12,9 +10,7 @@ class Capture:
         self.limit = limit
         self.size = 0
         self._secrets = secrets
-        self._head = bytearray()
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
+        self._head, self._tail = bytearray(), bytearray()
 
     @property
     def is_cut(self) -> bool:
@@ -24,28 +20,21 @@ class Capture:
         self.size += len(data)
         room = self.limit // 2 - len(self._head)
         self._head += data[:room]
-        if rest := data[room:]:
-            self._tail.append(rest)
-            self._tail_size += len(rest)
-            while self.is_cut and self._tail_size - len(self._tail[0]) >= self.limit // 2:
-                self._tail_size -= len(self._tail.popleft())
+        self._tail += data[room:]
+        del self._tail[: -(self.limit - self.limit // 2)]
 
     def text(self, limit: int | None = None) -> str:
         """The stream without its secrets. Past `limit` bytes, a note stands for the middle."""
         limit = min(limit or self.limit, self.limit)
         if self.size <= limit:
-            return self._masked(b"".join([self._head, *self._tail]))
+            return self._masked(self._head + self._tail)
         half = limit // 2
         # A secret that a cut goes through is not recognised, so its length is dropped on each side.
         margin = self._secrets.longest
-        head = self._masked(bytes(self._head[: half + margin]))
-        tail = self._masked(self._last(half + margin))
+        head = self._masked(self._head[: half + margin])
+        tail = self._masked((self._tail if self.is_cut else self._head + self._tail)[-(half + margin) :])
         note = f"[... the middle of {self.size:,} bytes is left out ...]"
         return f"{head[: max(len(head) - margin, 0)]}\n{note}\n{tail[margin:]}"
 
-    def _last(self, count: int) -> bytes:
-        has_gap = len(self._head) + self._tail_size < self.size
-        return b"".join(self._tail if has_gap or self._tail_size >= count else [self._head, *self._tail])[-count:]
-
-    def _masked(self, data: bytes) -> str:
+    def _masked(self, data: bytearray) -> str:
         return self._secrets.mask_text(data.decode(errors="replace"))

@@ -44,6 +44,11 @@ def workspace_problems(step: Step, draft: Draft, project: Catalog) -> Problems:
         yield from _repository(step)
     if isinstance(step, PushStep) and not _has_checkout(step, draft, project):
         yield ("push",), f"`push` needs a `checkout` before it{_SAME_WORKSPACE}"
+    elif isinstance(step, PushStep) and (agent := _agent_elsewhere(step, draft, project)):
+        problem = (
+            f'no step can change what it pushes, since each item of "{agent.id}" has an empty workspace of its own.'
+        )
+        yield ("push",), f"{problem} Give that step `workspace: run`."
     for template in templates_of(step):
         named = {name[1] for name in references(template) if name[0] in ("steps", "last") and name[2:3] == ("diff",)}
         for other in all_steps(draft.pipeline.steps):
@@ -95,6 +100,18 @@ def _has_checkout(step: Step, draft: Draft, project: Catalog) -> bool:
     drafts = filter(None, map(project.draft, project.names()))
     kinds = {type(each) for other in drafts for each in all_steps(other.pipeline.steps)}
     return {CheckoutStep, CallStep} <= kinds
+
+
+def _agent_elsewhere(push: PushStep, draft: Draft, project: Catalog) -> Step | None:
+    """An agent in a block, if that is not where the push is, and nothing else can write there."""
+    steps, pushed = list(all_steps(draft.pipeline.steps)), _workspace_of(push, draft, project)
+    places = [(each, _workspace_of(each, draft, project)) for each in steps if has_workspace(each, project)]
+    kinds = {each.kind for each in steps}
+    if pushed != ("run", "") or draft.damaged or "checkout" not in kinds or kinds & {"python", "write", "call"}:
+        return None
+    if any(place is None or place[0] != "item" for _, place in places):
+        return None
+    return next((each for each, _ in places if isinstance(each, PromptStep)), None)
 
 
 def _workspace_of(step: Step, draft: Draft, project: Catalog) -> tuple[str, str] | None:
