@@ -71,7 +71,7 @@ def test_the_run_goes_on_once_a_prune_covers_the_rows(wf):
     arrange(wf, "whole", OLD[:1], key="id")
     finish(wf, "failed")
     arrange(wf, "whole", OLD[:1], key="id", prune=True)
-    wf.resume()
+    finish(wf)
     assert texts(wf) == "a"
 
 
@@ -102,3 +102,24 @@ def test_a_run_adds_no_second_rows_for_the_new_files_of_one_that_failed(wf, stam
         assert f"wf resume {first}" in str(wf.run(ends="failed")["errors"])
         wf.resume(run=first)
     assert texts(wf) == "ab"
+
+
+@pytest.mark.parametrize(
+    "saving",
+    [
+        {"template": "{{ input }}", "save_to": "s"},
+        {"for_each": "input", "template": "{{ item }}", "save_to": "s"},
+        {"store": {"name": "s", "op": "upsert"}},
+        {"for_each": "input", "store": {"name": "s", "op": "upsert"}},
+    ],
+)
+def test_a_store_is_held_to_the_same(wf, saving):
+    wf.configure(stores={"s": {"key": "id"}})
+    steps = [{"id": "rows", "read": "rows.json"}, {"id": "save", **saving}, {"id": "gate", "approve": "Ok?"}]
+    wf.write("pipelines/main.yaml", json.dumps({"steps": steps}))
+    for rows, ends in (([{**OLD[0], "text": "z"}, *OLD[1:]], "succeeded"), (OLD[:2], "failed")):
+        wf.write("rows.json", json.dumps(OLD))
+        wf.run(ends="waiting")
+        wf.write("rows.json", json.dumps(rows))
+        result = finish(wf, ends)
+    assert 'the store "s"' in str(result["errors"])

@@ -10,7 +10,7 @@ from reportlab.lib.utils import ImageReader
 from tests.support.documents import pdf
 from wf_resources.errors import ItemError
 from wf_resources.sources import SOURCES
-from wf_resources.sources.documents.pages import render_pages
+from wf_resources.sources.documents.pictures import render_pages
 from wf_resources.sources.files import parsers
 
 USUAL = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -95,7 +95,7 @@ def test_a_page_is_drawn_the_same_each_time(read):
     assert [picture(path, page).getpixel((700, 1000)) for page in (1, 2)] == [(255, 255, 255), (0, 0, 0)]
     assert max(picture(path).size) == 2000
     assert picture(read.put("a.tif", image("TIFF", "red", "blue")), 2).getpixel((0, 0)) == (0, 0, 255)
-    with pytest.raises(ItemError, match=r"a\.pdf: it has no page 3"):
+    with pytest.raises(ItemError, match="it has no page 3"):
         render_pages(path, 3)
     with pytest.raises(ItemError, match="only a PDF or an image"):
         render_pages(read.put("a.docx", word("")), 1)

@@ -86,6 +86,21 @@ def test_the_file_that_dotenv_links_to_is_not_picked_up(read):
     assert read(path="config") == []
 
 
+def test_a_folder_that_cannot_be_listed_is_a_failed_item(read, monkeypatch):
+    read.put("d/closed/a.txt", "x")
+    scandir = os.scandir
+
+    def refusing(path):  # Root may list any folder.
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert read(path="d") == [
+        {"path": "d/closed", "_error": "d/closed: its files cannot be listed: Permission denied."}
+    ]
+
+
 def test_a_name_that_is_not_utf8_is_shown_as_text(read):
     read.put(os.fsdecode(b"d/caf\xe9.txt"), "x")
     assert read(path="d") == [{"path": "d/caf\ufffd.txt", "text": "x"}]

@@ -1,6 +1,7 @@
 """Writes a value to a file, in the format that the file's extension names."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ __all__ = ["problems", "write_file"]
 
 _WRITERS: dict[str, Callable[[BinaryIO, Json, Target], None]] = {
     ".csv": spreadsheets.write_csv,
-    ".tsv": spreadsheets.write_tsv,
+    ".tsv": partial(spreadsheets.write_csv, delimiter="\t"),
     ".xlsx": spreadsheets.write_xlsx,
     ".parquet": parquet.write_parquet,
     ".jsonl": texts.write_json_lines,

@@ -31,7 +31,7 @@ class ColumnType(NamedTuple):
     fits_float: bool = True
 
 
-def as_text(value: Json) -> str:
+def cell_text(value: Json) -> str:
     return well_formed(text_or_json(value))
 
 
@@ -44,7 +44,7 @@ def elements_of(value: Json) -> Sequence[Json]:
     return value if is_list(value) else [] if value is None else [value]
 
 
-def fields_of(element: Json) -> dict[str, Json]:
+def as_row(element: Json) -> dict[str, Json]:
     if isinstance(element, dict):
         return element
     return {} if element is None else {"value": element}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from wf_resources.sinks.columns import as_text, batches, column_types, elements_of, fields_of
+from wf_resources.sinks.columns import as_row, batches, cell_text, column_types, elements_of
 from wf_resources.sinks.target import Target
 from wf_resources.values import Json, encode
 
@@ -19,7 +19,7 @@ def write_parquet(file: BinaryIO, value: Json, target: Target) -> None:
 
     elements = elements_of(value)
     # With no rows, the declared columns are all that is known.
-    rows = map(fields_of, elements) if elements else [dict.fromkeys(target.declared)]
+    rows = map(as_row, elements) if elements else [dict.fromkeys(target.declared)]
     types = {}
     for name, column in column_types(rows, target.declared).items():
         if column.kind != "nested":
@@ -37,13 +37,13 @@ def write_parquet(file: BinaryIO, value: Json, target: Target) -> None:
             for name, kind in types.items():
                 cells = [row.get(name) for row in group]
                 if kind == pa.string():
-                    cells = [None if cell is None else as_text(cell) for cell in cells]
+                    cells = [None if cell is None else cell_text(cell) for cell in cells]
                 columns.append(pa.array(cells, kind))
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
 def _groups(elements: Sequence[Json]) -> Iterator[list[Json]]:
-    return batches(map(fields_of, elements), _GROUP_ROWS, _GROUP_BYTES)
+    return batches(map(as_row, elements), _GROUP_ROWS, _GROUP_BYTES)
 
 
 def _arrow_type(declared: Json) -> Any:

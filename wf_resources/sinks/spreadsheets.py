@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import as_text, column_types, elements_of, fields_of, fits_float, is_list
+from wf_resources.sinks.columns import as_row, cell_text, column_types, elements_of, fits_float, is_list
 from wf_resources.sinks.target import Target
 from wf_resources.sources.tables.formulas import FORMULA, guarded
 from wf_resources.values import Json
@@ -31,13 +31,13 @@ def _elements(value: Json, target: Target) -> Callable[[], Iterator[Json]]:
     elements = elements_of(value)
     names: dict[str, bool] = {}
     for element in () if target.comes_back else elements:
-        for name, cell in fields_of(element).items():
+        for name, cell in as_row(element).items():
             names[name] = names.get(name, False) or (isinstance(cell, dict | list) and bool(_quotes_in(cell)))
     quoted = {name for name, is_quoted in names.items() if is_quoted and f"{name}_page" not in names}
 
     def apart(element: Json) -> Json:
         row = {}
-        for name, cell in fields_of(element).items():
+        for name, cell in as_row(element).items():
             row[name] = cell
             if name in quoted:
                 quotes = _quotes_in(cell)
@@ -61,11 +61,11 @@ def _quotes_in(cell: Json) -> list[Json]:
 
 def _lines(elements: Callable[[], Iterator[Json]]) -> Iterator[list[Json]]:
     """The header, then the cells of each row. An element that is null keeps its place, as an empty row."""
-    columns = list({name: None for element in elements() for name in fields_of(element)}) or ["value"]
+    columns = list({name: None for element in elements() for name in as_row(element)}) or ["value"]
     for number, element in enumerate(elements()):
         if not number:
             yield columns
-        yield list(map(fields_of(element).get, columns))
+        yield list(map(as_row(element).get, columns))
 
 
 def _refuse_text(value: Json) -> None:
@@ -88,7 +88,7 @@ def write_csv(file: BinaryIO, value: Json, target: Target, delimiter: str = ",")
     file.write(codecs.BOM_UTF8)
     number = long_row = 0
     for number, cells in enumerate(_lines(_elements(value, target)), 1):
-        texts = ["" if cell is None else as_text(cell) for cell in cells]
+        texts = ["" if cell is None else cell_text(cell) for cell in cells]
         if not long_row and any(map(_is_too_long, texts)):
             long_row = number
         file.write((delimiter.join(map(_csv_cell, texts)) or '""').encode() + b"\r\n")
@@ -104,10 +104,6 @@ def _csv_cell(text: str) -> str:
     if "," in text or '"' in text or "\n" in text or "\r" in text or ";" in text or "\t" in text or text[:1] == " ":
         return '"' + text.replace('"', '""') + '"'
     return text
-
-
-def write_tsv(file: BinaryIO, value: Json, target: Target) -> None:
-    write_csv(file, value, target, "\t")
 
 
 def only_sheet(path: Path) -> str | None:
@@ -144,7 +140,7 @@ def write_xlsx(file: BinaryIO, value: Json, target: Target) -> None:
         sheet.column_dimensions[get_column_letter(number)].width = width
     header = first[0] if first else []
     meant = {name: each for name, each in target.declared.items() if each.get("type") == "decimal"}
-    types = column_types(map(fields_of, elements()), meant) if meant else {}
+    types = column_types(map(as_row, elements()), meant) if meant else {}
     decimals = [name in types and types[name].kind == "decimal" for name in header]
     bold, wrapped = Font(name="Calibri", size=11, bold=True), Alignment(wrap_text=True, vertical="top")
     at_top = Alignment(vertical="top")
@@ -179,13 +175,13 @@ def write_xlsx(file: BinaryIO, value: Json, target: Target) -> None:
 
 
 def _width(content: Json) -> int:
-    return 0 if content is None else max(map(len, as_text(content)[:1000].split("\n")))
+    return 0 if content is None else max(map(len, cell_text(content)[:1000].split("\n")))
 
 
 def _xlsx_value(content: Json) -> Json:
     if content is None or isinstance(content, float) or (isinstance(content, int) and abs(content) < 10**_EXACT_DIGITS):
         return content
-    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(content))
+    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", cell_text(content))
 
 
 def _check_fit(value: Json, elements: Callable[[], Iterator[Json]]) -> None:

@@ -4,7 +4,7 @@ import re
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import as_text, batches, is_list
+from wf_resources.sinks.columns import batches, cell_text, is_list
 from wf_resources.sinks.target import Target
 from wf_resources.values import Json, LongList, decode, encode
 
@@ -49,8 +49,8 @@ def write_yaml(file: BinaryIO, value: Json, target: Target) -> None:
 def write_text(file: BinaryIO, value: Json, target: Target) -> None:
     """Text as it is, a list with an element on each line, and anything else as JSON."""
     if is_list(value):
-        file.writelines(("" if part is None else as_text(part)).encode() + b"\n" for part in value)
+        file.writelines(("" if part is None else cell_text(part)).encode() + b"\n" for part in value)
     elif isinstance(value, dict):
         write_json(file, value, target)
     elif value is not None:
-        file.write(as_text(value).encode())
+        file.write(cell_text(value).encode())

@@ -141,7 +141,8 @@ class StepBody:
             )
             output = [record for result in results for record in (result if isinstance(result, list) else [result])]
         by = [setup.origin, setup.node.key, setup.afresh_after, *filter(None, [self.flow.position.place])]
-        await save(setup.context, setup.step.save_to or "", held(output), digest_large({"by": by, "data": output}))
+        token, task = digest_large({"by": by, "data": output}), "" if self.flow.depth else items.tasks.digest
+        await save(setup.context, setup.step.save_to or "", held(output), token, task)
 
 
 async def _do_open_items(window: Window, crew: Crew) -> None:

@@ -12,6 +12,7 @@ from wf_defs.spec.templating.placeholder import Placeholder
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
 from wf_resources.errors import ItemError
 from wf_resources.secrets import Secrets
+from wf_resources.sinks.written import Write, written_folder
 from wf_resources.stores import Change, Definition, InvalidRecord, Receipt, Selection, Stores
 from wf_resources.values import Json, digest
 
@@ -36,11 +37,11 @@ async def search_store(context: StepContext, name: str, query: str, selection: S
     return await services.stores.search(name, query, selection, limit, embedder, context.observer)
 
 
-async def save(context: StepContext, name: str, data: Json, token: str) -> None:
-    """Upserts a step's output, once for each token."""
+async def save(context: StepContext, name: str, data: Json, token: str, task: str = "") -> None:
+    """Upserts a step's output, once for each token. By `task`, a resume tells whether the run still has it."""
     _rehearse_if_asked(context)
     try:
-        await _write(context, name, Change("upsert", _records(context, data)), token)
+        await _write(context, name, Change("upsert", _records(context, data)), token, task)
     except ItemError as error:
         if not context.preview:
             raise
@@ -109,7 +110,7 @@ class StoreRunner(StepRunner[StoreStep]):
         if task["op"] == "search":
             limit = _limit(task) or _SEARCH_LIMIT
             return await search_store(self.context, name, task["query"], selection or Selection(), limit)
-        return await _write(self.context, name, self._change(task, selection), attempt.key)
+        return await _write(self.context, name, self._change(task, selection), attempt.key, attempt.question)
 
     def _selection(self, task: Json) -> Selection | None:
         keys = where = None
@@ -167,10 +168,14 @@ def _records(context: StepContext, data: Json) -> list[Json]:
     return records
 
 
-async def _write(context: StepContext, name: str, change: Change, token: str) -> list[Json]:
+async def _write(context: StepContext, name: str, change: Change, token: str, task: str) -> list[Json]:
     if context.trial and not context.preview:
         context.observer.warn(f'A run with --limit writes to a copy of store "{name}". The store itself is unchanged.')
-    return await asyncio.to_thread(context.services.stores.write, name, change, Receipt(context.run_id, token))
+    stores, folder = context.services.stores, written_folder(context.services.project, context.run_id)
+    records = await asyncio.to_thread(stores.write, name, change, Receipt(context.run_id, token))
+    if task and (key := stores.definition(name).key_field) and not (context.trial or context.preview):
+        await asyncio.to_thread(Write(task, context.key, None, name, [key], False).note, folder, records)
+    return records
 
 
 def _warn_of(error: ItemError, context: StepContext, data: Json) -> None:

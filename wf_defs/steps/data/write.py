@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from wf_defs.spec.checks.write_rules import ONLY_NEW_ADVICE, reads_back
@@ -18,12 +18,11 @@ from wf_defs.steps.data.paths import locate
 from wf_defs.steps.touched import Touched
 from wf_resources.errors import ItemError
 from wf_resources.sinks import problems, write_file
-from wf_resources.sinks.columns import Declared, as_text, elements_of, is_list
+from wf_resources.sinks.columns import Declared, cell_text, elements_of, is_list
 from wf_resources.sinks.databases.keys import ADVICE
-from wf_resources.sinks.databases.written import Write
 from wf_resources.sinks.options import TableOptions
+from wf_resources.sinks.written import Write, written_folder
 from wf_resources.sources.base import holds_template
-from wf_resources.storage.state import FOLDER, state_folder
 from wf_resources.values import Json, digest, digest_large
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class WriteRunner(StepRunner[WriteStep]):
         rows = [row for row in elements_of(value) if isinstance(row, dict) and not row.get("_error")]
         table, prune = (options.sql, options.table), options.prune
         for row in rows if options.key else ():
-            key = [as_text(row[field]) for field in options.key if row.get(field) is not None]
+            key = [cell_text(row[field]) for field in options.key if row.get(field) is not None]
             if len(key) == len(options.key) and not self._claim((table, "key", key), sorted(row.items())):
                 raise ItemError(f"Rows that differ have the same key, {', '.join(key)}. {ADVICE}")
         among = {repr([row.get(field) for field in prune]) for row in rows} if isinstance(prune, list) else [prune]
@@ -90,11 +89,12 @@ class WriteRunner(StepRunner[WriteStep]):
         context = self.context
         path = locate(context, name, writing=True)
         if self._is_after_only_new and not (is_item or context.trial or reads_back(self.step, context.earlier)):
-            own = state_folder(self.services.project, "runs", context.run_id, "written") / f"file-{digest(name)}"
+            own = self._folder / f"file-{digest(name)}"
             if path.exists() and not own.exists():
                 if is_list(value) and not value:
                     return
                 raise ItemError(f"{name} is there already, and {ONLY_NEW_ADVICE}")
+            self._folder.mkdir(parents=True, exist_ok=True)
             own.touch()
         declared = self._declared if path.suffix.lower() in (".xlsx", ".parquet") else None
         write_file(path, value, context.observer.warn, name=name, declared=declared)
@@ -152,8 +152,3 @@ class WriteRunner(StepRunner[WriteStep]):
         runs = earlier_readers(self.context) if self._is_after_only_new else {}
         folders = {run: written_folder(self.services.project, run) for run in runs}
         return Leftovers(folders, [run for run, is_unfinished in runs.items() if is_unfinished])
-
-
-def written_folder(project: Path, run_id: str) -> Path:
-    """Where a run notes what it has written."""
-    return project / FOLDER / "runs" / run_id / "written"

@@ -90,7 +90,7 @@ class _Files:
 
     def pages(self, sha256: str) -> int:
         if sha256 in self._pdfs and sha256 not in self._pages:
-            from wf_resources.sources.documents.pages import count_pdf_pages
+            from wf_resources.sources.documents.pictures import count_pdf_pages
 
             # Whether a damaged file can be read is for the vendor to say.
             with contextlib.suppress(ItemError):
@@ -111,7 +111,7 @@ class _Files:
             return [(kind, sha256)]
 
         def draw() -> tuple[list[str], list[str]]:
-            from wf_resources.sources.documents.pages import render_pages
+            from wf_resources.sources.documents.pictures import render_pages
 
             pictures = render_pages(path, page)
             return [kind for kind, _ in pictures], [self._keep(content) for _, content in pictures]

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wf_resources.numerals import Ambiguous, is_code, number_in
-from wf_resources.sinks.columns import as_text, fits_float
+from wf_resources.sinks.columns import cell_text, fits_float
 from wf_resources.values import Json, encode
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False, "t": True, "f": False}
@@ -36,11 +36,11 @@ def fit_for(kind: Any, dialect: str) -> Fit:
         if isinstance(kind, base):
             # A CSV file has no other way to say that a number is missing.
             return lambda value: None if value is None or value == "" else fit(value, kind, dialect)
-    return lambda value: as_text(value) if isinstance(value, dict | list | str) else value
+    return lambda value: cell_text(value) if isinstance(value, dict | list | str) else value
 
 
 def _text(value: Json, kind: Any, dialect: str) -> str:
-    text = as_text(value)
+    text = cell_text(value)
     if isinstance(kind, sa.Enum):
         if text not in kind.enums:
             raise ValueError(f"one of: {', '.join(kind.enums)}")
@@ -154,9 +154,9 @@ def _timestamp(value: Json, kind: Any, dialect: str) -> object:
 
 
 def _time(value: Json, kind: Any, dialect: str) -> object:
-    if dialect != "sqlite" and (fraction := re.search(r"\.(\d+)", as_text(value))):
+    if dialect != "sqlite" and (fraction := re.search(r"\.(\d+)", cell_text(value))):
         _check_fraction(fraction[1], kind, dialect)
-    return as_text(value) if isinstance(value, dict | list | str) else value
+    return cell_text(value) if isinstance(value, dict | list | str) else value
 
 
 def _check_fraction(digits: str, kind: Any, dialect: str) -> None:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import as_text
+from wf_resources.sinks.columns import cell_text
 from wf_resources.values import Json
 
 ADVICE = "Remove the repeats first, as with `| unique(attribute='NAME')`, or add a field to `key`."
@@ -16,7 +16,7 @@ def key_of(number: int, row: dict[str, Json], key: list[str]) -> list[str]:
         if row.get(field) in (None, ""):
             others = "" if field in row else f" Its fields are: {', '.join(row)}."
             raise ItemError(f'row {number} has no value for the key column "{field}".{others}')
-    return [as_text(row[field]) for field in key]
+    return [cell_text(row[field]) for field in key]
 
 
 class Repeats:

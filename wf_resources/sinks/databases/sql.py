@@ -12,7 +12,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from wf_resources.errors import AttemptError, ItemError
-from wf_resources.sinks.columns import ColumnType, Declared, column_types, elements_of, fields_of
+from wf_resources.sinks.columns import ColumnType, Declared, as_row, column_types, elements_of
 from wf_resources.sinks.databases.keys import Repeats, key_of
 from wf_resources.sinks.databases.pruning import prune
 from wf_resources.sinks.databases.receipts import RowReceipt
@@ -133,13 +133,13 @@ class TableWrite:
         with contextlib.closing(Repeats()) as repeats:
             table.put(receipt.unwritten(connection, table, self._rows()) if receipt else self._rows(), repeats)
         if among := self._options.prune:
-            failed = (each for each in self._elements if each is None or fields_of(each).get("_error"))
+            failed = (each for each in self._elements if each is None or as_row(each).get("_error"))
             prune(table, among, self._options.key, self._rows, chain(failed, self._failed_before))
 
     def _rows(self) -> Iterator[Numbered]:
         for number, element in enumerate(self._elements, 1):
             self._check_cancelled()
-            row = fields_of(element)
+            row = as_row(element)
             if row and not row.get("_error"):
                 yield number, {name: row[name] for name in row if name != "_error"} if "_error" in row else row
 

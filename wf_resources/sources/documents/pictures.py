@@ -1,4 +1,4 @@
-"""Images, and pages drawn as images. Call these through `isolated`."""
+"""Images, and pages drawn as images. Pillow and PDFium run in a parser's process."""
 
 import contextlib
 import io
@@ -9,6 +9,7 @@ from typing import Any
 
 from wf_resources.sources.documents.parsing import Parsed
 from wf_resources.sources.documents.pdf.pages import is_pdf, opened_pdf
+from wf_resources.sources.files.parsers import isolated
 from wf_resources.sources.limits import Unreadable
 
 # Vendors take no longer side in a request with many images, and at most 5 MB of base64.
@@ -32,12 +33,22 @@ def image_pages(path: Path) -> Parsed:
         return Parsed([""] * _pages_of(image))
 
 
-def pdf_length(path: Path) -> int:
+def count_pdf_pages(path: Path) -> int:
+    """Blocks; raises ItemError."""
+    return isolated(_pdf_length, path)
+
+
+def render_pages(path: Path, page: int | None) -> list[tuple[str, bytes]]:
+    """The media type and bytes of a page of a PDF or an image, or of each of an image's. Blocks; raises ItemError."""
+    return isolated(_page_pictures, path, page)
+
+
+def _pdf_length(path: Path) -> int:
     with opened_pdf(path) as document:
         return len(document)
 
 
-def page_pictures(path: Path, page: int | None) -> list[tuple[str, bytes]]:
+def _page_pictures(path: Path, page: int | None) -> list[tuple[str, bytes]]:
     with path.open("rb") as file:
         start = file.read(1024)
     if is_image(start):

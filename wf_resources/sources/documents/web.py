@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import posixpath
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,9 +14,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 from wf_resources.sources.documents.looks import Look, joined, linked, marked, spelt
 from wf_resources.sources.documents.office.word_lists import spelt_number
 from wf_resources.sources.documents.parsing import Parsed
-from wf_resources.sources.files.office import Package
+from wf_resources.sources.files.office import opened_package
 from wf_resources.sources.files.text import TextFile
-from wf_resources.sources.limits import Unreadable, check_archive
+from wf_resources.sources.limits import Unreadable
 
 _UNSEEN = {"head", "script", "style", "template", "noscript", "datalist", "iframe", "title", "desc", "rp", "annotation"}
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "table", "hr", "figure"}
@@ -58,22 +57,21 @@ def _declared(path: Path) -> str | None:
 
 def epub_pages(path: Path) -> Parsed:
     """A page for each chapter."""
-    check_archive(path)
-    with zipfile.ZipFile(path) as archive:
-        package = Package(archive)
+    with opened_package(path) as package:
 
         def beside(part: str, address: str) -> str:
             return posixpath.normpath(posixpath.join(posixpath.dirname(part), unquote(address)))
 
         def chapter(part: str) -> str:
             def sheet_at(address: str) -> str:
-                name = beside(part, address)
-                return archive.read(name).decode(errors="replace") if name in archive.namelist() else ""
+                return package.read(beside(part, address)).decode(errors="replace")
 
             if part in locked:
                 raise Unreadable("it is protected against copying. Get a copy without that protection.")
+            if not (markup := package.read(part).decode()):
+                raise Unreadable(f"its chapter {part} is missing. Get it again.")
             # As HTML, an empty <title/> would take in all that follows it.
-            return html_text(re.sub(r"<(title|script|style|a)\b([^<>]*)/>", "", archive.read(part).decode()), sheet_at)
+            return html_text(re.sub(r"<(title|script|style|a)\b([^<>]*)/>", "", markup), sheet_at)
 
         locked = {each.get("URI") for each in package.xml("meta-inf/encryption.xml").iter("CipherReference")}
         index = next(package.xml("meta-inf/container.xml").iter("rootfile")).get("full-path", "")

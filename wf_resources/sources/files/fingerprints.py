@@ -13,11 +13,8 @@ def stamp_of(path: Path) -> str:
 
 
 def content_of(path: Path) -> str:
-    hashed = hashlib.sha256()
     with path.open("rb") as file:
-        while piece := file.read(2**16):
-            hashed.update(piece)
-    return hashed.hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def stamp_of_folder(folder: Path) -> str:

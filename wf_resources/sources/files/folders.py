@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
+from wcmatch import glob as wcglob
+
 from wf_resources.sources.base import Reading
 from wf_resources.sources.documents.document import Document, Picture
 from wf_resources.sources.files.credentials import holds_private_key, is_credential, is_key_pattern
@@ -21,8 +23,7 @@ from wf_resources.storage.state import FOLDER
 from wf_resources.values import Json, well_formed
 
 COLUMNS = ["path", "text"]
-_CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
-_MAGIC = re.compile(rf"[*?]|\[.+\]|{_CHOICE.pattern}")
+_FLAGS = wcglob.GLOBSTAR | wcglob.BRACE | wcglob.DOTGLOB | wcglob.IGNORECASE | wcglob.FORCEUNIX
 _MOST_WARNINGS = 20
 _Read = tuple[list[Json], list[str]]
 """A file's rows and warnings."""
@@ -38,25 +39,26 @@ def split_glob(path: str, is_folder: Callable[[str], bool]) -> tuple[str, tuple[
     """The folder before the first wildcard, and the parts from there on. A real folder's name is no wildcard."""
     parts = PurePosixPath(path).parts
     for index, part in enumerate(parts):
-        if _MAGIC.search(part) and not is_folder(str(PurePosixPath(*parts[: index + 1]))):
+        if _is_pattern(part) and not is_folder(str(PurePosixPath(*parts[: index + 1]))):
             return str(PurePosixPath(*parts[:index])), parts[index:]
     return path, ()
 
 
 def _matcher(patterns: Iterable[Sequence[str]]) -> Callable[[Sequence[str]], bool]:
     """Letter case does not count, so that `*.pdf` finds `A.PDF`."""
-    spelt = [_CHOICE.sub(lambda choice: re.sub(r"\s*,\s*", ",", choice[0]), "/".join(each)) for each in patterns]
-    if spelt in ([], ["**"]):
-        return lambda parts: bool(spelt)
-    from wcmatch import glob
+    # People type a space after each comma of {md, pdf}.
+    spelt = [re.sub(r"\s*,\s*(?=[^{}]*\})", ",", "/".join(each)) for each in patterns]
+    matcher = wcglob.compile(spelt, flags=_FLAGS)
+    return lambda parts: spelt == ["**"] or bool(spelt and matcher.match("/".join(parts)))
 
-    matcher = glob.compile(spelt, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.IGNORECASE | glob.FORCEUNIX)
-    return lambda parts: matcher.match("/".join(parts))
+
+def _is_pattern(part: str) -> bool:
+    return wcglob.is_magic(part, flags=_FLAGS)
 
 
 def _names_credentials(pattern: Sequence[str]) -> bool:
     """As `.ssh/*`, `*.pem` and a file's own name do, and `*.json` does not."""
-    return any(map(is_key_pattern, pattern)) or any("." in last and not _MAGIC.search(last) for last in pattern[-1:])
+    return any(map(is_key_pattern, pattern)) or any("." in last and not _is_pattern(last) for last in pattern[-1:])
 
 
 def _listed(names: list[str]) -> str:
@@ -84,6 +86,7 @@ class Folder:
         naming = [each for each in selection.include if _names_credentials(PurePosixPath(each).parts)]
         self._is_named = _matcher(self._patterns(naming) + [tuple(glob)] * _names_credentials(glob))
         self._left_out: list[str] = []
+        self._closed: dict[str, Unreadable] = {}
 
     def _patterns(self, written: list[str]) -> list[tuple[str, ...]]:
         """As in .gitignore: a bare name counts at any depth, and a folder stands for all in it."""
@@ -116,6 +119,7 @@ class Folder:
         if not files and not (self._history and self.has_files()):
             narrowed = " `include` and `exclude`" if self._selection.include or self._selection.exclude else ""
             self._warn(f"{self._name.joinpath(*self._glob)}: no file matches{narrowed}.")
+        yield from itertools.starmap(self._failure, self._closed.items())
         binaries: dict[str, Binary] = {}
         notes: list[str] = []
         size = 0
@@ -129,8 +133,7 @@ class Folder:
                     except Binary as error:
                         binaries[name] = error
                     except Unreadable as error:
-                        self._failed(error.naming(name))
-                        yield {"path": name, "_error": error.naming(name)}
+                        yield self._failure(name, error)
                     else:
                         is_key = any(holds_private_key(row["text"]) for row in rows)
                         if is_key and not self._is_named(path.relative_to(self._root).parts):
@@ -144,6 +147,10 @@ class Folder:
                             self._history.add(path)
         finally:
             self._report(binaries, notes)
+
+    def _failure(self, name: str, error: Unreadable) -> Json:
+        self._failed(error.naming(name))
+        return {"path": name, "_error": error.naming(name)}
 
     def _in_parallel(self, files: list[tuple[str, Path]]) -> Generator[Future[_Read], None, None]:
         """In the files' order, and only a little ahead of whoever takes them."""
@@ -190,7 +197,7 @@ class Folder:
             try:
                 entries = list(os.scandir(self._root.joinpath(*above)))
             except OSError as error:
-                self._warn(f"Skipped {self._shown(above)}: {error.strerror}.")
+                self._closed[self._shown(above)] = Unreadable(f"its files cannot be listed: {error.strerror}.")
                 continue
             for entry in entries:
                 parts = (*above, entry.name)

@@ -1,10 +1,15 @@
 """The ZIP archives in which office programs save their files."""
 
+import contextlib
 import posixpath
 import zipfile
+from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+from wf_resources.sources.limits import check_archive
 
 _MEDIA_TYPES = {b"opendocument.spreadsheet": "xlsx", b"opendocument.text": "odt", b"epub+zip": "epub"}
 
@@ -66,9 +71,21 @@ class Package:
                 element.attrib = {name.rpartition("}")[2]: value for name, value in named}
         return root
 
+    def read(self, part: str) -> bytes:
+        """A missing part is empty."""
+        return self._archive.read(self._members[name]) if (name := _plain(part)) in self._members else b""
+
     def _start(self, part: str) -> bytes:
         with self._archive.open(self._members[part]) as file:
             return file.read(1024)
+
+
+@contextlib.contextmanager
+def opened_package(path: Path) -> Iterator[Package]:
+    """Refuses one that would unpack past the limits."""
+    check_archive(path)
+    with zipfile.ZipFile(path) as archive:
+        yield Package(archive)
 
 
 def _target(part: str, link: Element) -> str:

@@ -143,10 +143,7 @@ def _lines(sheet: Any, marks: Marks, first_line: int) -> Iterator[tuple[int, lis
                 if not cell.isascii():
                     if cell == NO_RESULT:
                         if number >= first_line:
-                            raise Unreadable(
-                                f"the formula in {_letters(len(cells))}{number} was saved without its result. "
-                                "Open the file in a spreadsheet program and save it."
-                            )
+                            raise _no_result(number, len(cells) + 1)
                         cell = ""
                     elif cell.startswith(WHOLE_NUMBER):
                         cells.append(int(cell[len(WHOLE_NUMBER) :]))
@@ -165,5 +162,8 @@ def _lines(sheet: Any, marks: Marks, first_line: int) -> Iterator[tuple[int, lis
         yield number, cells
 
 
-def _letters(column: int) -> str:
-    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+def _no_result(line: int, column: int) -> Unreadable:
+    from openpyxl.utils import get_column_letter
+
+    advice = "Open the file in a spreadsheet program and save it."
+    return Unreadable(f"the formula in {get_column_letter(column)}{line} was saved without its result. {advice}")

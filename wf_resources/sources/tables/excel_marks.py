@@ -1,7 +1,6 @@
 """What calamine drops from xls, xlsb and ods files: errors such as #N/A, zeros that a format adds, and merged cells."""
 
 import io
-import posixpath
 import re
 import struct
 import zipfile
@@ -43,7 +42,7 @@ def marks_of(path: Path, sheet: str) -> Marks:
         if "content.xml" in archive.namelist():
             return _ods(archive, sheet)
         package = Package(archive)
-        return _xlsb(archive, package, sheet) if package.main.endswith(".bin") else Marks()
+        return _xlsb(package, sheet) if package.main.endswith(".bin") else Marks()
 
 
 def _xls(path: Path, name: str) -> Marks:
@@ -65,30 +64,21 @@ def _xls(path: Path, name: str) -> Marks:
     return marks
 
 
-def _xlsb(archive: zipfile.ZipFile, package: Package, name: str) -> Marks:
-    members = {member.lower(): member for member in archive.namelist()}
-
-    def part(path: str) -> Iterator[tuple[int, bytes]]:
-        return _xlsb_records(archive.read(members[path.lower()]))
-
+def _xlsb(package: Package, name: str) -> Marks:
     codes: dict[int, str] = {}
     patterns: list[str] = []
     for styles in package.linked(package.main, "styles"):
-        for kind, data in part(styles):
+        for kind, data in _xlsb_records(package, styles):
             if kind == _FORMAT:
                 codes[int.from_bytes(data[:2], "little")] = _wide_text(data, 2)
             elif kind == _CELL_STYLES:
                 patterns.clear()
             elif kind == _STYLE:
                 patterns.append(zero_pattern(codes.get(int.from_bytes(data[2:4], "little"), "")))
-    sheets = ((_wide_text(data, 8), data) for kind, data in part(package.main) if kind == _SHEET)
+    sheets = ((_wide_text(data, 8), data) for kind, data in _xlsb_records(package, package.main) if kind == _SHEET)
     link = next(link for link, data in sheets if _wide_text(data, 12 + 2 * len(link)) == name)
-    folder, book = posixpath.split(package.main)
-    target = next(
-        each.get("Target", "") for each in package.xml(f"{folder}/_rels/{book}.rels") if each.get("Id") == link
-    )
     marks, line, place = Marks(), 0, -1
-    for kind, data in part(posixpath.normpath(posixpath.join("/", folder, target))[1:]):
+    for kind, data in _xlsb_records(package, package.parts(package.main)[link]):
         if kind in _SHORT_CELLS:  # It follows the cell before it, and names no column.
             kind, data = kind - len(_CELLS), (place + 1).to_bytes(4, "little") + data
         if kind in _CELLS:
@@ -106,9 +96,9 @@ def _xlsb(archive: zipfile.ZipFile, package: Package, name: str) -> Marks:
     return marks
 
 
-def _xlsb_records(data: bytes) -> Iterator[tuple[int, bytes]]:
+def _xlsb_records(package: Package, part: str) -> Iterator[tuple[int, bytes]]:
     """Each starts with its type and its size, seven bits to a byte."""
-    position = 0
+    data, position = package.read(part), 0
 
     def number() -> int:
         nonlocal position

@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element
 from wf_resources.sources.documents.looks import Look, joined, marked, spelt
 from wf_resources.sources.documents.office.converted import Converted
 from wf_resources.sources.documents.parsing import Parsed
-from wf_resources.sources.limits import Unreadable, check_archive
+from wf_resources.sources.files.office import opened_package
+from wf_resources.sources.limits import Unreadable
 
 _OFFICE, _STYLE, _TEXT, _TABLE, _DRAWING = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "text", "table", "drawing")
 )
 _NEW_PAGE = "\ufde0"
-_MANIFEST = "META-INF/manifest.xml"
 
 
 def odt_pages(path: Path, paged: bool) -> Parsed:
@@ -60,13 +60,11 @@ def _is_hidden(element: Element) -> bool:
 
 
 def _parts(path: Path) -> tuple[Element, Element]:
-    check_archive(path)
-    with zipfile.ZipFile(path) as archive:
-        extras = {name: archive.read(name) for name in archive.namelist() if name in ("styles.xml", _MANIFEST)}
-        if b"encryption-data" in extras.get(_MANIFEST, b""):
+    with opened_package(path) as package:
+        if b"encryption-data" in package.read("META-INF/manifest.xml"):
             raise Unreadable("it is protected by a password. Save a copy without one.")
-        styles = ElementTree.fromstring(extras.get("styles.xml", b"<none/>"))
-        return ElementTree.fromstring(archive.read("content.xml")), styles
+        styles = ElementTree.fromstring(package.read("styles.xml") or b"<none/>")
+        return ElementTree.fromstring(package.read("content.xml")), styles
 
 
 def _packed(path: Path, content: Element) -> bytes:

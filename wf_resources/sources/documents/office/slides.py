@@ -1,23 +1,19 @@
 """PowerPoint files: a page for each slide."""
 
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from wf_resources.sources.documents.looks import Look, in_font, joined, linked, marked, spelt
 from wf_resources.sources.documents.parsing import Parsed
-from wf_resources.sources.files.office import Package
-from wf_resources.sources.limits import check_archive
+from wf_resources.sources.files.office import Package, opened_package
 
 _YES, _NO = ("1", "true"), ("0", "false")
 
 
 def slide_pages(path: Path) -> Parsed:
     """A hidden slide is not read, but keeps its place so that the others keep their numbers."""
-    check_archive(path)
-    with zipfile.ZipFile(path) as archive:
-        package = Package(archive)
+    with opened_package(path) as package:
         parts = package.parts(package.main)
         listed = package.xml(package.main).iterfind("sldIdLst/sldId")
         slides = [_Slide(package, parts[each.get("id", "")]) for each in listed]

@@ -1,7 +1,6 @@
 """Word files: all the text that a reader sees, once."""
 
 import re
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,7 @@ from wf_resources.sources.documents.looks import Look, in_font, joined, linked, 
 from wf_resources.sources.documents.office.word_lists import Lists
 from wf_resources.sources.documents.office.word_styles import Styles, has_ground, is_on
 from wf_resources.sources.documents.parsing import Parsed
-from wf_resources.sources.files.office import Package, setting
-from wf_resources.sources.limits import check_archive
+from wf_resources.sources.files.office import Package, opened_package, setting
 
 # XML cannot hold a form feed, so none comes from the text itself.
 _NEW_PAGE = "\f"
@@ -36,9 +34,8 @@ _REFERENCE = re.compile(r"\[\^[a-z ]*\d+]")
 
 def word_pages(path: Path, paged: bool) -> Parsed:
     """The text, whole or in the pages that Word last laid out."""
-    check_archive(path)
-    with zipfile.ZipFile(path) as archive:
-        document = _Document(Package(archive))
+    with opened_package(path) as package:
+        document = _Document(package)
         pages = document.pages(paged)
     lost = " and ".join(sorted(document.not_read - {"pictures"}))
     warnings = [f"its {lost} are not read. If they hold text, save it as PDF."] if lost else []

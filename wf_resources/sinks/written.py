@@ -1,6 +1,6 @@
-"""Finds the rows that a run wrote to a table in an earlier leg, and no longer has.
+"""Finds the rows that a run wrote to a table or a store in an earlier leg, and no longer has.
 
-A table does not tell what it held before, so they cannot be taken back. Each write adds to a log in the run's folder:
+Neither tells what it held before, so they cannot be taken back. Each write adds to a log in the run's folder:
 a line for its task, then a line for each row with the values by which a later write would replace or prune it.
 """
 
@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wf_resources.sinks.columns import as_text
+from wf_resources.sinks.columns import cell_text
 from wf_resources.sinks.options import Prune
+from wf_resources.storage.state import FOLDER
 from wf_resources.values import Json, decode, digest, encode, shortened
 
 _LOGS = "rows-v1-{}.jsonl"
@@ -23,10 +24,16 @@ _appending = threading.Lock()
 _Values = dict[str, str]
 
 
+def written_folder(project: Path, run_id: str) -> Path:
+    """Where a run notes what it has written."""
+    return project / FOLDER / "runs" / run_id / "written"
+
+
 class Write(NamedTuple):
     task: str
     step: str
-    database: str
+    database: str | None
+    """None for a store."""
     table: str
     key: list[str]
     prune: Prune
@@ -37,7 +44,7 @@ class Write(NamedTuple):
         with _appending, (folder / _LOGS.format(os.getpid())).open("ab") as log:
             log.write(b"\n" + encode(self))
             for row in rows:
-                values = {name: as_text(row[name]) for name in fields if name in row} or {"": digest(row)}
+                values = {name: cell_text(row[name]) for name in fields if name in row} or {"": digest(row)}
                 log.write(b"\n" + encode(values))
 
     def replaces(self, rows: Iterable[_Values]) -> Iterator[_Values]:
@@ -46,7 +53,9 @@ class Write(NamedTuple):
             yield {}
         elif isinstance(self.prune, dict):
             choices = (given if isinstance(given, list) else [given] for given in self.prune.values())
-            yield from (dict(zip(self.prune, map(as_text, each), strict=True)) for each in itertools.product(*choices))
+            yield from (
+                dict(zip(self.prune, map(cell_text, each), strict=True)) for each in itertools.product(*choices)
+            )
         for row in rows:
             yield {name: row[name] for name in self.key} or row
             if isinstance(self.prune, list):
@@ -55,7 +64,7 @@ class Write(NamedTuple):
 
 def rows_left_behind(folder: Path, stands: Callable[[str], bool]) -> str | None:
     """Says which there are. `stands` tells whether a task is still one of the run's."""
-    left: dict[tuple[str, str], list[tuple[str, _Values]]] = defaultdict(list)
+    left: dict[tuple[str | None, str], list[tuple[str, _Values]]] = defaultdict(list)
     for write, rows in _writes(folder):
         if not stands(write.task):
             left[write.database, write.table] += ((write.step, row) for row in rows)
@@ -66,13 +75,18 @@ def rows_left_behind(folder: Path, stands: Callable[[str], bool]) -> str | None:
                 replaced[tuple(values)].add(hash(tuple(values.values())))
         for step, row in old:
             if not any(hash(tuple(map(row.get, names))) in known for names, known in replaced.items()):
-                example = "" if "" in row else f", such as {shortened(row, 80)}"
-                return (
-                    f'Before this resume, step "{step}" wrote rows to the table "{table[1]}" that the run no longer '
-                    f"has, or has under another `key`{example}. wf cannot take them back. Remove them and start a "
-                    "new run, or give the write a `prune` that covers them and resume."
-                )
+                return _message(step, *table, row)
     return None
+
+
+def _message(step: str, database: str | None, name: str, row: _Values) -> str:
+    example = "" if "" in row else f", such as {shortened(row, 80)}"
+    advice = ", or give the write a `prune` that covers them and resume" if database else ""
+    return (
+        f'Before this resume, step "{step}" wrote rows to the {"table" if database else "store"} "{name}" that the run '
+        f"no longer has, or has under another `key`{example}. wf cannot take them back. "
+        f"Remove them and start a new run{advice}."
+    )
 
 
 def _writes(folder: Path) -> Iterator[tuple[Write, Iterator[_Values]]]:
