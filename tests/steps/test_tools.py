@@ -28,7 +28,7 @@ SHOP = '''
 
     def hang(): time.sleep(30)
     def flood(): yield from itertools.count()
-    def leak(): return open(__file__.replace("shop.py", ".env")).read()
+    def leak(): return __import__("pathlib").Path(__file__).with_name(".env").read_text()
     def odd(thing: asyncio.Lock): ...
     def consult(about): return ask(f"Tell of {about}")
     def shaped(_): return ask("Count", system="Be exact.", fields={"n": "integer"})
