@@ -7,9 +7,11 @@ import stat
 import subprocess
 import sys
 
+import click
 import pytest
 
 from tests.support.chat_server import Response
+from wf_defs import UsageError
 
 pytestmark = pytest.mark.slow
 
@@ -46,10 +48,10 @@ def read_until_closed(terminal):
         return b""
 
 
-def test_show_and_runs_read_a_run_without_dagster_or_the_pipeline(project, server):
+def test_show_and_runs_read_a_run_without_dagster_or_the_pipeline(wf, project, cli, server):
     server.respond = lambda call: Response("", finish_reason="length") if call.number == 1 else None
     path = project.pipeline(ASK.replace("prompt", "concurrency: 1, prompt"))
-    run_id = project.run()["run_id"]
+    run_id = wf.run()["run_id"]
     path.unlink()
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
     shown = [project.wf(*words) for words in (["runs"], ["show", run_id[:6], "ask", "--item", "0"], ["--help"])]
@@ -57,9 +59,10 @@ def test_show_and_runs_read_a_run_without_dagster_or_the_pipeline(project, serve
     assert "Attempt 2, item 0" in shown[1].stdout and "say two" not in shown[1].stdout
     for done in shown:
         assert not {"dagster", "openai"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert 'Did you mean "ask"' in project.wf("show", "latest", "aks", exits=2).stderr
-    assert 'Did you mean "ask"' in project.wf("show", "latest", "aks", "--events", exits=2).stderr
-    assert "Item 2 has no attempt" in project.wf("show", "latest", "ask", "--item", "2").stdout
+    for flags in ([], ["--events"]):
+        with pytest.raises(UsageError, match='Did you mean "ask"'):
+            cli("show", "latest", "aks", *flags)
+    assert "Item 2 has no attempt" in cli("show", "latest", "ask", "--item", "2")
     assert "no run" in project.wf("show", "zzz", exits=2).stderr
 
 
@@ -104,28 +107,28 @@ def test_a_secret_reaches_no_file_no_screen_and_no_model(project, server):
     assert [run["status"] for run in project.json("runs")] == ["failed", "failed"]
 
 
-def test_clean_keeps_the_answers_that_a_remaining_run_used(project, server):
-    project.pipeline(ASK)
-    first = project.run()["run_id"]
-    project.pipeline(ASK.replace("one, two", "two, three"))
-    project.run()
-    assert "Dropped 0 runs" in project.wf("clean", "--older-than", "1d").stdout
-    assert "its unit" in project.wf("clean", "--older-than", "1", exits=2).stderr
-    assert "Dropped 1 run and 1 answer," in project.wf("clean", "--keep", "1").stdout
-    assert not list(project.root.rglob(f"{first}*"))
-    assert project.json("show", "latest", "ask", "--item", "0")["attempts"][0]["reply"] == "echo: say two"
-    project.pipeline(ASK)
-    assert project.run()["usage"]["reused"] == 1
+def test_clean_keeps_the_answers_that_a_remaining_run_used(wf, cli, server, monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME")
+    first = wf.run(ASK)["run_id"]
+    wf.run(ASK.replace("one, two", "two, three"))
+    assert "Dropped 0 runs" in cli("clean", "--older-than", "1d")
+    with pytest.raises(click.BadParameter, match="its unit"):
+        cli("clean", "--older-than", "1")
+    assert list(wf.root.rglob(f"{first}.db"))
+    assert "Dropped 1 run and 1 answer," in cli("clean", "--keep", "1")
+    assert not list(wf.root.rglob(f"{first}*"))
+    assert "echo: say two" in cli("show", "latest", "ask", "--item", "0")
+    assert wf.run(ASK)["usage"]["reused"] == 1
     assert len(server.calls) == 4
 
 
-def test_a_torn_artifact_is_named_and_made_again_for_free(project, server):
-    project.pipeline(ASK.replace("}]", "}, {id: gate, approve: Go?}]"))
-    artifact = project.root / project.run(exits=3)["steps"]["ask"]["artifact"]["uri"]
+def test_a_torn_artifact_is_named_and_made_again_for_free(wf, cli, server):
+    waiting = wf.run(ASK.replace("}]", "}, {id: gate, approve: Go?}]"), ends="waiting")
+    artifact = wf.root / waiting["steps"]["ask"]["artifact"]["uri"]
     artifact.write_bytes(artifact.read_bytes()[:40])
-    assert artifact.name in project.wf("show", "--json", exits=1).stderr
-    assert "echo: say two" in project.wf("show", "latest", "ask").stdout
-    assert project.json("approve")["steps"]["ask"]["output"] == ["echo: say one", "echo: say two"]
+    assert artifact.name in wf.folder.wf("show", "--json", exits=1).stderr
+    assert "echo: say two" in cli("show", "latest", "ask")
+    assert wf.resume(approve=True)["steps"]["ask"]["output"] == ["echo: say one", "echo: say two"]
     assert len(server.calls) == 2
 
 
@@ -140,7 +143,7 @@ def test_a_journal_that_cannot_grow_fails_the_run_and_loses_no_answer(project, s
     assert len(server.calls) <= 202
 
 
-def test_a_resume_tells_old_work_from_new_and_how_to_answer_one_of_two_gates(project):
+def test_a_resume_tells_old_work_from_new_and_how_to_answer_one_of_two_gates(wf, project):
     path = project.pipeline("""
         steps:
           - {id: first, template: x}
@@ -148,16 +151,15 @@ def test_a_resume_tells_old_work_from_new_and_how_to_answer_one_of_two_gates(pro
           - {id: legal, approve: Lawful?}
           - {id: money, needs: [rows], approve: Affordable?}
     """)
-    project.run(exits=1)
+    wf.run(ends="failed")
     path.write_text(path.read_text().replace("0, 0, 1", "0, 0"))
     said = project.wf("resume", exits=3).stderr
     assert "first: done earlier\n" in said and "2/2 items\n" in said and "--step ID --reject" in said
 
 
-def test_events_are_one_json_object_a_line(project):
-    project.pipeline("steps: [{id: a, template: x}]")
-    project.run()
-    events = [json.loads(line)["event"] for line in project.wf("show", "--events").stdout.splitlines()]
+def test_events_are_one_json_object_a_line(wf, cli):
+    wf.run("steps: [{id: a, template: x}]")
+    events = [json.loads(line)["event"] for line in cli("show", "--events").splitlines()]
     assert events == ["pipeline:start", "pipeline:step:start", "pipeline:step:complete", "pipeline:complete"]
 
 

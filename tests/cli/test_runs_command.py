@@ -41,22 +41,22 @@ def test_runs_are_listed_without_dagster(project):
     }
 
 
-def test_the_list_shows_the_inputs_that_were_given(project):
+def test_the_list_shows_the_inputs_that_were_given(project, cli):
     record(project, ("a", "failed", False))
-    assert project.wf("runs").stdout.splitlines()[1].endswith("  file=other .csv")
+    assert cli("runs").splitlines()[1].endswith("  file=other .csv")
 
 
-def test_a_run_whose_process_died_is_interrupted(project):
+def test_a_run_whose_process_died_is_interrupted(project, cli):
     record(project, ("a", "running", False), ("b", "waiting", False))
-    assert [run["status"] for run in project.json("runs")] == ["waiting", "interrupted"]
-    assert [run["run_id"] for run in project.json("runs", "-p", "b")] == ["run-1"]
-    assert 'No run is of a pipeline "c"' in project.wf("runs", "-p", "c").stdout
+    assert [run["status"] for run in json.loads(cli("runs", "--json"))] == ["waiting", "interrupted"]
+    assert [run["run_id"] for run in json.loads(cli("runs", "-p", "b", "--json"))] == ["run-1"]
+    assert 'No run is of a pipeline "c"' in cli("runs", "-p", "c")
 
 
-def test_only_the_newest_are_shown_unless_all_are_asked_for(project):
+def test_only_the_newest_are_shown_unless_all_are_asked_for(project, cli):
     record(project, *[("a", "succeeded", False)] * 32)
-    assert "Older runs left out: 2." in project.wf("runs").stdout
-    assert project.wf("runs", "--all").stdout.count("succeeded") == 32
+    assert "Older runs left out: 2." in cli("runs")
+    assert cli("runs", "--all").count("succeeded") == 32
 
 
 def test_a_newer_journal_is_refused(project):
@@ -66,9 +66,9 @@ def test_a_newer_journal_is_refused(project):
     assert "format version 99" in project.wf("runs", exits=1).stderr
 
 
-def test_the_list_gives_each_run_the_cost_of_its_result(wf):
+def test_the_list_gives_each_run_the_cost_of_its_result(wf, cli):
     wf.configure({"price": {"input": 100, "output": 100}}, providers={"free": wf.folder.main | {"model": "other"}})
     wf.pipeline("steps: [{id: a, for_each: [x, y], prompt: '{{ item }}'}, {id: b, prompt: z, agent: free}]")
     used = [wf.run(**options)["usage"] for options in ({"preview": True}, {"limit": 1}, {}, {})]
-    figures = [(run["cost_usd"], run["unpriced_calls"]) for run in reversed(wf.folder.json("runs"))]
+    figures = [(run["cost_usd"], run["unpriced_calls"]) for run in reversed(json.loads(cli("runs", "--json")))]
     assert figures == [(each["cost_usd"], each["unpriced_calls"]) for each in used] and all(figures[1])

@@ -1,5 +1,6 @@
 """Runs that are stopped from outside, and go on."""
 
+import json
 import os
 import signal
 
@@ -32,19 +33,22 @@ def dagster_statuses(project):
         (signal.SIGKILL, -9, "interrupted", "FAILURE"),
     ],
 )
-def test_a_stopped_run_sends_again_only_what_was_in_flight(project, server, how, exit_status, status, in_dagster):
+def test_a_stopped_run_sends_again_only_what_was_in_flight(
+    wf, project, cli, server, monkeypatch, how, exit_status, status, in_dagster
+):
+    monkeypatch.delenv("DAGSTER_HOME")
     hold_from(server, 21)
     project.pipeline(NUMBERS)
     process = project.start("wf", "run", "main")
     wait_for(lambda: len(server.calls) == 24)
     os.killpg(process.pid, how)
     assert process.wait(120) == exit_status
-    stopped = project.json("show")
+    stopped = json.loads(cli("show", "--json"))
     assert (stopped["status"], stopped["usage"]["calls"]) == (status, 20)
     assert how == signal.SIGKILL or f"wf resume {stopped['run_id'][:8]}" in process.log.read_text()
 
     server.respond = lambda call: None
-    result = project.json("resume")
+    result = wf.resume()
     assert result["run_id"] == stopped["run_id"]
     assert result["output"] == [f"echo: n{number}" for number in range(60)]
     assert len(server.calls) == 64
@@ -60,7 +64,7 @@ def test_a_program_that_runs_a_pipeline_keeps_its_own_handler_of_sigterm(wf):
     assert after is print
 
 
-def test_a_budget_counts_the_calls_that_a_crash_lost(project, server):
+def test_a_budget_counts_the_calls_that_a_crash_lost(wf, project, server):
     hold_from(server, 7)
     project.pipeline("budget: {calls: 12}\n" + NUMBERS)
     process = project.start("wf", "run", "main")
@@ -68,18 +72,18 @@ def test_a_budget_counts_the_calls_that_a_crash_lost(project, server):
     process.kill()
     process.wait()
     server.respond = lambda call: None
-    assert "budget" in project.json("resume", exits=1)["errors"][0]["message"]
+    assert "budget" in wf.resume(ends="failed")["errors"][0]["message"]
     assert len(server.calls) == 12
 
 
-def test_a_run_that_goes_on_is_neither_resumed_nor_cleaned(project, server):
+def test_a_run_that_goes_on_is_neither_resumed_nor_cleaned(project, cli, server):
     hold_from(server, 1)
     project.pipeline(NUMBERS)
     project.start("wf", "run", "main")
     wait_for(lambda: len(server.calls) == 4)
     assert "another process" in project.wf("resume", exits=2).stderr
-    assert "Dropped 0 runs" in project.wf("clean", "--keep", "0").stdout
-    assert [run["status"] for run in project.json("runs")] == ["running"]
+    assert "Dropped 0 runs" in cli("clean", "--keep", "0")
+    assert [run["status"] for run in json.loads(cli("runs", "--json"))] == ["running"]
 
 
 def test_of_two_resumes_at_once_one_goes_on(project):

@@ -1,9 +1,7 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from wf_defs.cli.store_command import command
 from wf_resources.errors import ItemError, UsageError
 
 FIELDS = {"id": "string", "stock": "integer?", "sold": "boolean", "tags": "string[]"}
@@ -14,12 +12,10 @@ RECORDS = [
 
 
 @pytest.fixture
-def store(folder, monkeypatch):
+def store(folder, cli):
     folder.configure(stores={"parts": {"key": "id", "fields": FIELDS}})
     folder.write("parts.json", json.dumps(RECORDS))
-    monkeypatch.chdir(folder.root)
-    monkeypatch.delenv("WF_PROJECT", raising=False)
-    return lambda *args: CliRunner().invoke(command, args, catch_exceptions=False).stdout
+    return lambda *args: cli("store", *args)
 
 
 @pytest.mark.parametrize("file", ["out.json", "out.jsonl", "out.CSV", "out.xlsx"])

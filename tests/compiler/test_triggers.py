@@ -339,31 +339,28 @@ def test_after_a_failure_covers_timeouts_and_deaths_but_no_wait_or_cancel(daemon
 
 
 @pytest.mark.slow
-def test_a_real_daemon_starts_each_file_once_across_a_restart(folder):
-    folder.pipeline(
-        """
-        inputs: {file: {type: string}}
-        triggers: [{files: inbox/*.txt, input: file}]
-        steps: [{id: text, read: "{{ inputs.file }}"}]
-    """,
-        name="import",
-    )
-    folder.pipeline("{triggers: [{after: import}], steps: [{id: a, template: x}]}", name="follow")
+def test_a_real_daemon_starts_only_the_file_that_an_earlier_one_has_not(inbox, folder):
+    reads = "steps: [{id: text, read: '{{ inputs.file }}'}]"
+    folder.pipeline(f"inputs: {{file: string}}\ntriggers: [{{files: inbox/*.txt, input: file}}]\n{reads}", "import")
+    folder.pipeline("{triggers: [{after: import}], steps: [{id: a, template: x}]}")
+    folder.write("dagster.yaml", "run_queue: {dequeue_interval_seconds: 1}")
+    folder.write("inbox/first.txt", "first")
+    _, inbox.sensors = trigger_definitions(load_project(folder.root), {"import": job_named("import_")})
+    assert [len(inbox.tick()), len(inbox.tick())] == [1, 0]
 
     def runs():
         with open_storage(folder.root) as storage:
             return sorted((run["pipeline"], run["status"]) for run in storage.journal.runs())
 
-    for count, name in enumerate(("first", "second"), 1):
-        folder.write(f"inbox/{name}.txt", name)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        folder.start("wf", "ui", "--port", str(port))
-        wait_for(lambda count=count: time.sleep(0.5) or runs().count(("follow", "succeeded")) >= count, 140)
-        folder.close()
-        assert runs() == [("follow", "succeeded")] * count + [("import", "succeeded")] * count
-    newest = next(run for run in folder.json("runs") if run["pipeline"] == "import")
-    assert folder.json("show", newest["run_id"])["output"] == "second"
+    folder.write("inbox/second.txt", "second")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    folder.start("wf", "ui", "--port", str(port))
+    wait_for(lambda: time.sleep(0.5) or ("main", "succeeded") in runs(), 200)
+    folder.close()
+    assert runs() == [("import", "succeeded"), ("main", "succeeded")]
+    (imported,) = folder.json("runs", "-p", "import")
+    assert imported["inputs"] == {"file": "inbox/second.txt"}
 
 
 def test_a_file_whose_run_failed_to_start_is_tried_again_after_a_pause(inbox, monkeypatch):

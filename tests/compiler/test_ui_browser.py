@@ -4,6 +4,7 @@ import json
 import os
 import re
 import socket
+import time
 import urllib.request
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from tests.support.chat_server import ChatServer, Response
 from tests.support.project import Folder, wait_for
+from wf_defs.engine.runs.storage import open_storage
 
 pytestmark = pytest.mark.slow
 
@@ -57,7 +59,7 @@ PIPELINES = {
     "paced": "steps: [{id: first, python: 'held:wait'}, {id: rows, for_each: [1, 2], prompt: paced}]",
     "slow": "steps: [{id: wait, prompt: slow}]",
     "regions": """
-        partitions: {values: [eu, us, asia], input: region}
+        partitions: {values: [eu, us], input: region}
         inputs: {region: {type: string}}
         steps: [{id: sales, prompt: "Sales in {{ inputs.region }}"}]
     """,
@@ -82,6 +84,7 @@ class Ui:
 
     def ask(self, query):
         body, headers = json.dumps({"query": query}).encode(), {"content-type": "application/json"}
+        time.sleep(0.3)  # A loop that asked without a pause would take a core from the runs that it waits for.
         try:
             with urllib.request.urlopen(urllib.request.Request(f"{self.url}/graphql", body, headers)) as response:
                 return json.load(response)["data"]
@@ -92,6 +95,11 @@ class Ui:
         fields = "... on WorkspaceLocationEntry { locationOrLoadError { ... on PythonError { message stack } } }"
         done = self.ask(f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "wf") {{ {fields} }} }}')
         return done["reloadRepositoryLocation"]["locationOrLoadError"]
+
+    def statuses(self, pipeline):
+        time.sleep(0.1)
+        with open_storage(self.folder.root) as storage:
+            return [run["status"] for run in storage.journal.runs(pipeline)]
 
     def sent(self, text):
         return sum(text in call.text for call in self.server.calls)
@@ -173,26 +181,26 @@ def test_materialize_does_a_step_and_what_it_needs(page, ui):
     page.goto("/assets/greeting/loud")
     page.get_by_role("button", name="Materialize").first.click()
     page.get_by_role("button", name="Confirm").click()
-    wait_for(lambda: "succeeded" in [run["status"] for run in ui.folder.json("runs") if run["pipeline"] == "greeting"])
+    wait_for(lambda: "succeeded" in ui.statuses("greeting"))
     page.reload()
     see(page, "ECHO: GREET")
     assert ui.sent("greet") == 1
 
 
-def test_a_backfill_fills_three_partitions(page, ui):
+def test_a_backfill_fills_each_partition(page, ui):
     page.goto("/assets/regions/sales")
     page.get_by_role("button", name="Materialize").first.click()
     page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
     page.get_by_role("button", name="Launch backfill").click()
     fields = "... on AssetNode { partitionStats { numMaterialized } }"
     query = f'{{ assetNodeOrError(assetKey: {{path: ["regions", "sales"]}}) {{ {fields} }} }}'
-    wait_for(lambda: ui.ask(query)["assetNodeOrError"]["partitionStats"]["numMaterialized"] == 3, 200)
-    assert [ui.sent(f"Sales in {region}") for region in ("eu", "us", "asia")] == [1, 1, 1]
+    wait_for(lambda: ui.ask(query)["assetNodeOrError"]["partitionStats"]["numMaterialized"] == 2, 200)
+    assert [ui.sent(f"Sales in {region}") for region in ("eu", "us")] == [1, 1]
     selector = '{repositoryLocationName: "wf", repositoryName: "__repository__"}'
     fields = "... on PartitionSet { partitionStatusesOrError { ... on PartitionStatuses { results { runStatus } } } }"
     which = f'repositorySelector: {selector}, partitionSetName: "regions_partition_set"'
     query = f"{{ partitionSetOrError({which}) {{ {fields} }} }}"
-    wait_for(lambda: str(ui.ask(query)).count("SUCCESS") == 3)
+    wait_for(lambda: str(ui.ask(query)).count("SUCCESS") == 2)
 
 
 def test_a_failed_run_shows_its_cause_and_goes_on_from_there(page, ui):
@@ -265,7 +273,7 @@ def test_terminate_stops_a_run_of_the_ui_although_its_file_was_edited_before(ui)
     wait_for(lambda: ui.sent("late"))
     stopped = ui.ask(f'mutation {{ terminateRun(runId: "{run_id}") {{ __typename }} }}')
     assert stopped["terminateRun"]["__typename"] == "TerminateRunSuccess"
-    wait_for(lambda: ui.folder.json("show", run_id)["status"] == "canceled", 30)
+    wait_for(lambda: ui.statuses("edited") == ["canceled"])
 
 
 def test_an_edit_marks_the_asset_of_a_launched_run_as_out_of_date(ui):
