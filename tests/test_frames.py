@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from wf_resources.frames import frame_rows, is_frame
+from wf_resources.frames import decimal_fields, frame_rows, is_frame
 
 COLUMNS = {
     "day": [dt.date(2026, 3, 4), None],
@@ -37,3 +37,21 @@ def test_an_index_is_kept_if_it_is_data():
 def test_two_columns_of_one_name_are_refused():
     with pytest.raises(ValueError, match='two columns named "a"'):
         frame_rows(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
+def test_the_columns_of_decimals_are_known(make):
+    assert decimal_fields(make(COLUMNS)) == {"price"}
+
+
+def test_decimals_of_inputs_and_functions_are_numbers_in_a_table(wf):
+    wf.write("m.py", "from decimal import Decimal\ndef tax(row):\n    return Decimal(row['price']) * 2\n")
+    text = """
+        inputs: {rows: array}
+        steps:
+          - {id: taxed, for_each: inputs.rows, python: "m:tax", merge: gross}
+          - {id: save, write: {sql: "sqlite:///a.db", table: t}}
+          - {id: most, read: {sql: "sqlite:///a.db", query: "select max(price) as price, max(gross) as gross from t"}}
+    """
+    rows = pd.DataFrame({"price": [Decimal("12.50"), Decimal("4.75")]})
+    assert wf.run(text, inputs={"rows": rows})["output"] == [{"price": 12.5, "gross": 25}]

@@ -70,6 +70,7 @@ def run_pipeline(
     from wf_defs.engine.runs.options import Options
     from wf_defs.execution.launch import start
     from wf_defs.spec.project import load_project
+    from wf_resources.frames import decimal_fields
 
     root = _root(project)
     options = Options(
@@ -81,6 +82,7 @@ def run_pipeline(
         sample=sample,
         only=[only] if isinstance(only, str) else list(only or ()),
         overrides=_as_json(overrides or {}),
+        decimals=sorted(decimal_fields(dict(inputs or {}))),
     )
     return _result(root, start(load_project(root), str(name), options))
 

@@ -1,7 +1,8 @@
 """The tables of pandas, polars and Arrow, as rows. None of these packages is imported unless its table is given."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from wf_resources.sources.plain import plain
@@ -29,6 +30,30 @@ def frame_rows(frame: Any) -> list[Json]:
     _check_names(frame.schema.names)
     starts = range(0, frame.num_rows, _BATCH_ROWS)
     return [row for start in starts for row in arrow_rows(frame.slice(start, _BATCH_ROWS))]
+
+
+def decimal_fields(value: Any, name: str = "") -> set[str]:
+    """The names under which it holds decimals, which JSON turns into text. Of a long list, the first rows tell."""
+    if type(value) in (str, int, float):
+        return set()
+    match _package(value), value:
+        case "pandas", _:
+            value = {str(title): list(column) for title, column in value.head(_BATCH_ROWS).items()}
+        case "polars", _:
+            return {title for title, kind in value.collect_schema().items() if kind.is_decimal()}
+        case "pyarrow", _:
+            return {field.name for field in value.schema if str(field.type).startswith("decimal")}
+        case _, Decimal():
+            return {name}
+        case _, list() | tuple():
+            return {found for part in value[:_BATCH_ROWS] for found in decimal_fields(part, name)}
+    fields = value if isinstance(value, dict) else {}
+    return {found for key, part in fields.items() for found in decimal_fields(part, str(key))}
+
+
+def as_decimals(names: Iterable[str]) -> dict[str, Json]:
+    """The types of such columns, as a `write` takes them."""
+    return {name: {"type": "decimal"} for name in names}
 
 
 def arrow_rows(batch: Any) -> Iterator[Json]:

@@ -11,7 +11,7 @@ class Reader:
 
     def __init__(self, root):
         self.root = root
-        self.warnings = []
+        self.warnings, self.declared = [], {}
 
     def put(self, name, content):
         path = self.root / name
@@ -21,7 +21,9 @@ class Reader:
 
     def source(self, **options):
         kind = SOURCES[source_name(options)]
-        reading = Reading(self.root, lambda name: (self.root / name).resolve(), self.warnings.append)
+        reading = Reading(
+            self.root, lambda name: (self.root / name).resolve(), self.warnings.append, declare=self.declared.update
+        )
         return kind(kind.Options.model_validate(options), reading)
 
     def __call__(self, **options):

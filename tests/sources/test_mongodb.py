@@ -29,7 +29,7 @@ def parts(read, mongodb_url):
 def test_documents_take_their_json_forms(read, parts):
     nut = {"_id": ID, "name": "nut", "made": "2026-01-02T00:00:00+00:00", "price": "1.50", "more": ["AP8=", None]}
     assert parts(max_rows=1) == [nut]
-    assert "max_rows" in read.said
+    assert "max_rows" in read.said and read.declared == {"price": {"type": "decimal"}}
     assert parts(filter={"_id": {"$oid": ID}, "made": {"$gt": {"$date": "2026-01-01"}}}) == [nut]
 
 

@@ -13,6 +13,8 @@ from wf_resources.sinks import write_file
     [
         ("a,x,10|b,y,20|Total,,30", "ab"),
         ("a,x,10|b,y,20|,TOTAL:,30", "ab"),
+        ("a,x,12.50|b,y,7.50|Total,,20", "ab"),
+        ("a,x,$300|b,y,9|Total,,309", "ab"),
         ("Total,,30|a,x,10|b,y,20", "ab"),
         ('a,x,"$1,000.50"|b,y,$20||Grand total,,"$1,020.50"||Source: the books,,', "ab"),
         ('a,x,"1.000,5"|b,y,"2,5"|Summe,,1.003', "ab"),

@@ -31,6 +31,7 @@ def config_schema(pipeline: Pipeline, secrets: Secrets) -> dict[str, dg.Field]:
         "fresh": _switch(_FRESH),
         "limit": _optional(dg.Noneable(int), "Takes only so many items of each for_each, and writes trial files."),
         "sample": _optional(dg.Noneable(int), "Like limit, with the items spread over the whole list."),
+        "decimals": _optional([str], "The fields of the inputs whose texts a `write` takes for decimals."),
         "only": _optional(dg.ScalarUnion(str, [str]), "Does these steps alone. An earlier run gives what they need."),
         "set": _optional(dg.Permissive(), "Overrides keys of steps for this run, each as STEP.KEY: VALUE."),
         "corrections": _optional(bool, "False asks the model even about rows that a person has corrected."),

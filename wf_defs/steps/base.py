@@ -92,6 +92,8 @@ class StepContext:
     """The pipeline's default."""
     earlier: Sequence[Step] = field(default=(), kw_only=True)
     """The steps that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
+    decimal_inputs: Sequence[str] = field(default=(), kw_only=True)
+    """The fields of the run's inputs that were given as decimals."""
     journal: Journal = field(default=cast("Journal", None), kw_only=True)
     own_changes: OwnChanges = field(default=cast("OwnChanges", None), kw_only=True)
     listing: Step = field(default=cast("Step", None), kw_only=True)

@@ -20,6 +20,8 @@ class Options:
     """By STEP.KEY, what stands in for the file's value."""
     corrections: bool = True
     """Whether people's corrections stand in for the model."""
+    decimals: list[str] = field(default_factory=list)
+    """The fields of the inputs whose texts were decimals."""
 
     @property
     def is_trial(self) -> bool:

@@ -179,6 +179,7 @@ class StepSetup:
             own_changes=run.own_changes,
             run_format=run.record.format,
             agent=node.section.pipeline.agent,
+            decimal_inputs=run.options.decimals,
             earlier=[each.step for each in earlier(node)] if step.kind in ("write", "score") else (),
             listing=next((each.step for each in node.with_blocks() if each.step.for_each is not None), step),
             varies=partial(_varies, node),

@@ -1,6 +1,6 @@
 """What earlier steps say of a column's type, so that it does not follow one day's values.
 
-JSON has no decimals, so a source that has some notes which of its columns hold them.
+JSON has no decimals, so a source or a function that has some notes which of its columns hold them.
 """
 
 from contextlib import closing
@@ -8,8 +8,9 @@ from contextlib import closing
 import sqlalchemy as sa
 
 from wf_defs.spec.shapes.typed import resolved
-from wf_defs.spec.steps import ReadStep, Step
+from wf_defs.spec.steps import PythonStep, ReadStep, Step
 from wf_defs.steps.base import Services, StepContext
+from wf_resources.frames import as_decimals
 from wf_resources.sinks.columns import Declared
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import state_folder
@@ -28,35 +29,37 @@ _DEEPEST = 8
 
 
 class SourceTypes:
-    """Notes the types that one `read` step's sources declare, in place of what its last run noted."""
+    """Notes the types that one step's sources or results have, in place of what its last run noted."""
 
     def __init__(self, context: StepContext, step: Step) -> None:
-        self._context, self._own = context, {"pipeline": context.pipeline, "step": step.id}
+        self._context, self._step = context, step.id
         self._noted: dict[str, Json] = {}
 
     def __call__(self, columns: Declared) -> None:
-        if self._context.preview or all(self._noted.get(name) == each for name, each in columns.items()):
+        if all(self._noted.get(name) == each for name, each in columns.items()) or self._context.preview:
             return
         self._noted.update(columns)
+        own = {"pipeline": self._context.pipeline, "step": self._step}
         with _opened(self._context.services) as database, database.writing() as connection:
-            connection.execute(_types.delete().filter_by(**self._own))
+            connection.execute(_types.delete().filter_by(**own))
             noted = self._context.services.secrets.mask_text(encode(self._noted).decode())
-            connection.execute(_types.insert().values(**self._own, run_id=self._context.run_id, columns=noted))
+            connection.execute(_types.insert().values(**own, run_id=self._context.run_id, columns=noted))
 
 
 def declared_before(context: StepContext) -> Declared:
     """By name. Of the steps that declare a column, the last counts."""
     noted: dict[str, Json] = {}
-    if any(isinstance(step, ReadStep) for step in context.earlier):
+    if any(isinstance(step, ReadStep | PythonStep) for step in context.earlier):
         # The run may stand on an earlier one's rows, or on those of a pipeline that it has called.
         is_ours = (_types.c.pipeline == context.pipeline) | (_types.c.run_id == context.run_id)
         with _opened(context.services) as database, database.reading() as connection:
             noted = {row.step: decode(row.columns) for row in connection.execute(_types.select().where(is_ours))}
-    declared: dict[str, Json] = {}
+    declared = as_decimals(context.decimal_inputs)
     for step in context.earlier:
-        declared |= noted.get(step.id, {}) if isinstance(step, ReadStep) else {}
+        declared |= noted.get(step.id, {}) if isinstance(step, ReadStep | PythonStep) else {}
+        lone = declared.pop("", {})  # That of a result which is one decimal.
         schema = _plain(step.json_schema, step.json_schema, 0)
-        declared |= {step.merge: schema} if isinstance(step.merge, str) else _fields(schema)
+        declared |= {step.merge: schema or lone} if isinstance(step.merge, str) else _fields(schema)
     return declared
 
 

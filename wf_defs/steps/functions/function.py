@@ -7,10 +7,12 @@ from typing import Any
 from wf_defs.spec.steps import PythonStep
 from wf_defs.spec.templates import render
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
+from wf_defs.steps.data.column_types import SourceTypes
 from wf_defs.steps.functions.code_version import code_version
 from wf_defs.steps.functions.user_code import call_function, load_function
 from wf_defs.steps.prompting.asking import asking
 from wf_defs.steps.touched import Touched
+from wf_resources.frames import as_decimals, decimal_fields
 from wf_resources.values import Json, map_text
 
 
@@ -20,6 +22,7 @@ class FunctionRunner(StepRunner[PythonStep]):
     def __init__(self, step: PythonStep, context: StepContext) -> None:
         super().__init__(step, context)
         self.shares_answers = step.reuse and "reuse" in step.model_fields_set
+        self._types = SourceTypes(context, step)
 
     @property
     def is_deterministic(self) -> bool:
@@ -54,4 +57,7 @@ class FunctionRunner(StepRunner[PythonStep]):
         for argument in (*task["args"], *task["kwargs"].values()):
             touched.add(argument)  # Some libraries open a file without Python.
         with asking(self.context, attempt, self.context.agent), touched.listening():
-            return await call_function(self.services.project, self.step.python, call)
+            return await call_function(self.services.project, self.step.python, call, see=self._note_decimals)
+
+    def _note_decimals(self, result: Any) -> None:
+        self._types(as_decimals(decimal_fields(result)))

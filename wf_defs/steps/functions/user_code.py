@@ -45,8 +45,22 @@ def load_function(project: Path, target: str) -> Callable[..., Any]:
     return function
 
 
-async def call_function(project: Path, target: str, call: Callable[[], Any], most_yielded: int | None = None) -> Json:
-    """What a plain or async function returns, as JSON. `call` runs on a thread. Raises CommandFailed if it raises."""
+async def call_function(
+    project: Path,
+    target: str,
+    call: Callable[[], Any],
+    most_yielded: int | None = None,
+    see: Callable[[Any], None] = lambda result: None,
+) -> Json:
+    """What a plain or async function returns, as JSON. `call` runs on a thread. Raises CommandFailed if it raises.
+
+    `see` is given the result with its own types.
+    """
+
+    def as_json(returned: Any) -> Json:
+        result = _as_json(returned, target)
+        see(returned)
+        return result
 
     def failure(error: BaseException) -> WfError:
         cause = error
@@ -64,7 +78,7 @@ async def call_function(project: Path, target: str, call: Callable[[], Any], mos
             returned = list(itertools.islice(returned, most_yielded)) if inspect.isgenerator(returned) else returned
         except BaseException as error:  # Some would end the run's loop. No signal reaches this thread.
             raise failure(error) from error
-        return returned if inspect.isawaitable(returned) else _as_json(returned, target)
+        return returned if inspect.isawaitable(returned) else as_json(returned)
 
     async def finish(awaitable: Awaitable[Any]) -> Json:
         try:
@@ -74,7 +88,7 @@ async def call_function(project: Path, target: str, call: Callable[[], Any], mos
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise failure(error) from error
-        return _as_json(returned, target)
+        return as_json(returned)
 
     returned = await asyncio.to_thread(start)
     return (

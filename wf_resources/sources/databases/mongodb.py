@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from wf_resources.errors import AttemptError, ItemError, StepError
+from wf_resources.frames import as_decimals, decimal_fields
 from wf_resources.secrets.urls import hide_url_passwords, with_password_escaped
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template, missing_driver
@@ -103,7 +104,8 @@ class MongoSource(Source[MongoOptions]):
         found = database[options.collection].find(_to_bson(options.filter), sort=[("_id", 1)])
         rows, size = [], 0
         for document in found.limit(limit + 1 if limit else 0):
-            rows.append(plain(_from_bson(document)))
+            self.reading.declare(as_decimals(decimal_fields(document := _from_bson(document))))
+            rows.append(plain(document))
             if (size := size + len(encode(rows[-1])) + _BYTES_A_ROW) > MAX_BYTES:
                 raise ItemError(f"The documents passed {MAX_BYTES >> 20} MB, the limit for one read. Ask for fewer.")
         if limit and len(rows) > limit:

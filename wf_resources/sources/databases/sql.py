@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, PositiveInt
 
 from wf_resources.errors import AttemptError, ItemError, StepError
+from wf_resources.frames import as_decimals
 from wf_resources.settings import Settings
 from wf_resources.sources.base import Source, Written, holds_template
 from wf_resources.sources.databases.connections import (
@@ -211,8 +212,7 @@ def _rows(result: sa.CursorResult[Any], declare: Callable[[Json], None] = lambda
         # A driver tells a column's type in its own codes, but each gives a decimal as a Decimal.
         if untyped and (seen := {place for place in untyped if cells[place] is not None}):
             untyped -= seen
-            if decimals := [names[place] for place in seen if isinstance(cells[place], Decimal)]:
-                declare({name: {"type": "decimal"} for name in decimals})
+            declare(as_decimals(names[place] for place in seen if isinstance(cells[place], Decimal)))
         yield dict(zip(names, map(plain, cells), strict=True))
 
 

@@ -81,10 +81,8 @@ class Totals:
             found = _readings(record, place)
             if found and place < label:  # It has a number of its own, as rows do.
                 return False
-            gaps = {
-                n: abs(self._sums.of.get((place, m), 0) - start.of.get((place, m), 0) - n) for m, n in found.items()
-            }
-            if matched := [number for number, gap in gaps.items() if number and gap <= _rounding(number, count)]:
+            added = {mark: self._sums.of.get((place, mark), 0) - start.of.get((place, mark), 0) for mark in found}
+            if matched := [n for mark, n in found.items() if n and abs(added[mark] - n) <= _rounding(n, count)]:
                 sums.append(abs(matched[0]))
             else:
                 others += bool(found)
