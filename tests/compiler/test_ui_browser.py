@@ -224,7 +224,7 @@ def test_a_waiting_run_is_approved_by_its_link(page, ui):
     run_id = ui.folder.json("run", "release", "-i", "version=2.0", exits=3)["run_id"]
     page.goto(f"/runs/{run_id}")
     see(page, "Publish 2.0?")
-    photograph(page, "approval", top=650, height=240)
+    photograph(page, "approval", top=584, height=306)
     with page.expect_popup() as opened:
         page.get_by_role("link", name=re.compile(r"approve:\+true")).click()
     see(opened.value, run_id[:8])
