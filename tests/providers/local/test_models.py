@@ -116,7 +116,8 @@ async def test_one_caller_leaving_does_not_stop_the_load_for_another(local, obse
 async def test_vectors_are_the_reference_models(local, observer):
     vectors = await local().embed(REFERENCE["texts"], None, observer)
     for vector, expected in zip(vectors, REFERENCE["vectors"], strict=True):
-        assert vector[:8] == pytest.approx(expected, abs=2e-3)
+        # The weights are rounded to 8 bits.
+        assert vector[:8] == pytest.approx(expected, abs=6e-3)
 
 
 async def test_many_texts_at_once_get_the_vectors_that_each_gets_alone(local, observer):
