@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.contexts import step_context
 from tests.support.project import Folder
 from wf_defs.spec.project import load_project
 from wf_defs.spec.shapes import Shape
-from wf_defs.steps.base import Services, StepContext
+from wf_defs.steps.base import Services
 from wf_defs.steps.prompting.prompt import PromptRunner
 from wf_resources.errors import StorageError
 from wf_resources.journal import Journal
@@ -50,7 +51,7 @@ def test_the_key_of_a_paid_answer_never_changes(tmp_path):
     (step,) = project.pipeline("main").steps
     provider = PROVIDERS["openai"]("main", project.config.providers["main"], project.secrets(), tmp_path)
     services = Services(tmp_path, project.config, project.secrets(), {"main": provider}, None, None)
-    context = StepContext(services, None, "", "", "", Shape(step.json_schema), False, False, tmp_path, True)
+    context = step_context(services, shape=Shape(step.json_schema))
     runner = PromptRunner(step, context)
     assert digest(runner.question(runner.prepare({}))) == "9bbe4e1fed3fa66a2eb7cbcf31a8af4d"
 

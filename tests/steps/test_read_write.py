@@ -7,11 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.contexts import step_context
 from tests.support.documents import pdf
 from wf_defs.spec.config import Config
 from wf_defs.spec.steps import ReadStep, WriteStep
 from wf_defs.spec.templating.placeholder import Placeholder
-from wf_defs.steps.base import Attempt, Services, StepContext
+from wf_defs.steps.base import Attempt, Services
 from wf_defs.steps.data.new_files import confirm
 from wf_defs.steps.data.own_changes import OwnChanges
 from wf_defs.steps.data.read import ReadRunner
@@ -32,17 +33,14 @@ def runner(folder):
         said = []
         observer = SimpleNamespace(warn=said.append, said=said)
         journal = Journal(folder.root)
-        context = StepContext(
+        context = step_context(
             services,
-            observer,
-            run,
-            "main",
-            "a",
-            None,
-            preview,
-            trial,
-            folder.root,
-            trusted,
+            observer=observer,
+            run_id=run,
+            key="a",
+            preview=preview,
+            trial=trial,
+            paths_are_trusted=trusted,
             earlier=earlier,
             journal=journal,
             own_changes=OwnChanges(folder.root, journal, run),

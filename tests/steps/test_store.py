@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.chat_server import Response
+from tests.support.contexts import step_context
 from wf_defs.spec.config import Config
 from wf_defs.spec.shapes.fields import schema_of_fields
 from wf_defs.spec.steps import StoreStep
 from wf_defs.spec.templating.placeholder import Placeholder
-from wf_defs.steps.base import Attempt, Services, StepContext
+from wf_defs.steps.base import Attempt, Services
 from wf_defs.steps.data.store import StoreRunner, open_stores, save
 from wf_resources.errors import ItemError
 from wf_resources.secrets import Secrets
@@ -35,7 +36,7 @@ def start(tmp_path):
             Services(tmp_path, CONFIG, secrets, {}, None, stores),
             SimpleNamespace(warn=warnings.append),
         )
-        context = StepContext(services, observer, f"run{next(numbers)}", "p", "s", None, preview, trial, tmp_path, True)
+        context = step_context(services, observer=observer, run_id=f"run{next(numbers)}", preview=preview, trial=trial)
 
         async def step(given=None, **action):
             runner, scope = StoreRunner(StoreStep(id="s", store={"name": "notes", **action}), context), {"input": given}

@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
+from tests.support.contexts import step_context
 from wf_defs.spec.config import Config
 from wf_defs.spec.shapes import Shape
 from wf_defs.spec.steps import BUILT_IN_KINDS
 from wf_defs.steps import RUNNERS
-from wf_defs.steps.base import Attempt, Services, StepContext
+from wf_defs.steps.base import Attempt, Services
 from wf_defs.steps.commands.agent import AgentRunner
 from wf_resources.errors import BudgetSpent
 from wf_resources.journal.records import Position
@@ -51,10 +51,7 @@ class Bench:
         model, runner = BUILT_IN_KINDS[kind], AgentRunner if kind == "prompt" else RUNNERS[kind]
         step.setdefault("id", "a")
         shape = Shape(schema) if schema else None
-        context = StepContext(
-            self.services, self, "r1", "main", step["id"], shape, False, False, self.root / "kept", True
-        )
-        context = replace(context, follows=lambda: follows)
+        context = step_context(self.services, observer=self, key=step["id"], shape=shape, follows=lambda: follows)
         runner = runner(model(**step), context)
         self.attempt = attempt = Attempt({"input": None, **(scope or {})}, "key", rejected=rejected)
         attempt.caller, attempt.position, self.calls = self, Position(place=place), []

@@ -65,7 +65,7 @@ class Services:
         return self.providers[self.config.agent(name).provider].is_agent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StepContext:
     """Where a step stands in its run."""
 
@@ -78,30 +78,30 @@ class StepContext:
     shape: Shape | None
     preview: bool
     trial: bool
-    """The run has a `--limit`, so its results must not replace real ones."""
+    """The run has a `--limit` or a `--sample`, so its results must not replace real ones."""
     files: Path
     """The folder in which the step's promised `files` are kept with its artifact. It may not exist yet."""
-    follows: Callable[[], Iterable[str]] = field(default=tuple, kw_only=True)
+    follows: Callable[[], Iterable[str]]
     """Gives the keys of the steps that it waits for, however indirectly."""
     paths_are_trusted: bool
     """False if the step's own key (`read`, `write`) was made from a step's output, a variable or a store."""
-    collect: Callable[[Iterable[Json]], Sequence[Json]] = list
+    collect: Callable[[Iterable[Json]], Sequence[Json]]
     """Makes an output of rows as they come, without holding many. It blocks, and in a trial may stop early."""
-    artifacts: Artifacts = field(default=cast("Artifacts", None), kw_only=True)
-    agent: str | None = field(default=None, kw_only=True)
+    artifacts: Artifacts
+    agent: str | None
     """The pipeline's default."""
-    earlier: Sequence[Step] = field(default=(), kw_only=True)
+    earlier: Sequence[Step]
     """The steps that it waits for, however indirectly, in order. Also those before its blocks, and inside others."""
-    decimal_inputs: Sequence[str] = field(default=(), kw_only=True)
+    decimal_inputs: Sequence[str]
     """The fields of the run's inputs that were given as decimals."""
-    journal: Journal = field(default=cast("Journal", None), kw_only=True)
-    own_changes: OwnChanges = field(default=cast("OwnChanges", None), kw_only=True)
-    listing: Step = field(default=cast("Step", None), kw_only=True)
+    journal: Journal
+    own_changes: OwnChanges
+    listing: Step
     """The step whose `for_each` gives it its `item`, or else itself."""
-    varies: Callable[[tuple[str, ...]], bool] = field(default=bool, kw_only=True)
+    varies: Callable[[tuple[str, ...]], bool]
     """Whether the value of a name in its templates, such as ("steps", "a"), may differ from item to item."""
-    corrections: Callable[[], Sequence[Correction]] = field(default=tuple, kw_only=True)
-    run_format: int = field(default=3, kw_only=True)
+    corrections: Callable[[], Sequence[Correction]]
+    run_format: int
     """That of the journal when the run began."""
 
 

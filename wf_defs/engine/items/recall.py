@@ -4,7 +4,6 @@ There is one rule. Work stands while the item's task has the same digest, the fi
 found them, and its answer passes today's checks.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -14,12 +13,11 @@ from wf_defs.engine.corrections.finding import Row
 from wf_defs.engine.corrections.given import input_digests, why_not_correctable
 from wf_defs.engine.items.attempts import check_output
 from wf_defs.engine.items.items import BATCH, Items
+from wf_defs.engine.items.leftovers import Leftovers
 from wf_defs.engine.items.row_names import describe_item
-from wf_defs.engine.steps.endings import StepFailed
-from wf_defs.spec.steps import WriteStep
 from wf_defs.steps.base import Rejection
 from wf_resources.errors import ItemError
-from wf_resources.journal.outcomes import ANY_CHECKS, LEVEL_BYTES, Outcome, Remembered, State, packed, short, unpacked
+from wf_resources.journal.outcomes import ANY_CHECKS, Outcome, Remembered, State, packed, short
 from wf_resources.journal.records import Answer, Usage
 from wf_resources.values import Json, decode, encode, pieces
 
@@ -54,7 +52,7 @@ class Recall:
                 self.correct(outcomes.having(State.OPEN))
             self.find(outcomes.having(State.OPEN))
             if self._setup.has_past and not items.runner.shares_answers:
-                self._sort_out_leftovers()
+                Leftovers(items).sort_out(self._stands)
         finally:
             for index in unasked:
                 self.note(index, {"error": outcomes[index]} if outcomes.states[index] == State.FAILED else None)
@@ -233,69 +231,6 @@ class Recall:
     def _accept(self, index: int, item: Json, question: str, answer: Answer) -> bool:
         work = short(question), answer.id, self._tasks.attempts_made(index) + 1, 1
         return self._take(index, self._read(index, item, answer.answer), work)
-
-    def _sort_out_leftovers(self) -> None:
-        """Finds what was done for a row that has another place now, or under a step's former name."""
-        items, run, node = self._items, self._run, self._setup.node
-        if node.inner:
-            self._drop_gone_items()
-            return
-        steps = [node.key, *(run.former_steps if items.outcomes.counts[State.OPEN] else ())]
-        run.recorder.flush()
-        spare: defaultdict[int | None, list[tuple[str, Remembered]]] = defaultdict(list)
-        wanted = {short(self._tasks.question(index)) for index in items.outcomes.having(State.OPEN)}
-        for step in steps if wanted else ():
-            for found in self._log.left_over(run.id, step, self._around, self._leg):
-                if found.outcome.digest in wanted:
-                    spare[found.outcome.digest].append((step, found))
-        taken: defaultdict[str, list[bytes]] = defaultdict(list)
-        for index, item in items.with_items(items.outcomes.having(State.OPEN) if spare else ()):
-            if offers := spare.get(short(self._tasks.question(index))):
-                step, found = offers.pop(0)
-                if step != node.key:
-                    found = found._replace(outcome=found.outcome._replace(is_reused=1))
-                if self._stands(index, item, found) and step != node.key:
-                    taken[step].append(found.outcome.place)
-        run.recorder.flush()
-        for step, places in taken.items():
-            self._log.void_each(run.id, step, places)
-        if items.values is None:
-            return
-        moved = {found.outcome.place for offers in spare.values() for _, found in offers}
-        left = [each.outcome for each in self._log.left_over(run.id, node.key, self._around, self._leg)]
-        gone = [each for each in left if each.digest not in wanted or each.place in moved]
-        self._refuse_rows_left_behind(
-            node.step_name, node.step, [each.place for each in gone if self._is_gone(each.place)]
-        )
-        if items.outcomes.counts[State.OPEN] or len(gone) < len(left):
-            # What is done now may undo that work, so it must not count if its rows come back.
-            self._log.void_each(run.id, node.key, [each.place for each in left])
-
-    def _drop_gone_items(self) -> None:
-        items, run, plan = self._items, self._run, self._setup.node.inner
-        assert plan
-        size, gone, seen = len(self._around) + LEVEL_BYTES, defaultdict(list), set()
-        for node in plan.every_node():
-            for outcome, _ in self._log.left_over(run.id, node.key, self._around, self._leg):
-                if self._is_gone(outcome.place[:size]):
-                    gone[node].append(outcome.place)
-                else:
-                    seen.add(outcome.place[:size])
-        for node, places in gone.items():
-            self._refuse_rows_left_behind(node.step_name, node.step, places)
-            if len(seen) < items.outcomes.counts[State.OPEN]:
-                self._log.void_each(run.id, node.key, places)
-
-    def _is_gone(self, place: bytes) -> bool:
-        index = self._tasks.index_of(unpacked(place[-LEVEL_BYTES:]))
-        return index is None or self._items.outcomes.states[index] == State.SKIPPED
-
-    def _refuse_rows_left_behind(self, name: str, step: object, places: Sequence[bytes]) -> None:
-        if places and isinstance(step, WriteStep) and isinstance(step.write, dict) and not step.write.get("key"):
-            raise StepFailed(
-                f'Step "{name}" has added rows to its table for {len(places):,} items that the run no longer has. '
-                "Remove this run's rows from the table, and start a new run. With a `key`, a changed row is replaced."
-            )
 
     def _settle(self, index: int, state: State, answer: Json) -> None:
         self._items.settle(index, state, answer)
