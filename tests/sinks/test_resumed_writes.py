@@ -75,6 +75,28 @@ def test_the_run_goes_on_once_a_prune_covers_the_rows(wf):
     assert texts(wf) == "a"
 
 
+def test_the_run_goes_on_once_the_table_is_dropped(wf):
+    arrange(wf, "whole", OLD, key="id")
+    wf.run(ends="waiting")
+    (wf.root / "out.db").unlink()
+    arrange(wf, "whole", OLD[:1], key="id")
+    finish(wf)
+    assert texts(wf) == "a"
+
+
+def test_a_prune_that_came_first_has_not_taken_later_rows_back(wf):
+    arrange(wf, "whole", OLD, key="id")
+    first = {
+        "id": "first",
+        "input": OLD[0],
+        "write": {"sql": "sqlite:///out.db", "table": "t", "key": "id", "prune": True},
+    }
+    wf.edit('{"steps": [', f'{{"steps": [{json.dumps(first)}, ')
+    wf.run(ends="waiting")
+    wf.write("rows.json", json.dumps(OLD[:2]))
+    assert "no longer has" in str(finish(wf, "failed")["errors"])
+
+
 def test_a_write_that_is_skipped_now_has_left_its_rows(wf):
     arrange(wf, "whole", OLD, key="id")
     wf.run(ends="waiting")

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from wf_defs.spec.templating.data import as_data, joined
+from wf_defs.spec.templating.data import checked_data, joined
 from wf_defs.spec.templating.rewriting import Rewriter, as_condition
 from wf_defs.spec.templating.sandbox import GLOBALS, SANDBOX, Rendering
 from wf_defs.spec.templating.syntax import (
@@ -118,7 +118,7 @@ def _evaluator(expression: nodes.Expr) -> _Compiled:
     def value(rendering: Rendering) -> Json:
         next(assign(rendering), None)
         result = rendering.vars[_RESULT]
-        return result if isinstance(result, LongList) else as_data(result)
+        return result if isinstance(result, LongList) else checked_data(result)
 
     return value
 

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -37,12 +38,15 @@ class Write(NamedTuple):
     table: str
     key: list[str]
     prune: Prune
+    time: float = 0
+    was_empty: bool = False
+    """The table had no rows, so those of earlier writes are gone."""
 
-    def note(self, folder: Path, rows: Iterable[dict[str, Json]]) -> None:
+    def note(self, folder: Path, rows: Iterable[dict[str, Json]], was_empty: bool = False) -> None:
         fields = [*self.key, *(() if isinstance(self.prune, bool) else self.prune)]
         folder.mkdir(parents=True, exist_ok=True)
         with _appending, (folder / _LOGS.format(os.getpid())).open("ab") as log:
-            log.write(b"\n" + encode(self))
+            log.write(b"\n" + encode(self._replace(time=time.time(), was_empty=was_empty)))
             for row in rows:
                 values = {name: cell_text(row[name]) for name in fields if name in row} or {"": digest(row)}
                 log.write(b"\n" + encode(values))
@@ -64,26 +68,29 @@ class Write(NamedTuple):
 
 def rows_left_behind(folder: Path, stands: Callable[[str], bool]) -> str | None:
     """Says which there are. `stands` tells whether a task is still one of the run's."""
-    left: dict[tuple[str | None, str], list[tuple[str, _Values]]] = defaultdict(list)
+    left: dict[tuple[str | None, str], list[tuple[Write, _Values]]] = defaultdict(list)
     for write, rows in _writes(folder):
         if not stands(write.task):
-            left[write.database, write.table] += ((write.step, row) for row in rows)
+            left[write.database, write.table] += ((write, row) for row in rows)
     for table, old in left.items():
-        replaced: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        for write, rows in _writes(folder):
-            for values in write.replaces(rows) if stands(write.task) and (write.database, write.table) == table else ():
-                replaced[tuple(values)].add(hash(tuple(values.values())))
-        for step, row in old:
-            if not any(hash(tuple(map(row.get, names))) in known for names, known in replaced.items()):
-                return _message(step, *table, row)
+        # By some fields' names and the hash of their values: when such rows were last replaced.
+        replaced: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
+        for write, rows in (each for each in _writes(folder) if (each[0].database, each[0].table) == table):
+            for values in [{}] if write.was_empty else write.replaces(rows) if stands(write.task) else ():
+                times, mark = replaced[tuple(values)], hash(tuple(values.values()))
+                times[mark] = max(write.time, times.get(mark, 0))
+        for write, row in old:
+            if all(times.get(hash(tuple(map(row.get, names))), 0) <= write.time for names, times in replaced.items()):
+                return _message(write, row)
     return None
 
 
-def _message(step: str, database: str | None, name: str, row: _Values) -> str:
+def _message(write: Write, row: _Values) -> str:
     example = "" if "" in row else f", such as {shortened(row, 80)}"
-    advice = ", or give the write a `prune` that covers them and resume" if database else ""
+    advice = ", or give the write a `prune` that covers them and resume" if write.database else ""
+    place = f'{"table" if write.database else "store"} "{write.table}"'
     return (
-        f'Before this resume, step "{step}" wrote rows to the {"table" if database else "store"} "{name}" that the run '
+        f'Before this resume, step "{write.step}" wrote rows to the {place} that the run '
         f"no longer has, or has under another `key`{example}. wf cannot take them back. "
         f"Remove them and start a new run{advice}."
     )

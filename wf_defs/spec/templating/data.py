@@ -98,7 +98,7 @@ def holds_placeholder(value: Any) -> bool:
     return is_placeholder(value)
 
 
-def as_data(value: Any) -> Json:
+def checked_data(value: Any) -> Json:
     """The value as JSON data. What is JSON already is not copied."""
     if type(value) is dict:
         for key, part in value.items():
@@ -114,9 +114,9 @@ def as_data(value: Any) -> Json:
         return value
     require(value)
     if isinstance(value, Mapping):
-        return {as_text(key): as_data(part) for key, part in value.items()}
+        return {as_text(key): checked_data(part) for key, part in value.items()}
     if isinstance(value, list | tuple | LongList):
-        return [part if type(part) in _AS_THEY_ARE else as_data(part) for part in value]
+        return [part if type(part) in _AS_THEY_ARE else checked_data(part) for part in value]
     raise TemplateError(f"it gives {kind_of(value)}, which is not data.")
 
 
@@ -130,7 +130,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def as_json(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
-    return json.dumps(as_data(value), ensure_ascii=False, indent=indent, sort_keys=sort_keys)
+    return json.dumps(checked_data(value), ensure_ascii=False, indent=indent, sort_keys=sort_keys)
 
 
 def as_text(value: Any) -> str:

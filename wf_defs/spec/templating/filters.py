@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 
 from wf_defs.spec.templating import cells, operations
 from wf_defs.spec.templating.chunks import chunks, placed_chunks
-from wf_defs.spec.templating.data import Missing, as_data, as_json, as_text, joined, kind_of, require
+from wf_defs.spec.templating.data import Missing, as_json, as_text, checked_data, joined, kind_of, require
 from wf_defs.spec.templating.fields import FIELDS
 from wf_defs.spec.templating.limits import check_digits
 from wf_resources.errors import TemplateError
@@ -136,7 +136,7 @@ def groupby(rows: Any, attribute: Any, default: Any = None, case_sensitive: bool
     groups: dict[Hashable, list[Any]] = {}
     getter = builtin.make_attrgetter(FIELDS, attribute, default=default)
     for row in rows:
-        value = as_data(getter(row))
+        value = checked_data(getter(row))
         identity = value.lower() if isinstance(value, str) and not case_sensitive else value
         groups.setdefault(identity, [value, []])[1].append(row)
     return _in_order(list(groups.values()), cells.sort_keys(list(groups), case_sensitive=True))

@@ -11,7 +11,7 @@ from jinja2.sandbox import SandboxedFormatter
 from jinja2.utils import Cycler
 
 from wf_defs.spec.templating.cells import is_number
-from wf_defs.spec.templating.data import as_data, as_json, as_text, choices, joined, kind_of
+from wf_defs.spec.templating.data import as_json, as_text, checked_data, choices, joined, kind_of
 from wf_defs.spec.templating.fields import FIELDS
 from wf_defs.spec.templating.limits import ELEMENT_WEIGHT, MAX_COUNT, check_counts, check_digits, check_size
 from wf_resources.errors import TemplateError
@@ -132,7 +132,7 @@ def _multiply(left: Any, right: Any) -> Any:
 def _power(base: Any, exponent: Any) -> Any:
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1 and exponent > 0:
         check_digits(min(exponent, MAX_COUNT) * math.log10(abs(base)))
-    return as_data(base**exponent)
+    return checked_data(base**exponent)
 
 
 def _modulo(left: Any, right: Any) -> Any:

@@ -29,7 +29,8 @@ from wf_resources.sources.databases.connections import (
 )
 from wf_resources.values import Json
 
-Note = Callable[[Iterable[dict[str, Json]]], None]
+Note = Callable[[Iterable[dict[str, Json]], bool], None]
+"""Is given the rows that are written, and whether the table was empty."""
 
 _LOCK_WAIT_S = 60
 # Otherwise MySQL cuts and rounds what does not fit, and calls that success.
@@ -81,7 +82,7 @@ class TableWrite:
         if left_out := len(self._elements) - self._count:
             self._warn(f"{left_out} of {len(self._elements)} rows are null or have an `_error`, and are left out.")
 
-    def write(self, locate: Callable[[str], Path], receipt: RowReceipt, note: Note = lambda rows: None) -> int:
+    def write(self, locate: Callable[[str], Path], receipt: RowReceipt, note: Note = lambda *_: None) -> int:
         """With a key, a second write changes nothing, so the receipt is not used. `note` comes before the commit."""
         product = usable_product(url := self._options.sql)
         self._survey()
@@ -104,8 +105,9 @@ class TableWrite:
                 lock = _LOCKS[product.dialect].format(zlib.crc32(self._options.table.lower().encode()))
                 connection.exec_driver_sql(lock)
                 table = TargetTable(connection, self._options.table, self._options.key)
+                was_empty = not table.exists or table.is_empty()
                 self._put(connection, table, None if self._options.key else receipt)
-                note(row for _, row in self._rows())
+                note((row for _, row in self._rows()), was_empty)
                 self._check_cancelled()
                 connection.commit()
             except (ItemError, sa.exc.SQLAlchemyError) as error:
