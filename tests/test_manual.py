@@ -65,8 +65,7 @@ def anchors_of(page):
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_the_commands_of_a_page_exist(page):
     for name, rest in re.findall(r"(?:`|^|bin/)wf ([a-z]+)([^`\n#]*)(?=`|#|$)", code_of(page), re.MULTILINE):
-        command = wf.get_command(None, name)
-        assert command, f"wf {name}"
+        _, command, _ = wf.resolve_command(wf.context_class(wf), [name])
         flags = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
         assert set(re.findall(r"(?<![\w-])--[a-z-]+", rest)) <= flags, f"wf {name}{rest}"
 

@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import click
 import jsonschema_rs
 import pytest
 import yaml
@@ -77,3 +78,9 @@ def test_the_checkout_shows_what_the_starter_holds(starter):
     assert (starter / "data/reviews.csv").read_text() == (CHECKOUT / "examples/data/reviews.csv").read_text()
     example = (CHECKOUT / "examples/reviews.yaml").read_text().replace("examples/", "")
     assert (starter / "pipelines/reviews.yaml").read_text().partition("\n")[2] == example
+
+
+def test_a_misspelt_command_gets_a_suggestion(cli):
+    with pytest.raises(click.UsageError) as refusal:
+        cli("inti")
+    assert "Did you mean 'init'" in refusal.value.format_message()

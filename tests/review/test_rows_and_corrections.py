@@ -124,3 +124,9 @@ def test_only_what_was_edited_comes_back_from_a_sheet(pets, cli):
 )
 def test_typed_text_is_read_as_its_field_needs(typed, schema, value):
     assert parsed(typed, schema) == value
+
+
+@pytest.mark.parametrize(("where", "status"), [("true", "succeeded"), ("false", "skipped")])
+def test_a_where_that_is_no_expression_takes_all_rows_or_none(pets, cli, where, status):
+    result = pets.run(f"steps: [{{id: a, for_each: [x, y], where: {where}, template: z}}]")
+    assert result["steps"]["a"]["items"] == {status: 2}

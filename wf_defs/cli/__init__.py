@@ -5,9 +5,9 @@ import gc
 import importlib
 import os
 import sys
+from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from wf_resources.errors import UsageError, WfError
 
@@ -36,25 +36,21 @@ _SUMMARIES = {
 
 
 class _Commands(click.Group):
+    """It holds only the summaries, so that help and completion import no command."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_SUMMARIES)
+        return list(self.commands)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_SUMMARIES.items()))
-
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        names = [CompletionItem(name, help=text) for name, text in _SUMMARIES.items() if name.startswith(incomplete)]
-        return names + click.Command.shell_complete(self, ctx, incomplete)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _SUMMARIES:
-            return None
-        command: click.Command = importlib.import_module(f"wf_defs.cli.{cmd_name}_command").command
-        return command
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, summary, rest = super().resolve_command(ctx, args)
+        return name, summary and importlib.import_module(f"wf_defs.cli.{name}_command").command, rest
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[click.Command(name, short_help=text) for name, text in _SUMMARIES.items()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="dagster-wf", prog_name="wf")
 def wf() -> None:
     """Runs LLM and coding-agent pipelines, written in YAML, as Dagster jobs."""

@@ -123,6 +123,5 @@ def _print_trials(trials: Sequence[dict[str, Json]]) -> None:
     ]
     print_table(["RUN", *trials[0]["set"], "ACCURACY", "95%", "COST", "ROWS", "AGAINST THE FIRST"], lines)
     if first:
-        say(
-            f"Scored on {first['count']:,} rows. The cost is that of a trial with nothing reused. `wf view` plots them."
-        )
+        rows = count(first["count"], "row")
+        say(f"Scored on {rows}. The cost is that of a trial with nothing reused. `wf view` plots them.")

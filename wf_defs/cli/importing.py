@@ -92,7 +92,7 @@ class _Sheet:
 
 
 def _types(declared: Json) -> set[str]:
-    """Empty if the schema does not say."""
+    """Gives no types if the schema names none."""
     if not isinstance(declared, dict):
         return set()
     if types := declared.get("type"):

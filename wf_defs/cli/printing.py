@@ -38,7 +38,7 @@ def print_pieces(pieces: Iterable[bytes]) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, fits_terminal: bool = True) -> None:
     """Prints a line for each row. The widest columns are cut to fit a terminal."""
     from rich.cells import cell_len, set_cell_size
 
@@ -47,7 +47,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
     lines = [[" ".join(printable(cell[: 4 * _WIDEST]).split()) for cell in line] for line in (header, *rows)]
     widths = [min(_WIDEST, max(map(cell_len, column))) for column in zip(*lines, strict=True)]
-    if sys.stdout.isatty():
+    if fits_terminal and sys.stdout.isatty():
         room = shutil.get_terminal_size().columns - len(_GAP) * (len(widths) - 1)
         while sum(widths) > room and max(widths) > _NARROWEST:
             widths[widths.index(max(widths))] -= 1

@@ -48,10 +48,10 @@ def _as_json(run: RunLine) -> RunLine:
 
 
 def _print_table(runs: list[RunLine]) -> None:
-    """A column that no run fills is left out."""
+    """A column that no run fills is left out. None is cut, or a preview could pass for a real run."""
     lines = list(map(_cells, runs))
     header = [name for name in lines[0] if any(line[name] for line in lines)]
-    print_table(header, [[line[name] for name in header] for line in lines])
+    print_table(header, [[line[name] for name in header] for line in lines], fits_terminal=False)
 
 
 def _cells(run: RunLine) -> dict[str, str]:

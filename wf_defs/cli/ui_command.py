@@ -46,7 +46,7 @@ def command(port: int) -> None:
 
 
 def _start_page(taken: int) -> None:
-    """In a process that ends with this one, however that ends: it waits for the end of a pipe."""
+    """Starts `wf view` in a process that waits for the end of a pipe, and so ends with this one."""
     wanted = os.environ.get(PORT_VARIABLE, "")
     port = int(wanted) if wanted.isdecimal() else DEFAULT_PORT
     try:

@@ -23,7 +23,7 @@ def asset_key(plan: Plan, name: str) -> dg.AssetKey:
 
 
 def asset_nodes(plan: Plan) -> dict[str, Node]:
-    """By name, a node for each step that keeps its output. Of a step in a `repeat`, that of the first round."""
+    """Gives a node for each step that keeps its output, by name. In a `repeat` it is the first round's."""
     nodes: dict[str, Node] = {}
     for node in plan.nodes.values():
         if is_asset(node):
@@ -64,7 +64,7 @@ def _file(project: Project, node: Node) -> str:
 
 
 def _gist(step: Step) -> str:
-    """For a step with no description: its kind, and how its value begins."""
+    """Describes a step that has no description, by its kind and the start of its value."""
     if isinstance(step, RepeatStep):
         return code(f"repeat until: {step.repeat.until}")
     value = getattr(step, step.kind, None)

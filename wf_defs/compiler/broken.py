@@ -50,7 +50,7 @@ def broken_sensor(job: dg.JobDefinition, mistakes: str) -> dg.SensorDefinition:
 
 
 def broken_assets(project: Project, name: str, job: str, mistakes: str) -> list[dg.AssetSpec]:
-    """Without them, a team's asset that takes one would keep its whole code location from loading."""
+    """These keep a team's asset that takes one of the steps from breaking its whole code location."""
     draft = project.draft(name)
     steps = [step for step in (draft.places if draft else ()) if re.fullmatch(r"\w+", step, re.ASCII)]
     return [dg.AssetSpec([name, step], description=_description(mistakes), group_name=job) for step in steps]

@@ -25,7 +25,7 @@ def check_specs(plan: Plan, secrets: Secrets) -> Iterator[dg.AssetCheckSpec]:
 
 
 def last_result(context: dg.AssetExecutionContext, check: dg.AssetCheckKey) -> Iterator[dg.AssetCheckResult]:
-    """For a check that is executed alone. It was made on each reply while its step ran, and still stands."""
+    """Repeats the result of a check that is executed alone. It was made while its step ran, and still stands."""
     history = context.instance.event_log_storage.get_asset_check_execution_history(check, _EXECUTIONS_SEARCHED)
     events = (record.event.dagster_event for record in history if record.event)
     results = (event.event_specific_data for event in events if event)
@@ -64,7 +64,7 @@ def check_evaluations(
 
 
 def score_figures(run: Run, node: Node, artifact: Artifact | None) -> dict[str, Json]:
-    """Numbers, which Dagster plots. A score that has failed its `expect` has them in its attempt."""
+    """Gives the numbers that Dagster plots. A score that has failed its `expect` has them in its attempt."""
     if not _is_score(node.step) or run.options.preview:
         return {}
     attempts = run.storage.journal.attempts.read(run.id, node.key)
@@ -78,7 +78,7 @@ def _is_score(step: Step) -> bool:
 
 
 def _descriptions(step: Step) -> dict[str, str]:
-    """Of each of the step's checks."""
+    """Describes each of the step's checks, by its name."""
     found = {_INPUT_SHAPE: "The input fits the step's input_schema."} if step.input_schema else {}
     if _is_score(step):
         found[_ACCURACY] = "The share of rows that are right. It fails with the step's `expect`."

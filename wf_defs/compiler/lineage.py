@@ -8,7 +8,7 @@ from wf_defs.spec.links import own_references
 
 
 def upstream_assets(plan: Plan, node: Node) -> list[tuple[str, ...]]:
-    """By the parts of their keys. A step that keeps no output is stood for by those that it is made from."""
+    """Gives the keys of the assets that it is made from. It looks through steps that keep no output."""
     found: dict[tuple[str, ...], None] = {}
     for each in (node, *hidden_sources(plan, node)):
         reads = asset_reads([inner.step for inner in each.with_inner() if inner.step.kind == "read"])

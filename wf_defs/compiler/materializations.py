@@ -80,7 +80,7 @@ def _link(run: Run, node: Node) -> dict[str, Json]:
 
 
 def _usage(run: Run, node: Node) -> dict[str, Json]:
-    """Of the whole run: what the step paid for before a resume went into this output too."""
+    """Counts over the whole run, since what the step paid for before a resume went into this output too."""
     usage = run.progress[node.key].usage
     if run.record.leg > 1:
         usage = Usage()

@@ -87,7 +87,7 @@ def _backfill_policy() -> dg.BackfillPolicy | None:
 
 
 def _inputs(context: dg.AssetExecutionContext, plan: Plan, given: dict[str, Any]) -> list[dict[str, Any]]:
-    """For each partition that the Dagster run is for."""
+    """Gives the inputs for each partition that the Dagster run is for."""
     if not (partitions := plan.pipeline.partitions):
         return [given]
     if not (context.has_partition_key or context.has_partition_key_range):

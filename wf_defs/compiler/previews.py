@@ -35,7 +35,7 @@ def shortened(value: Json, most: int = _CHARACTERS) -> str:
 
 
 def code(text: str) -> str:
-    """For a description, which is Markdown: the text on one line, with none of it taken for markup."""
+    """Puts a text on one line of a Markdown description, so that none of it is taken for markup."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {' '.join(text.split())} {fence}"
 

@@ -22,7 +22,7 @@ _HIDDEN = "(hidden)"
 
 
 def provider_keys(project: Project) -> dict[str, str]:
-    """By a provider's name, the key of its resource."""
+    """Gives the key of each provider's resource, by the provider's name."""
     keys: dict[str, str] = {}
     for name in project.config.providers:
         key = "provider_" + re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -31,7 +31,7 @@ def provider_keys(project: Project) -> dict[str, str]:
 
 
 def provider_resource(settings: ProviderSettings, secrets: Secrets) -> ProviderResource:
-    """With the settings as they are written, and their variables unresolved."""
+    """The resource holds the settings as they are written, with their variables unresolved."""
     kind = RESOURCES.get(settings.type, ProviderResource)
     shown: dict[str, Json] = {}
     for key, value in settings.model_dump(mode="json", exclude_unset=True, exclude_none=True).items():

@@ -162,7 +162,7 @@ class ProjectResources:
 
 
 def job_resources(project: Project, plan: Plan, launcher: Launcher | None) -> dict[str, Any]:
-    """For a job that wf's own commands and workers run."""
+    """Gives the resources of a job that wf's own commands and workers run."""
     if not (launcher and (attached := launcher.session)):
         return ProjectResources(
             project, launcher.secrets if launcher else project.secrets(), launcher=launcher

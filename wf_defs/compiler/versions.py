@@ -37,7 +37,7 @@ def code_version(project: Project, plan: Plan, node: Node) -> str:
 
 
 def version_tags(session: Session, node: Node, data_version: str) -> dict[str, str]:
-    """Those that Dagster puts on the outputs of an asset's op, but on no event that an op reports."""
+    """Makes the tags that Dagster puts on the outputs of an asset's op, but on no event that an op reports."""
     run = session.run
     found = {CODE_VERSION: code_version(session.project, run.plan, node), DATA_VERSION: data_version}
     found["dagster/data_version_is_user_provided"] = "true"

@@ -16,7 +16,7 @@ _PAUSE_S = 2
 
 
 def followed(project: Project, journal: Journal, batches: Sequence[Batch]) -> list[Batch]:
-    """As they stand now. The results of those that have ended are put on record."""
+    """Gives the batches as they stand now, and puts the results of those that have ended on record."""
 
     async def follow(batch: Batch) -> Batch:
         async with _courier(project, journal, batch) as courier:

@@ -99,7 +99,7 @@ class Leader(Ops):
             session.instance.report_engine_event(question, self._dagster_run, EngineEventData(metadata=links))
 
     def ending(self) -> str:
-        """Of a leg that waits or was canceled."""
+        """Says how to go on with a leg that waits or was canceled."""
         run = self.session.run
         awaits_batch = run.record.status == "waiting" and any(each.batches for each in run.steps.records.values())
         return _ENDINGS["batch" if awaits_batch else run.record.status].format(run=run.id[:8])
@@ -151,7 +151,7 @@ class _Ops(Leader):
                 slots.free_step(step.key)
 
     def _do_without_op(self, node: Node) -> tuple[()]:
-        """As for a step that a selection needs, or one whose file has changed since the run that is re-executed."""
+        """Does a step that a selection needs, or whose file has changed since the run that is re-executed."""
         for event in self.session.do_without_op(self.session, node, logging.getLogger("wf")):
             self.session.instance.report_runless_asset_event(event)
         return ()

@@ -61,7 +61,7 @@ def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
 
 
 def _gist(error: Exception) -> str:
-    """Without the stack and the whole schema that Dagster adds to a mistake in its settings."""
+    """Leaves out the stack and the whole schema that Dagster adds to a mistake in its settings."""
     texts = [each.message for each in error.errors] if isinstance(error, dg.DagsterInvalidConfigError) else [str(error)]
     return "\n".join(re.split(r" Expected: | Sample config|\s*Stack Trace:", text)[0] for text in texts)
 

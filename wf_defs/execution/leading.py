@@ -55,7 +55,7 @@ def lead(
 
 
 def causes(run: Run) -> str:
-    """For a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
+    """Explains a failure that no op of this Dagster run shows, such as that of a step which a selection needed."""
     failed = [f'Step "{node.step_name}" failed: {run.steps.record(node).error}' for node in Flow(run).failures()]
     return "\n".join(filter(None, [run.record.error, *failed])) or "The run timed out."
 

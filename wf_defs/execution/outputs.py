@@ -36,7 +36,7 @@ def last_made(
     partitions: Collection[str | None],
     replaced: Collection[str],
 ) -> dict[str | None, tuple[RunRecord, StepRecord]]:
-    """For each partition, the real run that last made one of these steps, with no providers but these `replaced`.
+    """Finds for each partition the real run that last made one of these steps, and replaced no other providers.
 
     None stands for any partition.
     """
@@ -77,7 +77,7 @@ def latest_output(
 
 
 def whole(value: Json) -> Json:
-    """For code that is not wf's, which expects a list."""
+    """Reads a long list into memory for code that is not wf's, and expects a list."""
     return list(value) if isinstance(value, LongList) else value
 
 

@@ -27,7 +27,7 @@ def partitions_definition(pipeline: Pipeline, *, open_ended: bool = False) -> dg
 
 
 def partitions_read(reader: Pipeline, partition: str, asset: str, theirs: dg.PartitionsDefinition[str]) -> list[str]:
-    """Those of an asset that overlap with the reader's period, as in Dagster's lineage: a week has seven days."""
+    """Gives the asset's partitions that overlap with the reader's period, as Dagster's lineage does."""
     own = partitions_definition(reader, open_ended=True)
     if not (
         isinstance(own, dg.TimeWindowPartitionsDefinition) and isinstance(theirs, dg.TimeWindowPartitionsDefinition)

@@ -120,7 +120,7 @@ def _candidates(run: Run, parent_id: str | None, wanted: list[Node]) -> Iterator
 
 
 def overrides_of(options: Options, nodes: list[Node]) -> dict[str, Json]:
-    """Those that bear on these nodes."""
+    """Gives the overrides that bear on these nodes."""
     bearing = tuple({f"{each.step_name}." for node in nodes for each in (*node.with_blocks(), *node.with_inner())})
     return {target: value for target, value in options.overrides.items() if target.startswith(bearing)}
 

@@ -96,7 +96,7 @@ class Session:
         return tags.dagster_name(self.plan.pipeline.job_name)
 
     def coordinator_for(self, node: Node) -> "Coordinator | None":
-        """None if the node is done in this process."""
+        """Gives None if the node is done in this process."""
         return self.coordinator if self.coordinator and self.coordinator.takes(node) else None
 
     @contextlib.contextmanager

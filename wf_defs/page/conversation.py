@@ -18,7 +18,7 @@ _FIGURES = ("input_tokens", "output_tokens", "cost_usd", "duration_s")
 
 
 def conversation(result: Result, step: str, item: int | None) -> list[dict[str, Json]]:
-    """That of a `repeat` or `call` takes in the steps inside it."""
+    """The conversation of a `repeat` or `call` takes in the steps inside it."""
     steps = [step]
     if item is None:
         for name, outline in result.run.outline.items():
@@ -119,7 +119,7 @@ def _turns_of_calls(calls: list[dict[str, Json]]) -> Iterator[dict[str, Json]]:
 
 
 def _asked(request: Json) -> Iterator[dict[str, Json]]:
-    """From messages, or from their transcript."""
+    """Makes turns from messages, or from their transcript."""
     if isinstance(request, list):
         yield from (_turn(each["role"], text_of(each), files_in([each])) for each in request)
         return

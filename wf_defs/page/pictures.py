@@ -8,7 +8,7 @@ from wf_resources.storage.artifacts import Artifacts
 
 
 def data_url(artifacts: Artifacts, sha256: str) -> str | None:
-    """None if the file is gone."""
+    """Gives None if the file is gone."""
     try:
         content = Attachments(artifacts).load(sha256)
     except StorageError:

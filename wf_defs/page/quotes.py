@@ -7,7 +7,7 @@ _AROUND = 200
 
 
 def quotes_shown(answer: Json, schema: Json, item: Json, field: str) -> list[dict[str, Json]]:
-    """Cut here, since the page may have only the ends of a long text, and JavaScript counts letters differently."""
+    """The page cannot cut them: it may have only the ends of a long text, and it counts letters differently."""
     source = item.get(field) if isinstance(item, dict) else item
     shown = []
 

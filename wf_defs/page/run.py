@@ -38,7 +38,7 @@ class RunView:
 
     @cached_property
     def line(self) -> dict[str, Json]:
-        """For the list of runs."""
+        """The run's line in the list of runs."""
         run, options = self._run, self._run.options
         rows = [sum(record.counts.values()) for record in self.result.steps.values() if record.items]
         size = options.get("limit") or options.get("sample")
@@ -93,7 +93,7 @@ class RunView:
         }
 
     def step(self, name: str) -> dict[str, Json]:
-        """Of one without rows."""
+        """Gives the conversation and output of a step that has no rows."""
         if name not in self.result.steps:
             raise UsageError(f'This run has no step "{name}".')
         if score := next((each for each in scores(self.result) if each.step == name and each.figures["count"]), None):
@@ -112,7 +112,7 @@ class RunView:
         return self._tables[step]
 
     def changes(self, step: str, other: "RunView", start: int, size: int) -> dict[str, Json]:
-        """From the other run to this one."""
+        """Gives a page of the rows that changed from the other run to this one."""
         old, new = other.table(step), self.table(step)
         found = diff(old.sheet, new.sheet)
         shown = found.changed[start : start + size]

@@ -44,7 +44,7 @@ class Server:
         self._server = uvicorn.Server(config)
 
     def serve(self) -> None:
-        """Until a signal, or `stop`."""
+        """Serves until a signal comes, or `stop` is called."""
         with self._storage, self._socket, ThreadPoolExecutor(1) as aside:
             # It is what most people open first. If it cannot be read, the page will say so.
             aside.submit(self._api.run, {"run": "latest"})

@@ -107,7 +107,7 @@ class Table:
         return reviewed
 
     def allowed(self, index: int) -> dict[str, list[str]] | None:
-        """None if the row cannot be corrected."""
+        """Gives each field's allowed values, or None if the row cannot be corrected."""
         try:
             return Corrector(self.sheet).allowed(index) if index < len(self.sheet.items) else None
         except UsageError:
@@ -188,7 +188,7 @@ class Table:
         return self._columns[number]
 
     def _of_outcomes(self, text_of: Callable[[RowOutcome], str]) -> list[str]:
-        """For each row. Equal answers are mostly one object, which is looked at once."""
+        """Gives a text for each row. Equal answers are mostly one object, which is looked at once."""
         names = list(map(id, self.sheet.outcomes))
         texts = {name: text_of(each) for name, each in dict(zip(names, self.sheet.outcomes, strict=True)).items()}
         return list(map(texts.__getitem__, names))
@@ -269,7 +269,7 @@ def _pair(mark: Mark) -> tuple[str, str]:
 
 
 def score_shown(score: dict[str, Json]) -> dict[str, Json]:
-    """Each label with the `key` by which rows are found."""
+    """Gives each label the `key` by which rows are found."""
 
     def key(name: str | None) -> str:
         return label((name or "").split(" / "))

@@ -20,7 +20,7 @@ def keep(root: Path, pipeline: str, trials: Sequence[dict[str, Json]]) -> None:
 
 
 def described(root: Path, runs: Collection[str]) -> list[dict[str, Json]]:
-    """Those that have one of these runs, newest first, with a `finding` for each trial."""
+    """Gives the comparisons that have one of these runs, newest first, with a `finding` for each trial."""
     found = []
     for path in (root / FOLDER / "comparisons").glob("*.json"):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

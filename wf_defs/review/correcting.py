@@ -71,14 +71,14 @@ class Corrector:
             raise UsageError(str(error)) from None
 
     def allowed(self, index: int) -> dict[str, list[str]]:
-        """For each field of the answer, its allowed values, or none if it is free."""
+        """Gives the allowed values of each field of the answer. A free field has none."""
         if self._choose:
             return {name: [] for name in next(filter(None, self._rows_to_choose(index)), self._choose.by)}
         fields, _ = self._fields(self._schema_at(index), self._sheet.outcomes[index].answer)
         return {name: list(map(spelling, allowed(part))) for name, part in fields.items()}
 
     def keep(self, answers: Mapping[int, Json], drop: Collection[int] = ()) -> list[int]:
-        """All or nothing. Gives the other rows that this changes too, since the step cannot tell them apart."""
+        """Stores all or none, and gives the other rows that change too, since the step cannot tell them apart."""
         sheet, now = self._sheet, time.time()
         run, secrets, changed = sheet.result.run, self._secrets, sorted({*answers, *drop})
         items, before = dict(zip(changed, elements_at(sheet.items, changed), strict=True)), sheet.kept()

@@ -18,7 +18,7 @@ class Score(NamedTuple):
 
 
 def scores(result: Result) -> Iterator[Score]:
-    """In the file's order. A preview's answers are made up, so it has none."""
+    """Gives the scores in the file's order. A preview's answers are made up, so it has none."""
     for name, record in result.steps.items():
         is_whole = FOR_EACH not in record.key and not record.items and record.status in ("succeeded", "failed")
         if result.run.outline[name]["kind"] == "score" and is_whole and not result.run.preview:

@@ -51,7 +51,7 @@ def has_rows(result: Result, step: str) -> bool:
 
 
 def present_plan(root: Path, pipeline: str) -> Plan | None:
-    """As its file is now. A run can be read without it."""
+    """Plans the pipeline as its file is now, or gives None: a run can be read without it."""
     try:
         project = Project(root)
         return Plan(project.pipeline(pipeline), project.pipeline)
@@ -121,7 +121,7 @@ class Sheet:
 
     @cached_property
     def merge(self) -> bool | str:
-        """As in the run. One of format 1 or 2 did not note it, and the file must do."""
+        """The step's `merge` in that run. A run of format 1 or 2 did not note it, so the file must do."""
         if self._record.merge is None and not self._is_inner and self.node:
             return self.node.step.merge
         return self._record.merge or False
@@ -170,7 +170,7 @@ class Sheet:
         return load_corrections(self.root, self.result.storage, self.result.run.pipeline, self.node)
 
     def holding(self, kept: Corrected) -> dict[int, list[Correction]]:
-        """Those that hold for each row, the newest first."""
+        """Gives the corrections that hold for each row, the newest first."""
         return self.given.holding(kept, self.items) if kept.kept else {}
 
     def present_answer(self, index: int) -> Json:

@@ -59,7 +59,7 @@ class StorageSettings(Settings):
 
 
 class ProjectBudget(BudgetSettings):
-    """Over all runs together."""
+    """A budget that holds over all runs together."""
 
     per: Literal["day", "month"] = Field("month", description="When the count starts again, in UTC.")
 

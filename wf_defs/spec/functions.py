@@ -89,7 +89,7 @@ class _Usage:
             self.follow(f"{source}.{alias.name}", "*")
 
     def _statements(self, module: str) -> list[tuple[ast.stmt, set[str]]]:
-        """Each with the names that it binds, or may change."""
+        """Gives the module's statements, each with the names that it binds, or may change."""
         if module not in self._modules:
             self._modules[module] = []
             with contextlib.suppress(OSError, SyntaxError, ValueError):

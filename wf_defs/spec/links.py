@@ -19,7 +19,7 @@ class Links:
 
 
 def links(steps: Sequence[Step]) -> dict[str, Links]:
-    """For one list of siblings. A step inside a block counts as the block."""
+    """Links one list of siblings. A step inside a block counts as the block."""
     ids = [step.id for step in steps]
     position = {step_id: index for index, step_id in enumerate(ids)}
     makers: dict[Reference, list[str]] = {}

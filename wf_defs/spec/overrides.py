@@ -13,7 +13,7 @@ _QUOTES = ("'", '"', "|", ">")
 
 
 def parse_overrides(pairs: Iterable[str]) -> dict[str, Json]:
-    """By STEP.KEY, the value of each STEP.KEY=VALUE."""
+    """Reads each STEP.KEY=VALUE, and gives the values by STEP.KEY."""
     overrides = {}
     for pair in pairs:
         target, equals, text = pair.partition("=")

@@ -66,12 +66,12 @@ class Project:
         return self._draft(found[0]) if (found := self._documents.get(job_name(name))) else None
 
     def pipeline(self, name: str) -> Pipeline:
-        """Checked, with those that it calls. Data files are not looked at: they matter only once a run starts."""
+        """Checks the pipeline and those that it calls, but not its data files, which matter only to a run."""
         refuse(mistake for each in self._with_called(name) for mistake in self._check(each))
         return self._draft(self.documents(name)[0]).pipeline
 
     def mistakes(self, name: str, inputs: Mapping[str, Json] | None = None) -> list[Mistake]:
-        """Those of `pipeline`, and those that show in the files that it reads, given these inputs or else defaults."""
+        """Lists what `pipeline` refuses, and what is wrong with its data files under these inputs or the defaults."""
         own, *called = self._with_called(name)
         found = check_pipeline(self, own, inputs, reads_files=True)
         for other in self.documents(name)[1:]:
@@ -152,7 +152,7 @@ class Project:
 
     @cached_property
     def _documents(self) -> dict[str, list[YamlFile]]:
-        """By job name."""
+        """The pipelines' files, by job name."""
         found: dict[str, list[YamlFile]] = {}
         for path in self._paths:
             document = YamlFile(self.root, path)

@@ -34,7 +34,7 @@ def trigger_name(job: dg.JobDefinition, kind: str, trigger: Trigger) -> str:
 
 
 def inputs_of(trigger: Trigger, when: datetime | None = None) -> dict[str, Json]:
-    """For a run that is due at that time, or else now."""
+    """Renders the inputs of a run that is due at that time, or else now."""
     date = (when or datetime.now(UTC)).astimezone(UTC).date().isoformat()
     return with_integers(render(trigger.inputs, {"run": {"date": date}}))
 

@@ -44,7 +44,7 @@ _Wanted = dict[str, tuple[Arrival, dict[str, Json]]]
 
 
 def files_sensor(triggers: Sequence[FilesTrigger], job: dg.JobDefinition, root: Path) -> dg.SensorDefinition:
-    """One for all of a pipeline's `files` triggers, so that they can be reordered and edited without a new start."""
+    """One sensor serves all of a pipeline's `files` triggers, so that an edit of them starts no file again."""
     name = f"{job.name}__files"
     patterns = ", ".join(dict.fromkeys(trigger.files for trigger in triggers))
     tags = {TRIGGER_TAG: name}
@@ -95,7 +95,7 @@ def _wanted(triggers: Sequence[FilesTrigger], job: dg.JobDefinition, root: Path,
 def _not_started(
     wanted: _Wanted, seen: dict[str, float], instance: dg.DagsterInstance, root: Path
 ) -> dict[str, list[dg.RunRecord]]:
-    """With the runs so far of each. Also records the runs that wf has begun or refused since the last tick."""
+    """Gives the files that still need a run, with their tries. It records those that wf has begun or refused."""
     with closing(StartedFiles(root)) as record:
         started = record.among([*wanted, *seen])
         tries = _tries(instance, [key for key in seen if key not in started])
@@ -105,7 +105,7 @@ def _not_started(
 
 
 def _tries(instance: dg.DagsterInstance, keys: list[str]) -> dict[str, list[dg.RunRecord]]:
-    """Newest first. The first try has the file's key as its run key, and later ones as a tag."""
+    """Gives each file's runs, newest first. The first has the file's key as its run key, and later ones as a tag."""
     tries: defaultdict[str, list[dg.RunRecord]] = defaultdict(list)
     for tag in (_RETRY_TAG, "dagster/run_key") if keys else ():
         for record in instance.get_run_records(dg.RunsFilter(tags={tag: keys})):

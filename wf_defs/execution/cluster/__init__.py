@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def coordinating(run: Run) -> Iterator["Coordinator | None"]:
-    """None: all steps run in this process. Previews and trials do, since their copies of the stores are local files."""
+    """Gives None if all steps run in this process, as in previews and trials, whose stores are local copies."""
     is_real = not run.options.is_rehearsal
     url = is_real and run.services.config.storage.queue and storage_setting(run.services.project, "queue")
     if not url:

@@ -150,7 +150,7 @@ class Channel:
         self._broker.command("SET", self._signal, signal, "EX", LEASE_S)
 
     def signal(self) -> str | None:
-        """None: the sender is dead, or has given the handover up."""
+        """Gives None if the sender is dead, or has given the handover up."""
         signal = self._broker.command("GET", self._signal)
         return signal.decode() if signal else None
 

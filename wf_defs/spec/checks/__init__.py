@@ -16,7 +16,7 @@ from wf_resources.values import Json
 def check_pipeline(
     project: Catalog, draft: Draft, inputs: Mapping[str, Json] | None, *, reads_files: bool
 ) -> list[Mistake]:
-    """Those found by loading too. A mistake may be listed more than once."""
+    """Gives the pipeline's mistakes, with those that loading found. A mistake may be listed more than once."""
     document = draft.document
     found = [document.mistake(where, problem) for where, problem in pipeline_problems(draft, project)]
     files = DataFiles(project, draft, inputs)

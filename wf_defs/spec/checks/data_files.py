@@ -76,7 +76,7 @@ class DataFiles:
                 self._report_missing(step, path, written, "attaches", ("attach",))
 
     def _known(self, value: Json) -> Json:
-        """Rendered if inputs alone decide it."""
+        """Renders the value if inputs alone decide it."""
         read = {reference[:2] for template in templates_in(value) for reference in references(template)}
         try:
             is_known = all(name[0] == "inputs" or name == ("run", "project") for name in read)

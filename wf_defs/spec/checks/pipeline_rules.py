@@ -115,7 +115,7 @@ def _tags_and_pool(pipeline: Pipeline) -> Problems:
 
 
 def _assets(draft: Draft, project: Catalog) -> Problems:
-    """Of a key that begins with no pipeline's name, only Dagster knows."""
+    """Checks the reads of other pipelines' assets. Only Dagster knows of any other key."""
     for step, key in asset_reads(draft.pipeline.steps):
         (name, wanted), where = step_of(key), (*draft.places[step.id], "read", "asset")
         other = project.draft(name)

@@ -103,7 +103,7 @@ def record_problems(
 
 
 def table_key_problems(step: Step, written: Outline) -> list[str]:
-    """Of a `write` to a table, whose input has this outline."""
+    """Checks the `key` of a `write` to a table, whose input has this outline."""
     row = written.element if isinstance(written, ListOf) else written
     if not (
         isinstance(step, WriteStep) and isinstance(step.write, dict) and isinstance(row, MappingOf) and row.is_closed

@@ -49,7 +49,7 @@ def agents_of(project: Catalog) -> list[str]:
 
 
 def given_inputs(draft: Draft, given: dict[str, Json], key: str, *, also: str | None = None) -> Problems:
-    """For the inputs that a `call` or a trigger gives under `key`; `also` is one that it gives in another way."""
+    """Checks the inputs that a `call` or a trigger gives under `key`. It gives `also` in another way."""
     pipeline = draft.pipeline
     if not draft.has_all_keys:
         return

@@ -31,7 +31,7 @@ class Finding:
 
 
 def spelled(node: nodes.Node) -> str:
-    """Roughly as it was written."""
+    """Spells the expression roughly as it was written."""
     match node:
         case nodes.Name(name=name):
             return name

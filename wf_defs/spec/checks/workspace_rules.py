@@ -67,7 +67,7 @@ def _limits(step: PromptStep | RunStep, project: Catalog) -> Problems:
 
 
 def _closed_files(step: RunStep, draft: Draft, project: Catalog) -> Problems:
-    """For a command that is confined only because it follows an agent."""
+    """Finds a project file that a command names and cannot reach, since it follows an agent and is confined."""
     if step.sandbox is not None or step.agent or step.workspace != "run" or step.id in draft.damaged:
         return
     if not (named := _FILE_OF_THE_PROJECT.search(step.run if isinstance(step.run, str) else str(step.run))):

@@ -27,7 +27,7 @@ _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def provider_class(config: Config, name: str) -> type[Provider[Any]] | None:
-    """None for a provider that is unknown or has a mistake."""
+    """Gives None for a provider that is unknown or has a mistake."""
     settings = config.providers.get(name, BROKEN_PROVIDER)
     return None if settings is BROKEN_PROVIDER else PROVIDERS[settings.type]
 

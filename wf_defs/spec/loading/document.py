@@ -116,7 +116,7 @@ class YamlFile:
 
     @cached_property
     def _lines(self) -> list[str]:
-        """As the parser counts them."""
+        """The lines, as the parser counts them."""
         return re.split("[\n\x85\u2028\u2029]", self.text)
 
     def _editor_of(self, where: Where) -> str | None:

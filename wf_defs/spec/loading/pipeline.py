@@ -127,7 +127,7 @@ class _StepLoader:
         return step or Step(id=step_id)
 
     def _id(self, entry: Json, where: Where) -> str:
-        """One that is unique, whatever was written."""
+        """Gives the step an id that is unique, whatever was written."""
         written = entry.get("id") if isinstance(entry, dict) else None
         step_id = str(written) if type(written) is int else written
         if not isinstance(entry, dict):
@@ -166,7 +166,7 @@ class _StepLoader:
         return None
 
     def _completed(self, model: type[Step], data: dict[str, Json], where: Where, subject: str) -> dict[str, Json]:
-        """With the pipeline's defaults, its files read and the steps of its rounds loaded."""
+        """Adds the pipeline's defaults to a step, reads its files and loads the steps inside it."""
         pipeline, kind = self._defaults, model.kind
         defaults: dict[str, Json] = {"continue_on_error": pipeline.continue_on_error or None}
         if not issubclass(model, BlockStep | ApproveStep):

@@ -53,5 +53,5 @@ def offset_of(row: Json, field: str, cut_fields: Sequence[str]) -> int:
 
 
 def as_asked(value: Json, schema: Json) -> Json:
-    """With each quote as its text alone."""
+    """Gives a copy in which each quote is its text alone."""
     return map_quotes(value, schema, lambda quote, *_: quote["text"] if isinstance(quote, dict) else quote)

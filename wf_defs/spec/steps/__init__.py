@@ -60,7 +60,7 @@ BUILT_IN_KINDS: dict[str, type[Step]] = {model.kind: model for model in _MODELS}
 
 
 def inner_steps(step: Step) -> Sequence[Step]:
-    """Those that are written inside it."""
+    """The steps that are written inside this one."""
     return step.repeat.steps if isinstance(step, RepeatStep) else step.steps if isinstance(step, StepsStep) else ()
 
 

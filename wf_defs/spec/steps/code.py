@@ -36,5 +36,5 @@ class RunStep(Step):
 
     @property
     def is_confined(self) -> bool | None:
-        """None: only where an agent has been."""
+        """None means that it is confined only where an agent has been."""
         return self.access == "read" or self.lists_hosts or self.sandbox

@@ -11,7 +11,7 @@ from wf_resources.values import Json
 
 
 class ReadOptions(Settings):
-    """For editors. Each source validates its own options."""
+    """The commonest options of `read`. Each source has further ones."""
 
     model_config = ConfigDict(extra="allow")
 
