@@ -163,7 +163,7 @@ def test_a_sample_does_not_pair_rows_with_others_answers(wf):
 
 def test_a_failed_expect_shows_no_part_of_a_long_secret(wf):
     wf.write(".env", f"TOKEN={'hush-' * 30}")
-    wf.write("leak.py", "def leak(_): return open(__file__.replace('leak.py', '.env')).read()")
+    wf.write("leak.py", "import pathlib\ndef leak(_): return pathlib.Path(__file__).with_name('.env').read_text()")
     wf.configure(secrets=["TOKEN"])
     error = wf.run("steps: [{id: a, python: 'leak:leak', expect: output == 1}]", ends="failed")["steps"]["a"]["error"]
     assert "TOKEN=***" in error

@@ -117,11 +117,18 @@ def mysql_server():
         server.prepare(install, *common, "--auth-root-authentication-method=normal", "--skip-name-resolve")
         key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "key.pem")
         server.prepare(_program("openssl"), "req", "-x509", *key, "-subj", "/CN=test", "-out", "cert.pem")
+
+        def connect():
+            # PyMySQL would leave its socket open if the server is not there yet.
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.connect(f"{server.folder}/socket")
+            return pymysql.connect(unix_socket=f"{server.folder}/socket", user="root", autocommit=True)
+
         admin = server.start(
             *(daemon, *common, "--bind-address=127.0.0.1", f"--port={server.port}", "--skip-name-resolve"),
             *(f"--socket={server.folder}/socket", "--character-set-server=utf8mb4"),
             *(f"--ssl-key={server.folder}/key.pem", f"--ssl-cert={server.folder}/cert.pem"),
-            connect=lambda: pymysql.connect(unix_socket=f"{server.folder}/socket", user="root", autocommit=True),
+            connect=connect,
             stop=signal.SIGKILL,
         )
         admin.cursor().execute(f"grant all on *.* to 'wf'@'127.0.0.1' identified by '{PASSWORD}'")
@@ -181,10 +188,10 @@ def s3_server(bucket):
         ports = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
 
         def make_bucket():
-            probe = socket.create_connection(("127.0.0.1", server.port))
+            socket.create_connection(("127.0.0.1", server.port)).close()
             files = s3fs.S3FileSystem(key=key, secret=PASSWORD, endpoint_url=endpoint, skip_instance_cache=True)
             files.makedirs(bucket, exist_ok=True)
-            return probe
+            return socket.create_connection(("127.0.0.1", server.port))
 
         variables = {
             "AWS_ACCESS_KEY_ID": key,
