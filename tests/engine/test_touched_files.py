@@ -25,6 +25,9 @@ FILES = """
     def head(_):
         (HERE / "data.txt").write_text("head")
 
+    def log_nothing(_):
+        (HERE / "data.txt").open("a").close()
+
     def tail(_):
         with (HERE / "data.txt").open("a") as file:
             file.write(note(" tail"))
@@ -148,3 +151,27 @@ def test_an_approval_of_a_file_is_asked_for_again_once_the_run_has_rewritten_it(
     wf.write("data.txt", "edited while it was reviewed")
     wf.resume(approve=True)
     assert len(wf.notes) == 1
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"python": "files:log_nothing"},
+        {"run": 'true 2>> "$WF_PROJECT/data.txt"'},
+        {"python": "tools:note", "input": "shop.db"},
+    ],
+    ids=["a function's log", "a command's log", "a database"],
+)
+def test_a_file_that_others_add_to_makes_nothing_act_again(wf, step):
+    wf.write("shop.db", "old")
+    wait(wf, {"id": "act", **step})
+    for name in ("data.txt", "shop.db"):
+        wf.write(name, "old, and more")
+    assert wf.resume(approve=True)["steps"]["act"]["attempt_count"] == 1
+
+
+def test_a_selection_takes_over_a_functions_work_while_its_file_is_the_same(wf):
+    wait(wf, LOAD, {"id": "loud", "template": "{{ input | upper }}"})
+    assert wf.run(only="loud")["output"] == "OLD"
+    wf.write("data.txt", "new")
+    assert wf.run(only="loud")["output"] == "NEW" and wf.notes == ["old", "new"]

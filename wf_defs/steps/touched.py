@@ -7,8 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+Use = Literal["reads", "changes", "replaces"]
+
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+"""Others write to them all the time, so a resume keeps them as they were first read."""
 _listener: ContextVar["Touched | None"] = ContextVar("listener", default=None)
 
 
@@ -18,17 +22,20 @@ class Touched:
     def __init__(self, project: Path) -> None:
         self._project = project
         self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._changed: set[str] = set()
         self.replaced: set[str] = set()
         """The files whose former content the attempt has thrown away."""
 
-    def add(self, path: object, *, replaces: bool = False) -> None:
+    def add(self, path: object, use: Use = "reads") -> None:
         """Call it before the file is used. What is no path in the project is passed over."""
         if not isinstance(path, str | os.PathLike):
             return
         name = os.path.normpath(self._project / os.fsdecode(path)).removeprefix(f"{self._project}/")
-        if not name.startswith(("/", ".env")):
+        if not (name.startswith(("/", ".env")) or name.endswith(_DATABASES)):
             self._stamps.setdefault(name, self._stamp(name))
-            if replaces:
+            if use != "reads":
+                self._changed.add(name)
+            if use == "replaces":
                 self.replaced.add(name)
 
     def __bool__(self) -> bool:
@@ -36,7 +43,7 @@ class Touched:
 
     def sorted_out(self) -> tuple[list[str], list[str]]:
         """The files that the attempt has only read, and those that it has changed."""
-        changed = self.replaced | {name for name, stamp in self._stamps.items() if stamp != self._stamp(name)}
+        changed = self._changed | {name for name, stamp in self._stamps.items() if stamp != self._stamp(name)}
         return [name for name, stamp in self._stamps.items() if stamp and name not in changed], sorted(changed)
 
     @contextlib.contextmanager
@@ -64,9 +71,10 @@ def _listen() -> None:
 def _hear(event: str, details: tuple[Any, ...]) -> None:
     if event not in ("open", "os.rename") or (touched := _listener.get()) is None:
         return
-    path, replaces = (details[0], bool(details[2] & os.O_TRUNC)) if event == "open" else (details[1], True)
+    path, flags = (details[0], details[2]) if event == "open" else (details[1], os.O_TRUNC)
+    use: Use = "replaces" if flags & os.O_TRUNC else "changes" if flags & (os.O_WRONLY | os.O_RDWR) else "reads"
     if isinstance(path, str | os.PathLike):
         name = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
         # Code counts by what a function uses of it, and a project may hold its virtual environment.
         if not (name.endswith(".py") or "/__pycache__/" in name or "/site-packages/" in name):
-            touched.add(name, replaces=replaces)
+            touched.add(name, use)

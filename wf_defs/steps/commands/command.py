@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 from wf_defs.spec.steps import RunStep
 from wf_defs.steps.base import Attempt, Scope, StepContext, StepRunner
@@ -17,7 +18,7 @@ from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
 
 LARGEST_OUTPUT = 64 << 20
 _PROJECT = re.compile(r'\$\{?WF_PROJECT\}?"?/?')
-_WORD = re.compile(r"""[^\s"';|&<>()=]+""")
+_WORD = re.compile(r"""(>\s*["']?)?([^\s"';|&<>()=]+)""")
 
 
 class CommandRunner(StepRunner[RunStep]):
@@ -36,9 +37,7 @@ class CommandRunner(StepRunner[RunStep]):
         return {"argv": argv, "input": self.input(scope), "parse": self._parse, **self._workplace.prepare(scope)}
 
     async def run(self, task: Json, attempt: Attempt) -> Json:
-        attempt.touched = Touched(self.services.project)
-        for name in (*_paths_in(task["argv"]), task["input"]):
-            attempt.touched.add(name)
+        attempt.touched = _named_files(task, self.services.project)
         async with self._workplace.visit(task, attempt) as visit:
             return self._read(await self._execute(task, attempt, visit.access))
 
@@ -73,10 +72,15 @@ class CommandRunner(StepRunner[RunStep]):
             return find_json(stdout, self.context.shape, by_model=False)
 
 
-def _paths_in(argv: list[str]) -> list[str]:
-    """The words that may name files of the project. A command starts in its workspace, so most do not."""
-    script, mentions = _PROJECT.subn(" ", " ".join(argv))
-    return [word for word in (*argv, *_WORD.findall(script)) if mentions or word.startswith("/")]
+def _named_files(task: Json, project: Path) -> Touched:
+    """A command starts in its workspace, so a word names a file of the project only by a full path or $WF_PROJECT."""
+    touched = Touched(project)
+    touched.add(task["input"])
+    script, mentions = _PROJECT.subn("", " ".join(task["argv"]))
+    for arrow, word in (*(("", each) for each in task["argv"]), *_WORD.findall(script)):
+        if mentions or word.startswith("/"):
+            touched.add(word, "changes" if arrow else "reads")
+    return touched
 
 
 def _starts_with_two_values(text: str) -> bool:

@@ -81,7 +81,7 @@ class WriteRunner(StepRunner[WriteStep]):
         if isinstance(self.step.write, dict):
             return await self._write_table(self.step.write["sql"], task, attempt)
         attempt.touched = Touched(self.services.project)
-        attempt.touched.add(task["path"], replaces=True)
+        attempt.touched.add(task["path"], "replaces")
         await asyncio.to_thread(self._write_file, task["path"], task["value"], "item" in attempt.scope)
         return task["path"]
 
