@@ -119,6 +119,27 @@ def test_it_makes_its_file_new_again_and_so_does_its_undoing(plain, cli):
     assert plain.run()["output"] == ["model"]
 
 
+@pytest.mark.parametrize("options", [{"limit": 1}, {"overrides": {"f.read.only": None}}])
+def test_one_made_on_a_run_that_left_the_files_alone_makes_its_file_new_again(plain, cli, options):
+    for name in "ab":
+        plain.write(f"in/{name}.txt", name)
+    ask = "{id: label, for_each: steps.f.output, prompt: '{{ item.text }}'}"
+    aside = plain.run(f"steps: [{{id: f, read: {{path: in, only: new}}}}, {ask}]", **options)["run_id"]
+    plain.run()
+    cli("correct", aside, *CORRECT[2:], "answer=mine")
+    assert [plain.run()["output"] for _ in range(2)] == [["mine"], []]
+
+
+def test_one_that_a_waiting_run_carries_out_leaves_its_file_done(plain, cli):
+    plain.write("in/a.txt", "a")
+    ask = "{id: label, for_each: steps.f.output, prompt: '{{ item.text }}'}"
+    plain.run(f"steps: [{{id: f, read: {{path: in, only: new}}}}, {ask}, {{id: ok, approve: Send}}]", ends="waiting")
+    cli(*CORRECT, "answer=mine")
+    plain.resume(ends="waiting")
+    assert plain.resume(approve=True)["steps"]["label"]["output"] == ["mine"]
+    assert plain.run(ends="waiting")["steps"]["f"]["output"] == []
+
+
 def test_one_that_comes_or_goes_through_git_makes_its_file_new_again(plain, cli):
     for name in "ab":
         plain.write(f"in/{name}.txt", name)

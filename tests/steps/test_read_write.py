@@ -19,7 +19,7 @@ from wf_defs.steps.data.read import ReadRunner
 from wf_defs.steps.data.write import WriteRunner
 from wf_resources.errors import ItemError, StepError
 from wf_resources.journal import Journal
-from wf_resources.journal.records import Position
+from wf_resources.journal.records import Position, RunRecord
 from wf_resources.secrets import Secrets
 from wf_resources.sources.documents import cache
 
@@ -255,7 +255,7 @@ async def test_only_new_files_are_read_until_a_run_is_confirmed(runner, folder):
         reader = runner(read={"path": "in", "only": "new", **options}, run=run, trial=trial)
         rows = await perform(reader)
         if succeeds:
-            confirm(reader.services, run, ())
+            confirm(reader.services, RunRecord(run, reader.context.pipeline, 0), ())
         return [row["text"] for row in rows]
 
     for name in "abc":

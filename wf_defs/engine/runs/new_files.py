@@ -21,7 +21,7 @@ def confirm_new_files(run: Run) -> list[str]:
     from wf_defs.steps.data.new_files import confirm
 
     failed = (item for node in run.plan.downstream(readers) for item in _failed_items(run, node))
-    return confirm(run.services, run.id, paths_of(failed))
+    return confirm(run.services, run.record, paths_of(failed))
 
 
 def paths_of(items: Iterable[Json]) -> set[str | None]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from wf_defs.steps.base import Services, StepContext
+from wf_resources.journal.records import RunRecord
 from wf_resources.sources.files.fingerprints import content_of, stamp_of
 from wf_resources.storage.database import Database
 from wf_resources.storage.state import FOLDER, state_folder
@@ -32,25 +33,32 @@ _reads = sa.Table(
 )
 
 
-def confirm(services: Services, run_id: str, failed: Collection[str | None]) -> list[str]:
+def confirm(services: Services, run: RunRecord, failed: Collection[str | None]) -> list[str]:
     """The run was whole and succeeded, so what it read is new no more, but for the `failed` paths. Gives the warnings.
 
     If one of those is no file of the run's, nobody knows which file it came from, and all stay new.
     """
-    is_own, names = _reads.c.run_id == run_id, _names(services.project, failed)
+    is_own, names = _reads.c.run_id == run.id, _names(services.project, failed)
     with _opened(services) as database, database.writing() as connection:
         own = set(connection.scalars(sa.select(_reads.c.path).where(is_own)))
         kept = own & names if names <= own else own
         connection.execute(_reads.update().where(is_own).values(confirmed=kept != own))
         for some in pieces(kept if kept != own else (), 1000):
             connection.execute(_reads.update().where(is_own, _reads.c.path.in_(some)).values(confirmed=False))
+        # It has carried out the corrections that were made before its last leg, as while it waited for approval.
+        is_met = _reads.c.pipeline == run.pipeline, _reads.c.run_id == "", _reads.c.time < run.leg_started
+        for some in pieces(own - kept, 1000):
+            connection.execute(_reads.delete().where(*is_met, _reads.c.path.in_(some)))
     if not kept:
         return []
     return [f"{len(kept):,} of {len(own):,} files stay new, since rows failed. The next run takes them again."]
 
 
 def renew(project: Path, url: str, pipeline: str, run_id: str, paths: Collection[str | None]) -> None:
-    """Rows of the run were corrected, so their files are new again. If one is none of the run's files, all are."""
+    """Rows of the run were corrected, so their files are new again. If one is none of the run's files, all are.
+
+    A trial, or a run without `only`, has no files on record, so the rows' word is taken.
+    """
     if not (url or (project / FOLDER / _FILE).exists()):
         return
     with _open(project, url) as database, database.writing() as connection:
@@ -58,7 +66,7 @@ def renew(project: Path, url: str, pipeline: str, run_id: str, paths: Collection
         names = _names(project, paths)
         # Only a file's last reading counts, and this one is of no content.
         blank = {**dict.fromkeys(("stamp", "content", "run_id", "step", "task"), ""), "confirmed": True}
-        for name in names if names <= own else own:
+        for name in own if own and not names <= own else names - {None}:
             connection.execute(_reads.insert(), {**blank, "pipeline": pipeline, "path": name, "time": time.time()})
 
 
