@@ -202,3 +202,9 @@ def test_a_failed_gate_keeps_its_figure_for_dagster_and_the_list_of_runs(pets, c
         e.materialization.metadata["rows"] for e in events if "rows" in getattr(e, "materialization", e).metadata
     )
     assert link.value.startswith(f"http://127.0.0.1:3001/#run={result['run_id']}&step=label&token=")
+
+
+def test_a_failed_row_that_passed_by_the_step_which_names_its_label_is_wrong():
+    rows = [{"g": "a", "w": "a"}, {"truth": "b", "_error": "Refused."}]
+    assert _score(rows, Rules(["g"], ["w"]))["wrong"] == [1]
+    assert _score([*rows, {"g": "a"}], Rules(["g"], ["w"]))["skipped"] == 2

@@ -155,7 +155,8 @@ class _ByNearestExample(Uncorrected):
 
     def rows(self) -> Json:
         """None if no step has such examples, or their answers cannot be followed to the score."""
-        has_any = any(self._records.record(node).nearest for node in self._measured)
+        refs = filter(None, (self._records.record(node).nearest for node in self._measured))
+        has_any = any(each is not None for ref in refs for each in self._run.steps.content(ref))
         with contextlib.suppress(Untraceable, ItemError):
             if has_any and self._node and self._node.step.for_each is None and not self._run.options.preview:
                 return self.scope["input"]
