@@ -19,6 +19,20 @@ FILES = """
     async def load_later(_):
         return load(_)
 
+    def load_all(_):
+        try:
+            return [(HERE / "in" / "b.txt").read_text()] if _ else [f.read_text() for f in HERE.glob("in/b*")]
+        except FileNotFoundError:
+            return []
+
+    def save(text):
+        (HERE / "data.txt").write_text(note(text))
+        return "data.txt"
+
+    def file_away(row):
+        (HERE / row["path"]).rename(HERE / pathlib.Path(row["path"]).name)
+        return row["text"]
+
     def revise(_):
         (HERE / "data.txt").write_text((HERE / "data.txt").read_text() + "!")
 
@@ -142,15 +156,17 @@ def test_a_file_that_the_run_has_moved_is_not_written_again(wf):
 
 
 @pytest.mark.parametrize("in_block", [False, True])
-def test_an_approval_of_a_file_is_asked_for_again_once_the_run_has_rewritten_it(wf, in_block):
-    steps = [{"id": "save", "input": "one", "write": "data.txt"}, GATE, {"id": "send", "python": "tools:note"}]
+@pytest.mark.parametrize("saver", [{"write": "data.txt"}, {"python": "files:save"}])
+def test_an_approval_of_a_file_is_asked_for_again_once_the_run_has_rewritten_it(wf, in_block, saver):
+    wf.write("files.py", FILES)
+    steps = [{"id": "save", "input": "one", **saver}, GATE, {"id": "send", "python": "tools:note"}]
     each = [{"id": "each", "for_each": [1], "steps": steps}]
     wf.run(json.dumps({"steps": each if in_block else steps}), ends="waiting")
     wf.edit('"one"', '"two"')
     wf.resume(approve=True, ends="waiting")
     wf.write("data.txt", "edited while it was reviewed")
     wf.resume(approve=True)
-    assert len(wf.notes) == 1
+    assert len([each for each in wf.notes if each not in ("one", "two")]) == 1
 
 
 @pytest.mark.parametrize(
@@ -175,3 +191,51 @@ def test_a_selection_takes_over_a_functions_work_while_its_file_is_the_same(wf):
     assert wf.run(only="loud")["output"] == "OLD"
     wf.write("data.txt", "new")
     assert wf.run(only="loud")["output"] == "NEW" and wf.notes == ["old", "new"]
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        {"python": "files:load_all", "input": "by name"},
+        {"python": "files:load_all", "input": ""},
+        {"run": 'cat "$WF_PROJECT"/in/b* || true'},
+    ],
+)
+def test_a_file_that_a_step_looked_for_is_read_once_it_is_there(wf, reader):
+    wf.write("in/a.txt", "a")
+    wait(wf, {"id": "load", **reader})
+    wf.write("notes.txt", "unrelated")
+    wf.write("in/.swap", "")
+    assert wf.resume(ends="waiting")["steps"]["load"]["attempt_count"] == 1
+    for text in ("new", "newer"):
+        wf.write("in/b.txt", text)
+        assert text in outputs(wf.resume(ends="waiting"))["load"]
+
+
+def test_a_kept_result_holds_only_with_the_file_that_it_made(wf):
+    wait(wf, {"id": "save", "python": "files:save", "input": "one", "reuse": True})
+    for old, new in [("one", "one"), ("one", "two"), ("two", "one")]:
+        wf.edit(old, new)
+        wf.run(ends="waiting")
+        assert data(wf) == new
+    assert wf.notes == ["one", "two", "one"]
+
+
+def test_the_rows_of_files_that_the_run_has_moved_are_not_lost_when_their_folder_changes(wf):
+    wf.write("in/a.txt", "a")
+    wait(wf, {"id": "f", "read": "in"}, {"id": "move", "for_each": "steps.f.output", "python": "files:file_away"})
+    wf.write("in/b.txt", "b")
+    assert "removed 1 of them, such as in/a.txt" in wf.resume(ends="failed")["steps"]["f"]["error"]
+    (wf.root / "in/b.txt").unlink()
+    assert outputs(wf.resume(ends="waiting"))["move"] == ["a"]
+    wf.write("in/b.txt", "b")
+    (wf.root / "a.txt").rename(wf.root / "in/a.txt")
+    assert outputs(wf.resume(ends="waiting"))["move"] == ["a", "b"]
+
+
+def test_a_step_that_tidies_a_folder_does_not_take_what_the_run_has_put_there(wf):
+    wf.write("out/keep.txt", "")
+    wait(wf, {"id": "tidy", "run": 'rm -f "$WF_PROJECT"/out/*.md'}, {"id": "save", "input": "one", "write": "out/a.md"})
+    wf.write("out/mine.txt", "")
+    wf.resume(approve=True)
+    assert (wf.root / "out/a.md").exists()

@@ -12,20 +12,24 @@ from wf_defs.engine.runs.run import Run
 from wf_defs.steps.touched import Touched
 from wf_resources.values import Json, decode, digest
 
+_ANY_FILE = ""
+
 
 class FileMarks:
     def __init__(self, run: Run, node: Node) -> None:
         self._project, self._changes, self._key = run.services.project, run.own_changes, node.key
-        self._is_write = node.step.kind == "write"
+        self._is_write, self._is_kept = node.step.kind == "write", "reuse" in node.step.model_fields_set
         self._writers = [each.key for each in earlier(node) if each.step.kind in ("python", "write")]
 
     def of(self, touched: Touched, place: str | None) -> Json:
         """What an answer keeps of its attempt's files. `place` is that of the block's item."""
         read, changed = touched.sorted_out()
-        self._changes.note_replaced({_name(name, self._key, place or ""): time.time() for name in touched.replaced})
+        replaced = [*touched.replaced, _ANY_FILE] if touched.replaced else []
+        self._changes.note_replaced({_name(name, self._key, place or ""): time.time() for name in replaced})
         marks = {
             "read": {name: self._changes.content(self._project / name) for name in read},
             "changed": {name: self._replaced_at(name, place) for name in changed},
+            "left": {name: self._changes.content(self._project / name) for name in touched.replaced if self._is_kept},
         }
         for name, found in self._watched(marks).items():
             self._changes.is_as_found(self._key, name, found, is_sure=True)
@@ -36,6 +40,10 @@ class FileMarks:
         watched = self._watched(marks).items()
         return not is_undone and all(self._changes.is_as_found(self._key, name, found) for name, found in watched)
 
+    def are_as_left(self, marks: Json) -> bool:
+        """A function's result serves another run only with the files that it made."""
+        return all(self._changes.content(self._project / name) == left for name, left in marks.get("left", {}).items())
+
     def _watched(self, marks: Json) -> dict[str, Json]:
         return dict.fromkeys(marks.get("changed", ()), True) if self._is_write else dict(marks.get("read", {}))
 
@@ -45,6 +53,11 @@ class FileMarks:
         places = ["/".join(levels[:depth]) for depth in range(len(levels) + 1)]
         times = (self._changes.replaced_at(_name(name, key, each)) for key in self._writers for each in places)
         return max(times, default=0)
+
+
+def last_replaced(run: Run, node: Node, place: str | None) -> float:
+    """When the step last replaced a file, for this item of its block. 0 if it never has."""
+    return run.own_changes.replaced_at(_name(_ANY_FILE, node.key, place or ""))
 
 
 def watch_what_was_read(run: Run, node: Node) -> None:

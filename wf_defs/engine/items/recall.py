@@ -229,6 +229,9 @@ class Recall:
         calls.progress.count(Usage(reused=len(used), saved_tokens=tokens, saved_usd=sum(costs) if costs else None))
 
     def _accept(self, index: int, item: Json, question: str, answer: Answer) -> bool:
+        marks = decode(answer.answer).get("file_marks") if self._setup.step.kind == "python" else None
+        if marks and not self._setup.file_marks.are_as_left(marks):
+            return False
         work = short(question), answer.id, self._tasks.attempts_made(index) + 1, 1
         return self._take(index, self._read(index, item, answer.answer), work)
 

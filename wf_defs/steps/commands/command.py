@@ -1,5 +1,6 @@
 """The `run` step."""
 
+import glob
 import json
 import re
 from pathlib import Path
@@ -18,6 +19,8 @@ from wf_resources.workspace.sandbox.rules import Needs, sandbox_for
 
 LARGEST_OUTPUT = 64 << 20
 _PROJECT = re.compile(r'\$\{?WF_PROJECT\}?"?/?')
+_PATTERN = re.compile(r"(?=.*\w)(?=.*\*)(?!/)[\w./*?-]+")
+"""Such as `inbox/*.csv`. A bare `*` is more often SQL or a product."""
 _WORD = re.compile(r"""(>\s*["']?)?([^\s"';|&<>()=]+)""")
 
 
@@ -79,7 +82,11 @@ def _named_files(task: Json, project: Path) -> Touched:
     script, mentions = _PROJECT.subn("", " ".join(task["argv"]))
     for arrow, word in (*(("", each) for each in task["argv"]), *_WORD.findall(script)):
         if mentions or word.startswith("/"):
-            touched.add(word, "changes" if arrow else "reads")
+            touched.add(word, "changes" if arrow else "names")
+        if mentions and _PATTERN.fullmatch(word):
+            touched.add(Path(word).parent, "lists")
+            for match in glob.glob(word, root_dir=project):  # noqa: PTH207
+                touched.add(match)
     return touched
 
 

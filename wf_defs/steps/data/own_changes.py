@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from stat import S_ISREG
+from stat import S_ISDIR, S_ISREG
 
 from wf_resources.journal import Journal
 from wf_resources.sources.files.fingerprints import content_of
@@ -48,9 +48,11 @@ class OwnChanges:
         self._lock = threading.RLock()
 
     def content(self, path: Path) -> str | None:
-        """Names a file's bytes. None if they cannot be read."""
+        """Names a file's bytes, or what a folder lists. None if they cannot be read."""
         try:
-            if not S_ISREG((facts := path.stat()).st_mode):
+            if S_ISDIR((facts := path.stat()).st_mode):
+                return digest(sorted(ascii(each.name) for each in path.iterdir() if not each.name.startswith(".")))
+            if not S_ISREG(facts.st_mode):
                 return None
             stamp = facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
             if (known := self._contents.get(path)) and known[0] == stamp:
@@ -77,12 +79,25 @@ class OwnChanges:
         """
         path, is_there = self._project / file, found is True
         name, files = digest([step, file, found]), digest([file, is_there])
+        if file.endswith("/") and name in self._earlier:
+            return True  # The run has filled the folder since, so a step that tidies it must not go again.
         look: Callable[[], Json] = path.exists if is_there else partial(self.content, path)
         if self._reading(name, files, look, None) != found and is_sure:
             with self._lock:
                 self._watched[files].readings[name] = found
                 self._save({name: (found, self._watched[files].state)})
         return bool(self._watched[files].readings.get(name) == found)
+
+    def watch_for_removal(self, step: str, what: Json, files: Iterable[tuple[str, Path]]) -> None:
+        reader = digest([step, reading_for.get(), what])
+        for name, path in files:
+            note = partial(dict[str, str], reader=reader, file=name)
+            self._reading(digest([reader, name]), digest(["is there", name]), path.exists, note)
+
+    def removed(self, step: str, what: Json) -> list[str]:
+        """Those of the watched files that an earlier leg has removed, and that are still gone."""
+        names = self._removals.get(digest([step, reading_for.get(), what]), ())
+        return sorted(name for name in names if not (self._project / name).exists())
 
     def note_replaced(self, times: dict[str, float]) -> None:
         """Each is named by a file and by who replaced it."""
@@ -132,6 +147,14 @@ class OwnChanges:
     @cached_property
     def _earlier(self) -> dict[str, tuple[Json, str]]:
         return self._journal.own_changes(self._run_id)
+
+    @cached_property
+    def _removals(self) -> dict[str, list[str]]:
+        by_reader = defaultdict(list)
+        for note, _ in list(self._earlier.values()):
+            if isinstance(note, dict):
+                by_reader[note["reader"]].append(note["file"])
+        return by_reader
 
     def _look_around(self, place: str | None) -> None:
         if place and time.monotonic() < self._next_look:

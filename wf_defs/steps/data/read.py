@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any, cast
 
 from wf_defs.spec.steps import ReadStep
@@ -66,6 +67,12 @@ class ReadRunner(StepRunner[ReadStep]):
             # The checker has refused a missing file that no earlier step could make.
             self.context.observer.warn(f"{options['path']} does not exist. An earlier step must make it.")
             return Placeholder()
+        if gone := self.context.own_changes.removed(self.context.key, options):
+            raise ItemError(
+                f"Its files must be read again, but the run has moved or removed {len(gone):,} of them, such as "
+                f"{gone[0]}, whose rows would be lost. Put those back, or undo the other change, and resume. "
+                "With `only: new`, files that come later wait for the next run."
+            )
         attempt.invocation = options
         secret = {name: revealed(self._written[name], attempt.scope, self.services) for name in self._secret_options}
         source, cancelled = self._source(options | secret), threading.Event()
@@ -143,16 +150,19 @@ class ReadRunner(StepRunner[ReadStep]):
         if self._takes_only_new(options) and not self.context.preview:
             # A resume keeps the files of the first leg. What has come or changed since is the next run's.
             return taken_over(self.context)
-        own = self.context.own_changes
+        own, files = self.context.own_changes, list[tuple[str, Path]]()
 
         def look() -> Json:
             try:
-                files = cast(PathSource, self._source(options)).files()
+                found = cast(PathSource, self._source(options)).files()
             except ItemError:
                 return []  # `run` reports it, as the failure of this item alone.
-            return files and [[name, own.content(path)] for name, path in files]
+            files[:] = found or ()
+            return found and digest([[name, own.content(path)] for name, path in found])
 
-        return own.as_read(self.context.key, options, lambda: (seen := look()) and digest(seen))
+        stamp = own.as_read(self.context.key, options, look)
+        own.watch_for_removal(self.context.key, options, [(name, path) for name, path in files if name])
+        return stamp
 
     def _source(self, options: dict[str, Json]) -> Source[Any]:
         return self._kind(validated(self._kind.Options, options), self._reading)
