@@ -7,8 +7,7 @@ from typing import BinaryIO
 
 from wf_resources.errors import ItemError
 from wf_resources.sinks import parquet, spreadsheets, texts
-from wf_resources.sinks.columns import Declared, is_list
-from wf_resources.sinks.target import Target
+from wf_resources.sinks.columns import Declared, Target, is_list
 from wf_resources.sources.tables.parquet import parquet_problems
 from wf_resources.storage.state import replacing
 from wf_resources.values import Json

@@ -1,7 +1,7 @@
 """What the elements of a list are as the rows of a table."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -29,6 +29,16 @@ class ColumnType(NamedTuple):
     scale: int = 0
     """Of decimals: the most digits after the point."""
     fits_float: bool = True
+
+
+class Target(NamedTuple):
+    """What a file's writer is given beside the value."""
+
+    warn: Callable[[str], None]
+    declared: Declared
+    comes_back: bool = False
+    """wf will read the file again, so each field stays in one column."""
+    sheet: str = "Sheet1"
 
 
 def cell_text(value: Json) -> str:

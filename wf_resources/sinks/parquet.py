@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from wf_resources.sinks.columns import as_row, batches, cell_text, column_types, elements_of
-from wf_resources.sinks.target import Target
+from wf_resources.sinks.columns import Target, as_row, batches, cell_text, column_types, elements_of
 from wf_resources.values import Json, encode
 
 _GROUP_ROWS = 20_000

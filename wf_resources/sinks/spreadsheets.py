@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import as_row, cell_text, column_types, elements_of, fits_float, is_list
-from wf_resources.sinks.target import Target
+from wf_resources.sinks.columns import Target, as_row, cell_text, column_types, elements_of, fits_float, is_list
 from wf_resources.sources.tables.formulas import FORMULA, guarded
 from wf_resources.values import Json
 

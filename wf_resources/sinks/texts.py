@@ -4,8 +4,7 @@ import re
 from typing import BinaryIO
 
 from wf_resources.errors import ItemError
-from wf_resources.sinks.columns import batches, cell_text, is_list
-from wf_resources.sinks.target import Target
+from wf_resources.sinks.columns import Target, batches, cell_text, is_list
 from wf_resources.values import Json, LongList, decode, encode
 
 _JSON_START = re.compile(r'\s*(\{\s*"|\[.*\]\s*\Z|```json)', re.DOTALL)
