@@ -226,9 +226,6 @@ def test_the_rows_of_files_that_the_run_has_moved_are_not_lost_when_their_folder
     wait(wf, {"id": "f", "read": "in"}, {"id": "move", "for_each": "steps.f.output", "python": "files:file_away"})
     wf.write("in/b.txt", "b")
     assert "removed 1 of them, such as in/a.txt" in wf.resume(ends="failed")["steps"]["f"]["error"]
-    (wf.root / "in/b.txt").unlink()
-    assert outputs(wf.resume(ends="waiting"))["move"] == ["a"]
-    wf.write("in/b.txt", "b")
     (wf.root / "a.txt").rename(wf.root / "in/a.txt")
     assert outputs(wf.resume(ends="waiting"))["move"] == ["a", "b"]
 

@@ -70,7 +70,7 @@ class ReadRunner(StepRunner[ReadStep]):
         if gone := self.context.own_changes.removed(self.context.key, options):
             raise ItemError(
                 f"Its files must be read again, but the run has moved or removed {len(gone):,} of them, such as "
-                f"{gone[0]}, whose rows would be lost. Put those back, or undo the other change, and resume. "
+                f"{gone[0]}, whose rows would be lost. Put those back, and resume. "
                 "With `only: new`, files that come later wait for the next run."
             )
         attempt.invocation = options
