@@ -38,10 +38,10 @@ def test_says_what_it_wrote_and_what_to_type(tmp_path):
 
 def test_overwrites_nothing(tmp_path):
     (tmp_path / "wf.yaml").write_text("mine")
-    (tmp_path / ".gitignore").write_text("build/\n")
+    (tmp_path / ".gitignore").write_text(".env.example\n")
     (tmp_path / "dagster.yaml").symlink_to("elsewhere")
     said = init(tmp_path)
-    assert [(tmp_path / name).read_text() for name in ("wf.yaml", ".gitignore")] == ["mine", "build/\n"]
+    assert [(tmp_path / name).read_text() for name in ("wf.yaml", ".gitignore")] == ["mine", ".env.example\n"]
     assert not (tmp_path / "elsewhere").exists()
     assert said.count("kept") == 3 and "Add .env to" in said
     assert "wrote" not in init(tmp_path)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.jobs import plain
 from wf_defs import load_definitions
+from wf_defs.execution.cleaning import clean, old_runs
 from wf_defs.execution.outputs import as_data
 from wf_defs.spec.project import load_project
 
@@ -218,3 +219,10 @@ def test_an_automation_condition_asks_for_the_steps_after_a_teams_asset(wf, jobs
             before.total_requested,
             dg.evaluate_automation_conditions(defs, instance, cursor=before.cursor).total_requested,
         ) == (0, 2)
+
+
+def test_a_clean_drops_a_run_of_assets_from_dagster_unless_it_holds_a_teams_own(wf, jobs):
+    wf.pipeline("steps: [{id: a, template: x}]")
+    runs = [jobs.materialize("main/a"), jobs.materialize("*mine", beside=taking(["main", "a"], []))]
+    assert clean(wf.root, old_runs(wf.root, age_s=0, keep=0), keep_answers=False).runs == 2
+    assert [jobs.instance.has_run(each.run_id) for each in runs] == [False, True]

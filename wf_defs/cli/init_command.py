@@ -26,7 +26,7 @@ def command(folder: Path) -> None:
         else:
             click.echo(f"wrote  {path}")
     ignored = folder / ".gitignore"
-    if ignored.is_file() and b".env" not in ignored.read_bytes():
+    if ignored.is_file() and {b".env", b"/.env", b".env*", b"*.env"}.isdisjoint(ignored.read_bytes().split()):
         click.echo(f"\nAdd .env to {ignored} before you keep a key in it.")
     click.echo("\nNext:")
     if folder.resolve() != Path.cwd():

@@ -21,6 +21,7 @@ from wf_defs.compiler.versions import DATA_VERSION
 from wf_defs.engine.plans.plan import Node, Plan
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.resuming import kept_inputs
+from wf_defs.execution import tags
 from wf_defs.execution.executor import Leader, PlainFailure
 from wf_defs.execution.leading import causes
 from wf_defs.execution.outputs import last_made, whole
@@ -40,7 +41,7 @@ def pipeline_assets(resources: ProjectResources, plan: Plan, job: str, secrets: 
     keys = [key for key in order.static_order() if key.path[0] == plan.pipeline.name]
 
     @dg.multi_asset(
-        name=f"{job}__assets_{digest(plan.pipeline.name)[:6]}",
+        name=tags.assets_op(plan.pipeline.name),
         description=plan.pipeline.description,
         specs=[spec.with_io_manager_key(resources.io_manager_key) for spec in specs],
         check_specs=list(check_specs(plan, secrets)),

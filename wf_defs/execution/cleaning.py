@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import dagster as dg
+
 from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.storage import Storage, open_storage
+from wf_defs.execution import tags
 from wf_defs.execution.instance import open_instance
-from wf_defs.spec.project import load_project
+from wf_defs.spec.project import Project, load_project
 from wf_defs.steps.data.store import open_stores
 from wf_resources.errors import StorageError, UsageError
+from wf_resources.journal import Journal
 from wf_resources.providers import attachments
 from wf_resources.storage.state import FOLDER, give_up_reserve
 
@@ -53,12 +57,8 @@ def clean(root: Path, run_ids: Sequence[str], *, keep_answers: bool) -> Freed:
             # One that was resumed a moment ago is locked, and stays.
             with contextlib.suppress(UsageError), journal.locks.holding(run_id):
                 _remove(root / FOLDER / "runs" / run_id)
-                for dagster_run_id in journal.drop_run(run_id):
-                    if instance.has_run(dagster_run_id):
-                        instance.delete_run(dagster_run_id)
-                    # Dagster empties a run's event file, but leaves it.
-                    for leftover in (root / FOLDER / "dagster/history/runs").glob(f"{dagster_run_id}.db*"):
-                        leftover.unlink()
+                for leg_id in journal.drop_run(run_id):
+                    _drop_from_dagster(project, journal, instance, leg_id)
                 dropped.append(run_id)
         with contextlib.closing(open_stores(root, project.config, project.secrets())) as stores:
             stores.forget(dropped)
@@ -75,6 +75,20 @@ def clean(root: Path, run_ids: Sequence[str], *, keep_answers: bool) -> Freed:
         with contextlib.suppress(StorageError):
             journal.compact()
     return Freed(len(dropped), answers, max(0, before - _size(root / FOLDER)))
+
+
+def _drop_from_dagster(project: Project, journal: Journal, instance: dg.DagsterInstance, leg_id: str) -> None:
+    """A run of assets goes with the last of wf's runs in it, unless it has made a team's own assets too."""
+    run = instance.get_run_by_id(tags.dagster_run_of(leg_id))
+    if run and run.run_id != leg_id:
+        ops = {each.step_key for each in instance.get_run_step_stats(run.run_id)}
+        if journal.runs_in(run.run_id) or not run.is_finished or ops - set(map(tags.assets_op, project.names())):
+            return
+    if run:
+        instance.delete_run(run.run_id)
+    # Dagster empties a run's event file, but leaves it.
+    for leftover in (project.root / FOLDER / "dagster/history/runs").glob(f"{tags.dagster_run_of(leg_id)}.db*"):
+        leftover.unlink()
 
 
 def _drop_copies_of_documents(root: Path, storage: Storage) -> None:

@@ -2,8 +2,8 @@
 
 import keyword
 
-from wf_defs.spec.pipeline import Pipeline
-from wf_resources.values import text_or_json
+from wf_defs.spec.pipeline import Pipeline, job_name
+from wf_resources.values import digest, text_or_json
 
 RUN = "wf/run"
 STATUS = "wf/status"
@@ -46,6 +46,11 @@ def dagster_name(name: str) -> str:
 def answer_job(job: str) -> str:
     """The UI keeps what a link puts into a Launchpad, so answers have a job and a Launchpad of their own."""
     return f"{job}__answer"
+
+
+def assets_op(pipeline: str) -> str:
+    """The name of the op that makes a pipeline's assets."""
+    return f"{dagster_name(job_name(pipeline))}__assets_{digest(pipeline)[:6]}"
 
 
 def partition_set(job: str) -> str:
