@@ -66,16 +66,16 @@ def _allows_null(step: Step, field: str) -> bool:
     return allows_null(part)
 
 
-def _has_wants(row: Json, rules: Rules) -> bool:
-    return any(has_field(row, name) for name in rules.want)
+def _has_any(row: Json, names: Sequence[str]) -> bool:
+    return any(has_field(row, name) for name in names)
 
 
 def _score(rows: Sequence[Json], rules: Rules, may_be_null: Sequence[str] = ()) -> dict[str, Json]:
     tally, unseen, example, unclear = Tally(), [*rules.got, *rules.want], None, None
-    # A failed row passes a step that names the wanted values, and so lacks what all others have.
-    all_have_wants = cache(lambda: all(_has_wants(row, rules) for row in rows if row and not has_failed(row)))
+    # A failed row passes by a step that names both fields. One whose labelling failed still has its `got`.
+    all_have_wants = cache(lambda: all(_has_any(row, rules.want) for row in rows if row and not has_failed(row)))
     for index, row in enumerate(rows):
-        if row is None or (has_failed(row) and not _has_wants(row, rules) and all_have_wants()):
+        if row is None or (has_failed(row) and not _has_any(row, [*rules.got, *rules.want]) and all_have_wants()):
             tally.add(index, Mark(False))  # It failed and left nothing, not even what was wanted.
         elif not isinstance(row, dict):
             raise ItemError(f"`score` needs rows with fields, but row {index} is {kind_of(row)}. {MERGE_ADVICE}")
