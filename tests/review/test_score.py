@@ -208,3 +208,7 @@ def test_a_failed_row_that_passed_by_the_step_which_names_its_label_is_wrong():
     rows = [{"g": "a", "w": "a"}, {"truth": "b", "_error": "Refused."}]
     assert _score(rows, Rules(["g"], ["w"]))["wrong"] == [1]
     assert _score([*rows, {"g": "a"}], Rules(["g"], ["w"]))["skipped"] == 2
+
+
+def test_with_no_examples_there_is_no_figure_for_copying_the_nearest(pets):
+    assert pets.run(LABEL + "    examples: {from: corrections, by: id}\n" + SCORE)["output"]["nearest"] is None
