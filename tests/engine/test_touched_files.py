@@ -236,3 +236,11 @@ def test_a_step_that_tidies_a_folder_does_not_take_what_the_run_has_put_there(wf
     wf.write("out/mine.txt", "")
     wf.resume(approve=True)
     assert (wf.root / "out/a.md").exists()
+
+
+def test_an_approval_is_asked_for_again_once_a_command_has_rewritten_its_file(wf):
+    wait(wf, {"id": "draft", "run": 'echo one > "$WF_PROJECT/data.txt"'})
+    wf.edit("one", "two")
+    wf.resume(approve=True, ends="waiting")
+    wf.resume(approve=True)
+    assert data(wf) == "two\n"

@@ -124,6 +124,9 @@ def test_a_score_stops_where_the_models_own_answer_cannot_be_followed(pets, cli)
     assert 'step "next" has used corrected answers' in pets.run(ends="failed")["steps"]["quality"]["error"]
     parts = "  - {id: parts, for_each: ['{{ steps.label.output }}'], steps: [{id: s, score: {got: pet, want: truth}}]}"
     assert 'step "parts" has used corrected' in pets.run(LABEL + parts, ends="failed")["steps"]["parts"]["error"]
+    through_file = "  - {id: save, write: saved.jsonl}\n  - {id: back, read: saved.jsonl}\n"
+    result = pets.run(LABEL + through_file + SCORE, ends="failed")
+    assert 'step "save" has used corrected' in result["steps"]["quality"]["error"]
 
 
 def test_a_score_in_a_called_pipeline_or_a_selection_measures_the_model_too(pets, cli):

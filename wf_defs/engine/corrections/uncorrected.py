@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 
-from wf_defs.engine.plans.dataflow import all_sources, measured_by, roots_of, sources
+from wf_defs.engine.plans.dataflow import all_sources, earlier, measured_by, roots_of, sources
 from wf_defs.engine.plans.plan import Node, Section
 from wf_defs.engine.runs.flow import Flow
 from wf_defs.engine.steps.scope import Names
@@ -49,12 +49,18 @@ class Uncorrected(Names):
         return names
 
     def _count_corrected(self) -> int:
-        """Raises Untraceable if a block's items bring corrected answers with them."""
-        block = self._node.with_blocks()[-1] if self._node and self._node.holder else None
-        for outer in all_sources(block) if block else ():
-            is_changed = any("is_same" not in own for _, own in self._run.steps.record(outer).own_answers)
-            if block and is_changed and self._got & roots_of(merged_fields([outer.step])):
-                raise Untraceable(block)
+        """Raises Untraceable if corrected answers come with a block's items, or back from a file or a table."""
+        assert self._node
+        block = self._node.with_blocks()[-1] if self._node.holder else None
+        carriers = [block] if block else []
+        if not self._got <= roots_of(merged_fields(each.step for each in self._measured)):
+            reads = (each for each in self._measured if each.step.kind in ("read", "store"))
+            carriers += [each for read in reads for each in earlier(read) if each.step.kind in ("write", "store")]
+        for carrier in carriers:
+            for source in all_sources(carrier):
+                is_changed = any("is_same" not in own for _, own in self._run.steps.record(source).own_answers)
+                if is_changed and self._got & roots_of(merged_fields([source.step])):
+                    raise Untraceable(carrier)
         return len({index for each in self._measured for index, _ in self._own_answers(each)})
 
     def _own_answers(self, node: Node) -> list[tuple[int, Json]]:

@@ -19,7 +19,7 @@ class FileMarks:
     def __init__(self, run: Run, node: Node) -> None:
         self._project, self._changes, self._key = run.services.project, run.own_changes, node.key
         self._is_write, self._is_kept = node.step.kind == "write", "reuse" in node.step.model_fields_set
-        self._writers = [each.key for each in earlier(node) if each.step.kind in ("python", "write")]
+        self._writers = [each.key for each in earlier(node) if each.step.kind in ("python", "run", "write")]
 
     def of(self, touched: Touched, place: str | None) -> Json:
         """What an answer keeps of its attempt's files. `place` is that of the block's item."""

@@ -55,10 +55,10 @@ def _is_answered(flow: Flow, node: Node, names: Names) -> bool:
     about = {"question": question, "input": names.scope["input"]}
     if shown.trees:
         about["trees"] = shown.trees
-    # The output of a `write` is only a path or a count, and stands for what it has written. A function's may too.
+    # The output of a `write` is only a path or a count, and stands for what it has written. That of code may too.
     written = [flow.steps.record(each).fingerprint for each in sources(node) if isinstance(each.step, WriteStep)]
-    functions = (each for each in sources(node) if each.step.kind == "python")
-    written += [str(at) for each in functions if (at := last_replaced(run, each, flow.position.place))]
+    code = (each for each in sources(node) if each.step.kind in ("python", "run"))
+    written += [str(at) for each in code if (at := last_replaced(run, each, flow.position.place))]
     record.first_written = record.first_written or written
     asked = digest_large(about if written == record.first_written else {**about, "written": written})
     if record.asked != asked:

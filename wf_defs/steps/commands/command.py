@@ -21,7 +21,7 @@ LARGEST_OUTPUT = 64 << 20
 _PROJECT = re.compile(r'\$\{?WF_PROJECT\}?"?/?')
 _PATTERN = re.compile(r"(?=.*\w)(?=.*\*)(?!/)[\w./*?-]+")
 """Such as `inbox/*.csv`. A bare `*` is more often SQL or a product."""
-_WORD = re.compile(r"""(>\s*["']?)?([^\s"';|&<>()=]+)""")
+_WORD = re.compile(r"""(?:(>+)\s*["']?)?([^\s"';|&<>()=]+)""")
 
 
 class CommandRunner(StepRunner[RunStep]):
@@ -82,7 +82,7 @@ def _named_files(task: Json, project: Path) -> Touched:
     script, mentions = _PROJECT.subn("", " ".join(task["argv"]))
     for arrow, word in (*(("", each) for each in task["argv"]), *_WORD.findall(script)):
         if mentions or word.startswith("/"):
-            touched.add(word, "changes" if arrow else "names")
+            touched.add(word, "replaces" if arrow == ">" else "changes" if arrow else "names")
         if mentions and _PATTERN.fullmatch(word):
             touched.add(Path(word).parent, "lists")
             for match in glob.glob(word, root_dir=project):  # noqa: PTH207

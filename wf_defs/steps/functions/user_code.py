@@ -152,12 +152,8 @@ def _forget_outdated(project: Path) -> None:
     """A process may outlive a run, and then must not call code that was edited since, or another project's."""
     if all(path.is_relative_to(project) and _content(path) == content for path, content in _sources.values()):
         return
-    for name, (path, content) in _sources.items():
+    for name in _sources:
         sys.modules.pop(name, None)
-        if content is not None and _content(path) != content:
-            # Python would miss an edit that keeps the file's size and comes within the second.
-            with contextlib.suppress(OSError):
-                Path(importlib.util.cache_from_source(str(path))).unlink()
     _sources.clear()
 
 
@@ -172,6 +168,9 @@ def _noting_sources(project: Path) -> Iterator[None]:
             place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
             if place and _is_users(Path(place), project):
                 _sources[name] = Path(place), _content(Path(place))
+                # From its bytecode, Python would miss an edit that keeps the file's size and comes within the second.
+                with contextlib.suppress(OSError):
+                    Path(importlib.util.cache_from_source(place)).unlink()
 
 
 def _put_on_path(project: str) -> None:
