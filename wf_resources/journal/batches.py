@@ -63,7 +63,7 @@ class Batch:
     """The vendor's queue had no room: for a `crowded` one while others were in it, and else perhaps never."""
 
 
-class Line(NamedTuple):
+class BatchLine(NamedTuple):
     batch: str
     result: Json
     """`{status, body}`, or `{unanswered: WHY}`. None while its batch is open."""
@@ -76,9 +76,9 @@ class BatchLog(SideDatabase):
     def has_lines(self) -> bool:
         return self.exists and bool(self.database.query(f"SELECT 1 FROM {_lines.name} LIMIT 1", ()))
 
-    def lines(self, name: str) -> list[Line]:
+    def lines(self, name: str) -> list[BatchLine]:
         rows = self.database.query(f"SELECT batch, result FROM {_lines.name} WHERE name = ?", (name,))
-        return [Line(batch, result and decode(result)) for batch, result in rows]
+        return [BatchLine(batch, result and decode(result)) for batch, result in rows]
 
     def batches(self, *, only_open: bool = False) -> list[Batch]:
         """Oldest first."""

@@ -14,7 +14,7 @@ Take = Callable[[int, Json, Remembered], bool]
 """Makes the work that of the item at this index, if it stands."""
 
 
-class Leftovers:
+class LeftoverWork:
     def __init__(self, items: Items) -> None:
         self._items, self._run, self._node = items, items.run, items.setup.node
         self._log, self._around = items.run.storage.journal.outcomes, packed(items.flow.position.place)

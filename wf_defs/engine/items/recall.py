@@ -13,7 +13,7 @@ from wf_defs.engine.corrections.finding import Row
 from wf_defs.engine.corrections.given import input_digests, why_not_correctable
 from wf_defs.engine.items.attempts import check_output
 from wf_defs.engine.items.items import BATCH, Items
-from wf_defs.engine.items.leftovers import Leftovers
+from wf_defs.engine.items.leftovers import LeftoverWork
 from wf_defs.engine.items.row_names import describe_item
 from wf_defs.steps.base import Rejection
 from wf_resources.errors import ItemError
@@ -52,7 +52,7 @@ class Recall:
                 self.correct(outcomes.having(State.OPEN))
             self.find(outcomes.having(State.OPEN))
             if self._setup.has_past and not items.runner.shares_answers:
-                Leftovers(items).sort_out(self._stands)
+                LeftoverWork(items).sort_out(self._stands)
         finally:
             for index in unasked:
                 self.note(index, {"error": outcomes[index]} if outcomes.states[index] == State.FAILED else None)
