@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,9 +13,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+_STARTING_SOMETHING = {"wf", "instance", "postgres_server", "mysql_server", "mongodb_server", "redis_url"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives to the end, and the garbage collector would go through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if not {"wf", "postgres_server", "mysql_server", "mongodb_server"}.isdisjoint(item.fixturenames):
+        if not _STARTING_SOMETHING.isdisjoint(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -27,8 +27,8 @@ def short_is_long(monkeypatch):
     """Twenty rows are then too many to hold, in three chunks."""
     for module in ("wf_resources.storage.rows", "wf_defs.spec.templating.streaming"):
         monkeypatch.setattr(f"{module}.LONGEST_HELD", 500)
-    for module in ("outcomes", "reading"):
-        monkeypatch.setattr(f"wf_defs.engine.steps.{module}.LONGEST_HELD", 500)
+    for module in ("items.outcomes", "steps.reading"):
+        monkeypatch.setattr(f"wf_defs.engine.{module}.LONGEST_HELD", 500)
     monkeypatch.setattr(stored_rows, "_CHUNK_BYTES", 100)
 
 
@@ -60,9 +60,7 @@ def test_equal_tasks_are_numbered_and_their_digest_is_that_of_format_1(values):
         tasks.add(question, row_id(value, None))
     tasks.close()
     expected = [values[:index].count(value) for index, value in enumerate(values)]
-    assert [(each.sample, each.occurrence) for each in map(tasks.ticket, range(len(values)))] == [
-        (n, n) for n in expected
-    ]
+    assert [(each.sample, each.occurrence) for each in map(tasks.ref, range(len(values)))] == [(n, n) for n in expected]
     assert tasks.digest == digest_large(questions)
 
 

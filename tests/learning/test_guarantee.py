@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.synthetic import run_cascade, synthetic
 from wf_resources.learning import audit
@@ -67,6 +66,8 @@ def test_a_finished_cascade_takes_in_more_rows_but_no_fewer():
 
 
 def test_the_classifier_is_kernel_ridge_regression():
+    from sklearn.kernel_ridge import KernelRidge
+
     vectors, labels = synthetic("hard", 0, 900)
     centred = vectors - vectors[:700].mean(axis=0)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True)
