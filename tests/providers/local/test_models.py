@@ -116,8 +116,7 @@ async def test_one_caller_leaving_does_not_stop_the_load_for_another(local, obse
 async def test_vectors_are_the_reference_models(local, observer):
     vectors = await local().embed(REFERENCE["texts"], None, observer)
     for vector, expected in zip(vectors, REFERENCE["vectors"], strict=True):
-        # The weights are rounded to 8 bits.
-        assert vector[:8] == pytest.approx(expected, abs=6e-3)
+        assert vector[:8] == pytest.approx(expected, abs=2e-3)
 
 
 async def test_many_texts_at_once_get_the_vectors_that_each_gets_alone(local, observer):
@@ -125,6 +124,7 @@ async def test_many_texts_at_once_get_the_vectors_that_each_gets_alone(local, ob
     together = await provider.embed(texts + [f"row {n}" for n in range(50)], None, observer)
     for text, vector in zip(texts, together, strict=False):
         assert [vector] == [pytest.approx(alone, abs=5e-4) for alone in await provider.embed([text], None, observer)]
+    assert vars(await provider._runtime(DEFAULT_EMBEDDING_MODEL, observer, embedding=True))["encoder"]
 
 
 async def test_the_end_of_a_long_text_counts(local, observer):

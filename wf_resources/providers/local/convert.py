@@ -101,15 +101,11 @@ def _fill_decoder(writer: GGUFWriter, folder: Path, config: Json) -> None:
             # Positions rotate a head's two halves in Hugging Face's layout, and neighbouring pairs in llama.cpp's.
             halves = weights.reshape(-1, 2, head_size // 2, *weights.shape[1:])
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        _add_in_8_bits(writer, rename(name), weights)
-
-
-def _add_in_8_bits(writer: GGUFWriter, name: str, weights: NDArray[Any]) -> None:
-    """On a CPU, a matrix is then about twice as fast to multiply."""
-    if weights.ndim == 2 and weights.shape[1] % _Q8_BLOCK == 0:
-        writer.add_tensor(name, quantize(weights, GGMLQuantizationType.Q8_0), raw_dtype=GGMLQuantizationType.Q8_0)
-    else:
-        writer.add_tensor(name, weights)
+        if weights.ndim == 2 and weights.shape[1] % _Q8_BLOCK == 0:
+            packed = quantize(weights, GGMLQuantizationType.Q8_0)
+            writer.add_tensor(rename(name), packed, raw_dtype=GGMLQuantizationType.Q8_0)
+        else:
+            writer.add_tensor(rename(name), weights)
 
 
 def _with_plain_feed_forward(tensors: Tensors) -> Tensors:
@@ -138,9 +134,7 @@ def _fill_encoder(writer: GGUFWriter, folder: Path, config: Json) -> None:
     rename = _renamer(MODEL_ARCH.BERT, config)
     for name, weights in _read(folder):
         name = name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
-        if name.startswith("encoder."):
-            _add_in_8_bits(writer, rename(name), weights)
-        elif name.startswith("embeddings."):
+        if name.startswith(("embeddings.", "encoder.")):
             writer.add_tensor(rename(name), weights[:length] if "position_embeddings" in name else weights)
 
 

@@ -1,5 +1,6 @@
 """Vectors for texts of any length."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,6 +13,8 @@ from wf_resources.providers.local.settings import DEFAULT_EMBEDDING_MODEL
 
 _FILL = 0.9
 """Pieces are cut by length, and their tokens are counted afterwards. With some room, few need a second cut."""
+_MANY = 48
+"""For fewer pieces, the faster encoder does not make up for the time that it takes to load."""
 _BETWEEN = -1
 
 
@@ -24,8 +27,15 @@ async def embed(runtime: Runtime, texts: Sequence[str]) -> list[list[float]]:
 
 
 async def _vectors(runtime: Runtime, pieces: list[list[int]]) -> list[Sequence[float]]:
+    if len(pieces) >= _MANY and (encoder := await asyncio.to_thread(lambda: runtime.encoder)):
+        from wf_resources.providers.local.encoder import batches
+
+        found: dict[int, Sequence[float]] = {}
+        for batch in batches(pieces):
+            found.update(zip(batch, await asyncio.to_thread(encoder.vectors, [pieces[i] for i in batch]), strict=True))
+        return [found[index] for index in range(len(pieces))]
     try:
-        return [each["embedding"] for each in (await runtime.call("/v1/embeddings", {"input": pieces}))["data"]]
+        return [(await runtime.call("/v1/embeddings", {"input": [piece]}))["data"][0]["embedding"] for piece in pieces]
     except Refusal as error:
         raise ProviderUnusable(f"{error}. Name a model that embeds, such as {DEFAULT_EMBEDDING_MODEL}.") from error
 

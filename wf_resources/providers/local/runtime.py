@@ -1,9 +1,12 @@
 """One model, loaded into llama.cpp. Calls go through its loopback listener, where they can be cancelled."""
 
+from __future__ import annotations
+
 import os
 import secrets
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
 import psutil
@@ -11,6 +14,9 @@ import psutil
 from wf_resources.errors import ItemError, ProviderUnusable
 from wf_resources.providers.local.settings import LocalSettings
 from wf_resources.values import Json, encode
+
+if TYPE_CHECKING:
+    from wf_resources.providers.local.encoder import Encoder
 
 _CHAT_BATCH = 32
 """Tokens read at one go. llama.cpp can stop only between batches, and larger ones gain little on a CPU."""
@@ -45,7 +51,7 @@ class Runtime:
     """Make it on the event loop that will call it."""
 
     def __init__(self, model: str, file: Path, settings: LocalSettings, *, embedding: bool) -> None:
-        self.model = model
+        self.model, self._file = model, file
         llama, key = library(), secrets.token_urlsafe()
         params = llama.CommonParams()
         params.model.path = str(file)
@@ -82,6 +88,13 @@ class Runtime:
         if not response.ok:
             raise Refusal(self.model, answer["error"])
         return answer
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """A faster way to the same vectors, for the models that have one. Loading it blocks."""
+        from wf_resources.providers.local.encoder import Encoder
+
+        return Encoder.load(self._file)
 
     async def limits(self) -> Json:
         """`n_ctx` is the number of tokens that one call may fill, and `n_ctx_train` the most that the model takes."""
