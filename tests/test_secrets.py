@@ -1,6 +1,7 @@
 import base64
 import json
 import logging
+import sys
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -119,3 +120,25 @@ def test_what_a_shortened_message_leaves_of_a_secret_is_masked(secrets):
     secrets.add_url(f"postgresql://me:{'0123456789' * 3}@host/db")
     assert secrets.mask_text("got 01234567890123… or 0123456789012 … 789" + "0123456789!") == "got ***… or *** … ***!"
     assert secrets.mask_text(f"{SECRET[:6]}…") == f"{SECRET[:6]}…"
+
+
+@pytest.mark.slow
+def test_a_thread_that_prints_while_a_run_ends_does_not_crash_the_process(folder):
+    program = """
+import pathlib, threading, time
+from wf_resources.secrets import Secrets
+from wf_resources.secrets.masked_output import masked_output
+
+def chatter():
+    while True:
+        print("chatter", flush=True)
+
+threading.Thread(target=chatter, daemon=True).start()
+secrets = Secrets(pathlib.Path.cwd())
+for _ in range(300):
+    with masked_output(secrets):
+        time.sleep(0.001)
+    time.sleep(0.001)
+__import__("os")._exit(7)
+"""
+    assert folder.execute(sys.executable, "-c", program, exits=None).returncode == 7

@@ -4,15 +4,20 @@ import contextlib
 import logging
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO, cast
 
 from wf_resources.secrets import Secrets
 
+_recent: deque[object] = deque(maxlen=100)
+"""`print` only borrows sys.stdout, so Python crashes if that is freed while another thread is printing to it."""
+
 
 class _Masking:
     def __init__(self, stream: TextIO, secrets: Secrets) -> None:
         self._stream, self._secrets = stream, secrets
+        _recent.append(self)
 
     def write(self, text: str) -> int:
         self._stream.write(self._secrets.mask_text(text) if isinstance(text, str) else text)
