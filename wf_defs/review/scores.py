@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from wf_defs.engine.runs.options import Options
 from wf_defs.engine.runs.result import FOR_EACH, Result
 from wf_defs.engine.runs.storage import Storage
 from wf_resources.errors import StorageError
@@ -39,7 +40,7 @@ def run_figures(storage: Storage, runs: Sequence[RunRecord]) -> Iterator[dict[st
         score = next(scores(Result(storage, run)), None) if has_score else None
         usage = Result(storage, run).usage() if run.preview else costs.get(run.id, Usage())
         yield {
-            "trial": any(run.options.get(name) is not None for name in ("limit", "sample")),
+            "trial": Options(**run.options).is_trial,
             "cost_usd": usage.cost_usd and round(usage.cost_usd, 10),
             "unpriced_calls": usage.unpriced_calls,
             "accuracy": score.figures["accuracy"] if score else None,

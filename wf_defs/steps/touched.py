@@ -35,7 +35,8 @@ class Touched:
         name = os.path.normpath(self._project / os.fsdecode(path)).removeprefix(f"{self._project}/")
         if not (name.startswith(("/", ".env")) or name.endswith(_DATABASES)):
             name += "/" * (use == "lists")
-            self._stamps.setdefault(name, self._stamp(name))
+            if name not in self._stamps:
+                self._stamps[name] = self._stamp(name)
             if use == "reads" and not os.path.lexists(self._project / name):
                 self._missed.add(name)
             if use in ("changes", "replaces"):

@@ -25,14 +25,15 @@ def renew_corrected_files(run: Run) -> None:
         # A copy of the file as the last run saw it is kept under a name that no step can have.
         copy = f"{node.step_name}:seen"
         seen, kept = log.of(pipeline, copy), log.of(pipeline, node.step_name, node.step.corrections)
-        changed = [*_not_among(kept, seen), *_not_among(seen, kept)]
+        added, removed = _not_among(kept, seen), _not_among(seen, kept)
+        changed = [*added, *removed]
         for other in _real_runs(run) if changed else ():
             items, holding = _holding(run, other, node, changed)
             if holding:
                 paths = paths_of(elements_at(items, holding))
                 renew(run.services.project, run.services.database_url or "", pipeline, other.id, paths)
         if changed:
-            log.change(pipeline, copy, None, _not_among(kept, seen), _not_among(seen, kept))
+            log.change(pipeline, copy, None, added, removed)
 
 
 def lost_corrections(run: Run) -> Iterator[str]:

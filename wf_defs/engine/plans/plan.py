@@ -180,7 +180,15 @@ class Plan:
 
     def downstream(self, nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and all that wait for one of them, however indirectly."""
-        return reached(nodes, lambda node: (each for each in self.nodes.values() if node in each.waits_for))
+        return reached(nodes, lambda node: self._followers.get(node, ()))
+
+    @cached_property
+    def _followers(self) -> dict[Node, list[Node]]:
+        followers: dict[Node, list[Node]] = {}
+        for node in self.nodes.values():
+            for other in node.waits_for:
+                followers.setdefault(other, []).append(node)
+        return followers
 
     def _lay_out(self, section: Section, steps: Sequence[Step], opened_by: Node | None) -> None:
         first_nodes = {}

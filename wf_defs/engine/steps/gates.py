@@ -56,8 +56,9 @@ def _is_answered(flow: Flow, node: Node, names: Names) -> bool:
     if shown.trees:
         about["trees"] = shown.trees
     # The output of a `write` is only a path or a count, and stands for what it has written. That of code may too.
-    written = [flow.steps.record(each).fingerprint for each in sources(node) if isinstance(each.step, WriteStep)]
-    code = (each for each in sources(node) if each.step.kind in ("python", "run"))
+    before = sources(node)
+    written = [flow.steps.record(each).fingerprint for each in before if isinstance(each.step, WriteStep)]
+    code = (each for each in before if each.step.kind in ("python", "run"))
     written += [str(at) for each in code if (at := last_replaced(run, each, flow.position.place))]
     record.first_written = record.first_written or written
     asked = digest_large(about if written == record.first_written else {**about, "written": written})
